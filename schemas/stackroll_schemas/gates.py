@@ -1,0 +1,80 @@
+"""What a hook is asked about a batch, and what it answers."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import Field
+
+from stackroll_schemas.base import Message, Model
+from stackroll_schemas.events import Envelope
+
+When = Literal["before_batch", "after_batch"]
+MemberAction = Literal["create", "update", "replace", "delete", "verify"]
+GateStatus = Literal["open", "approved", "aborted", "expired", "void"]
+BatchOutcome = Literal["completed", "aborted", "failed", "superseded", "cancelled"]
+
+
+class Attributes(Model):
+    old: dict[str, Any] | None = None
+    """Null for a member that did not exist."""
+    new: dict[str, Any] | None = None
+    """Null before the batch, and for a member that is leaving."""
+
+
+class BatchMember(Model):
+    group: str | None
+    """The path of the member's group; null for a single resource."""
+    name: str
+    action: MemberAction
+    physical_id: str | None = None
+    attributes: Attributes = Field(default_factory=Attributes)
+    """For a nested template, its outputs. Secrets are masked."""
+
+
+class GateSubject(Message):
+    """The gate and its batch."""
+
+    gate: str
+    name: str
+    when: When
+    project: str
+    stack: str
+    policy: str
+    revision: int
+    batch: int
+    """From 1."""
+    batches: int
+    rollback: bool
+    deadline: datetime
+    in_service: int
+    """How many members serve while this batch is out."""
+    members: list[BatchMember]
+
+
+class GateQuestion(GateSubject):
+    token: str
+    """Answers this gate and no other."""
+
+
+class BatchEnding(GateSubject):
+    outcome: BatchOutcome
+
+
+class GateRequest(Envelope):
+    type: Literal["stackroll.gate.requested"] = "stackroll.gate.requested"
+    data: GateQuestion
+
+
+class BatchClosed(Envelope):
+    """Sent for each gate that a hook was asked, once the batch is over."""
+
+    type: Literal["stackroll.batch.closed"] = "stackroll.batch.closed"
+    data: BatchEnding
+
+
+class Verdict(Message):
+    verdict: Literal["approve", "abort", "wait"]
+    """`wait` moves the deadline, up to the gate's `max_wait`."""
+    reason: str = Field(default="", max_length=4096)
+    retry_in: float | None = Field(default=None, ge=0, le=86400)
+    """With `wait`: ask again after this many seconds."""

@@ -1,0 +1,86 @@
+"""What passes between coordinators and workers. On a broker all of it is sealed."""
+
+from typing import Any, Literal
+
+from stackroll_schemas.base import Message, Model
+
+Verb = Literal["create", "update", "delete", "suspend", "resume", "check"]
+
+
+class TaskRef(Model):
+    stack_id: str
+    resource: int
+    """One incarnation of a resource: a replacement has a new number."""
+    step: int
+    """Counts the actions on that incarnation."""
+    attempt: int
+
+
+class Task(TaskRef):
+    project: str
+    stack: str
+    operation: int
+    path: str
+    type: str
+    verb: Verb
+    key: str
+    """The idempotency key. It names the incarnation, so it is the same for every step and attempt."""
+    properties: dict[str, Any]
+    previous: dict[str, Any] | None = None
+    """For an update, the properties that the object has now."""
+    physical_id: str | None = None
+    attributes: dict[str, Any] | None = None
+    secrets: list[str] | None = None
+    """Text that must not appear in a reason or a log."""
+    earlier_hosts: list[str] | None = None
+    """Where earlier attempts were allowed to start."""
+    deadline: float
+    """Seconds since the epoch."""
+
+
+class TaskBatch(Message):
+    """Tasks of one resource type."""
+
+    type: str
+    seat: int
+    """The coordinator's seat, which is where reports go."""
+    lease: float
+    """Seconds that a task stays a worker's without a renewal."""
+    tasks: list[Task]
+
+
+class Result(TaskRef):
+    run: str = ""
+    outcome: Literal["succeeded", "failed", "returned"]
+    """`returned`: the worker is stopping, so another should take the task."""
+    reason: str = ""
+    physical_id: str | None = None
+    attributes: dict[str, Any] | None = None
+
+
+class Lease(TaskRef):
+    """A worker has the task and is alive."""
+
+    run: str
+    """Tells apart two deliveries of one attempt."""
+    claim: bool = False
+    """The worker asks to be the only one that starts the attempt."""
+
+
+class Report(Message):
+    worker: str = ""
+    host: str = ""
+    """Names the folder in which the worker's local types keep their records."""
+    results: list[Result] = []
+    leases: list[Lease] = []
+    inbox: list[str] = []
+    """From another coordinator: stacks with a new job. Only a hint, as the inbox is polled too."""
+
+
+class Directive(Message):
+    """A coordinator's answer to a report, sent after the commit. Each list holds `Lease.run` values."""
+
+    granted: list[str] = []
+    revoked: list[str] = []
+    settled: list[str] = []
+    """The result is stored, so whatever was kept for a retry can go."""

@@ -1,0 +1,75 @@
+"""What the CLI, the client and the native HTTP routes show."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from stackroll_schemas.base import Action, Model
+from stackroll_schemas.gates import GateStatus, GateSubject
+
+Role = Literal["reader", "approver", "member", "admin"]
+
+
+class StackSummary(Model):
+    id: str
+    name: str
+    status: str
+    """Action and state, as in `UPDATE_IN_PROGRESS`."""
+    reason: str
+    revision: int
+    operation: int
+    follows: Action | None
+    """If a scaling signal began the operation, the action of the last one that a user asked for."""
+    paused: bool
+    held: bool
+    description: str
+    tags: list[str]
+    created_at: datetime
+    updated_at: datetime
+
+
+class StackDetail(StackSummary):
+    parameters: dict[str, Any]
+    resources: dict[str, int]
+    """How many resources, at any depth, have each status."""
+    waiting_for: list[str]
+
+
+class Outputs(Model):
+    values: dict[str, Any]
+    errors: dict[str, str]
+
+
+class ResourceView(Model):
+    path: str
+    type: str
+    status: str
+    reason: str
+    physical_id: str | None
+    attributes: dict[str, Any]
+    """Secrets are masked."""
+    updated_at: datetime
+
+
+class GateView(GateSubject):
+    status: GateStatus
+    transport: Literal["url", "queue", "run", "person"]
+    decided_by: str | None
+    reason: str
+
+
+class RevisionView(Model):
+    revision: int
+    created_at: datetime
+    author: str
+    completed: bool
+    """Whether the stack ever reached this revision."""
+    current: bool
+
+
+class TokenView(Model):
+    id: str
+    name: str
+    project: str
+    role: Role
+    created_at: datetime
+    revoked: bool
