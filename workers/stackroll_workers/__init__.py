@@ -1,0 +1,1 @@
+"""The task runner, the interface of a resource type, and the types that ship with stackroll."""

@@ -1,0 +1,17 @@
+"""Every resource type that this installation has."""
+
+from functools import cache
+from importlib.metadata import entry_points
+from typing import Any
+
+from stackroll_workers import heat, local
+from stackroll_workers.resource_type import Catalog
+
+ENTRY_POINT_GROUP = "stackroll.resource_types"
+
+
+@cache
+def load_catalog() -> Catalog:
+    plug_ins = [entry.load() for entry in entry_points(group=ENTRY_POINT_GROUP)]
+    types: list[Any] = [*heat.TYPES, *local.TYPES, *plug_ins]
+    return {kind.name: kind for kind in types}

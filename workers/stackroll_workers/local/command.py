@@ -1,0 +1,126 @@
+"""Local::Command."""
+
+import asyncio
+import time
+from collections.abc import Mapping, Set
+from typing import Any
+
+from stackroll_workers.local.durable import replace_file, sync_folder
+from stackroll_workers.local.supervised import Environment, Supervised
+from stackroll_workers.resource_type import (
+    Change,
+    Context,
+    Done,
+    Managed,
+    PermanentError,
+    PropertyModel,
+    Text,
+)
+
+MAX_STDOUT_BYTES = 256 * 1024
+_ONLY_FOR_LATER = {"delete", "repeatable", "stateful"}
+
+
+class CommandProperties(PropertyModel):
+    create: Text
+    """A script for /bin/sh."""
+    update: Text | None = None
+    """Runs on a change. Without it, a change replaces the resource: `create`, then the old `delete`."""
+    delete: Text | None = None
+    env: Environment = {}
+    """Added to the worker's environment, with STACKROLL_ID, which a replacement changes."""
+    cwd: Text | None = None
+    repeatable: bool = False
+    """Whether a script may run again when nobody can tell how far it got."""
+    stateful: bool = False
+    """Whether `delete` loses data. A rollback then holds and does not run it."""
+
+
+class Command(Managed[CommandProperties]):
+    """Shell scripts that make, change and remove something.
+
+    A script goes on if its worker dies, and the next attempt on that machine collects its result.
+    """
+
+    name = "Local::Command"
+    Properties = CommandProperties
+    attributes = {"stdout": "What the last script printed, without its final newlines."}
+    local = True
+    retried_in_place = True
+
+    @classmethod
+    def change(cls, new: Mapping[str, Any], changed: Set[str]) -> Change:
+        if changed and changed <= _ONLY_FOR_LATER:
+            return Change.RECORD
+        return Change.UPDATE if new.get("update") else Change.REPLACE
+
+    @classmethod
+    def is_stateful(cls, properties: Mapping[str, Any]) -> bool:
+        return bool(properties.get("stateful"))
+
+    async def create(self, ctx: Context, want: CommandProperties) -> Done:
+        return _result(ctx, await _run(ctx, want.create, want))
+
+    async def update(self, ctx: Context, have: CommandProperties, want: CommandProperties) -> Done:
+        return _result(ctx, await _run(ctx, want.update or "", want))
+
+    async def delete(self, ctx: Context, have: CommandProperties) -> None:
+        try:
+            if have.delete:
+                await _run(ctx, have.delete, have)
+        except PermanentError:
+            if ctx.task.physical_id:  # After a failed create, there may be nothing to delete.
+                raise
+
+    async def forget(self, ctx: Context) -> None:
+        await asyncio.to_thread(_record(ctx).erase)
+
+
+def _record(ctx: Context) -> Supervised:
+    return Supervised(ctx.folder / "commands" / f"{ctx.key}.{ctx.task.step}")
+
+
+async def _run(ctx: Context, script: str, properties: CommandProperties) -> Supervised:
+    run, verb = _record(ctx), ctx.task.verb
+    try:
+        if run.started:
+            await run.wait()
+        if run.exit_code is None:
+            # The script file is written durably first, so it also tells of a start before a power cut.
+            begun_here = run.started or _written_before_boot(run)
+            begun_elsewhere = any(host != ctx.host for host in ctx.task.earlier_hosts or ())
+            if (begun_here or begun_elsewhere) and not properties.repeatable:
+                raise PermanentError(
+                    f"the {verb} script was interrupted and its outcome is unknown; see what it did and "
+                    "run the stack again, or mark it 'repeatable: true'"
+                )
+            await asyncio.to_thread(_write_script, run, script)
+            env = {**properties.env, "STACKROLL_ID": ctx.key}
+            run.start(["/bin/sh", str(run.folder / "script")], env, properties.cwd)
+            await run.wait()
+    except asyncio.CancelledError:
+        if time.time() >= ctx.task.deadline:  # Otherwise the next attempt will collect the result.
+            await run.stop(grace=2)
+        raise
+    if run.exit_code != 0:
+        ending = "was killed" if run.exit_code is None else f"exited with code {run.exit_code}"
+        words = run.last_words(ctx.task.secrets or ())
+        raise PermanentError(f"the {verb} script {ending}{': ' if words else ''}{words}")
+    return run
+
+
+def _written_before_boot(run: Supervised) -> bool:
+    script = run.folder / "script"
+    return script.exists() and script.stat().st_mtime < time.time() - time.monotonic()
+
+
+def _write_script(run: Supervised, script: str) -> None:
+    run.erase()
+    run.folder.mkdir(mode=0o700, parents=True)
+    replace_file(run.folder / "script", script.encode(), 0o600, "script.part")
+    sync_folder(run.folder.parent)
+
+
+def _result(ctx: Context, run: Supervised) -> Done:
+    stdout = run.output("stdout", MAX_STDOUT_BYTES)
+    return Done(ctx.physical_id, {"stdout": stdout.decode(errors="replace").rstrip("\n")})

@@ -1,0 +1,109 @@
+"""Local::File."""
+
+import asyncio
+import hashlib
+import re
+import stat
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field, field_validator
+
+from stackroll_workers.local.durable import replace_file
+from stackroll_workers.resource_type import (
+    Context,
+    Done,
+    ForcesReplacement,
+    Managed,
+    PermanentError,
+    PropertyModel,
+    Text,
+)
+
+
+class FileProperties(PropertyModel):
+    path: Annotated[Text, ForcesReplacement] = Field(min_length=1)
+    """A relative path starts at the folder in which the worker runs when the file is created."""
+    content: Text = ""
+    mode: str | None = None
+    """Octal digits, in quotes. By default "0644", or "0600" if the file holds a secret."""
+
+    @field_validator("mode", mode="before")
+    @classmethod
+    def _octal(cls, mode: object) -> object:
+        if mode is None:
+            return None
+        if isinstance(mode, int):
+            # YAML reads 0644 as 420 and 644 as 644. Only a number that has one sensible reading is taken.
+            readings = [text for text in (str(mode), f"{mode:o}") if _is_usual_mode(text)]
+            if len(readings) != 1:
+                raise ValueError(f'the number {mode} is ambiguous: write the mode in quotes, as "0644"')
+            mode = readings[0]
+        if not isinstance(mode, str) or not re.fullmatch("(0o?)?[0-7]{3,4}", mode):
+            raise ValueError('expected octal digits, as "0644"')
+        return f"{int(mode, 8):04o}"
+
+
+def _is_usual_mode(text: str) -> bool:
+    """The owner can read, and the group and others have no right that the one before them lacks."""
+    if not re.fullmatch("[4-7][04-7]{2}", text):
+        return False
+    owner, group, others = map(int, text)
+    return owner | group == owner and group | others == group
+
+
+class File(Managed[FileProperties]):
+    """A file with the given content. Readers see the old content or the new, never a part."""
+
+    name = "Local::File"
+    Properties = FileProperties
+    attributes = {"path": "The absolute path.", "sha256": "The digest of the content."}
+    local = True
+    retried_in_place = True
+
+    @classmethod
+    def foresee(cls, properties: Mapping[str, Any]) -> dict[str, Any]:
+        path, content = properties.get("path"), properties.get("content")
+        known = {"sha256": _digest(content)} if isinstance(content, str) else {}
+        return known | ({"path": str(Path(path))} if isinstance(path, str) and path.startswith("/") else {})
+
+    async def create(self, ctx: Context, want: FileProperties) -> Done:
+        path = Path(ctx.task.physical_id or want.path).expanduser().absolute()
+        await asyncio.to_thread(_write, path, want.content.encode(), _mode(ctx, want), ctx.key)
+        return Done(str(path), {"path": str(path), "sha256": _digest(want.content)})
+
+    async def update(self, ctx: Context, have: FileProperties, want: FileProperties) -> Done:
+        return await self.create(ctx, want)
+
+    async def delete(self, ctx: Context, have: FileProperties) -> None:
+        if ctx.task.physical_id:
+            await asyncio.to_thread(Path(ctx.task.physical_id).unlink, missing_ok=True)
+
+    async def check(self, ctx: Context, have: FileProperties) -> None:
+        await asyncio.to_thread(_compare, Path(ctx.physical_id), have.content.encode(), _mode(ctx, have))
+
+
+def _digest(content: str) -> str:
+    return hashlib.sha256(content.encode()).hexdigest()
+
+
+def _mode(ctx: Context, properties: FileProperties) -> int:
+    return int(properties.mode or ("600" if ctx.task.secrets else "644"), 8)
+
+
+def _write(path: Path, content: bytes, mode: int, key: str) -> None:
+    target = path.resolve()  # Write through a link, not over it.
+    if target.exists() and not target.is_file():
+        raise PermanentError(f"{path} exists and is not a regular file")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    replace_file(target, content, mode, f".stackroll-{key}")
+
+
+def _compare(path: Path, content: bytes, mode: int) -> None:
+    if not path.is_file():
+        raise PermanentError(f"{path} is missing")
+    if path.read_bytes() != content:
+        raise PermanentError(f"{path} has other content")
+    if (found := stat.S_IMODE(path.stat().st_mode)) != mode:
+        raise PermanentError(f"{path} has mode {found:04o}, not {mode:04o}")

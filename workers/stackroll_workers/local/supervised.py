@@ -1,0 +1,146 @@
+"""A program that outlives the worker that starts it, and whose fate any later worker can learn.
+
+A small shell supervises the program and writes its exit code to a folder. Both inherit a lock on a
+file there, so "is it running?" is a question for the kernel and never a guess from a process id.
+"""
+
+import asyncio
+import fcntl
+import os
+import shutil
+import signal
+import subprocess
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
+
+from stackroll_schemas.values import redact
+from stackroll_workers.local.durable import sync_folder
+from stackroll_workers.resource_type import Text
+
+Environment = dict[Annotated[str, Field(pattern=r"^[^=\x00]+$")], Text]
+
+# The lock arrives as standard input. The trap keeps the supervisor until the program has ended.
+_SUPERVISOR = """
+folder=$1; shift
+exec 9<&0 </dev/null
+trap : TERM
+echo $$ > "$folder/group"
+sh -c 'echo $$ > "$0/pid"; exec "$@"' "$folder" "$@" >> "$folder/stdout" 2>> "$folder/stderr"
+echo $? > "$folder/exit"
+"""
+_ENGINE_SETTINGS = "STACKROLL_"
+_TAIL_BYTES = 2000
+
+
+class Supervised:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._child: subprocess.Popen[bytes] | None = None
+
+    @property
+    def started(self) -> bool:
+        # In this order, since the supervisor writes the file while it has the lock.
+        return self._locked() or (self.folder / "group").exists()
+
+    @property
+    def running(self) -> bool:
+        if self._child:
+            self._child.poll()
+        return self.exit_code is None and self._locked()
+
+    @property
+    def exit_code(self) -> int | None:
+        return self._number("exit")
+
+    @property
+    def pid(self) -> int | None:
+        return self._number("pid")
+
+    def start(self, argv: Sequence[str], env: Mapping[str, str], cwd: str | None) -> None:
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # The engine's key and its servers' passwords are not the program's business.
+        inherited = {name: text for name, text in os.environ.items() if not name.startswith(_ENGINE_SETTINGS)}
+        with (self.folder / "lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if (self.folder / "group").exists():
+                return
+            self._child = subprocess.Popen(
+                ["/bin/sh", "-c", _SUPERVISOR, "stackroll", str(self.folder), *argv],
+                stdin=lock,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                env={**inherited, **env},
+                cwd=cwd,
+                start_new_session=True,
+            )
+
+    async def wait(self) -> None:
+        await until(lambda: not self.running)
+
+    async def stop(self, grace: float) -> None:
+        """End the program and whatever it started."""
+        await until(lambda: self._number("group") is not None or not self._locked())
+        group = self._number("group")
+        if group is None or not self._locked():
+            return
+        for number in (signal.SIGTERM, signal.SIGKILL):
+            with suppress(ProcessLookupError, TimeoutError):
+                os.killpg(group, number)
+                async with asyncio.timeout(grace):
+                    await self.wait()
+
+    def output(self, stream: str, limit: int) -> bytes:
+        """The last `limit` bytes of "stdout" or "stderr"."""
+        try:
+            with (self.folder / stream).open("rb") as file:
+                file.seek(max(0, file.seek(0, os.SEEK_END) - limit))
+                return file.read(limit)
+        except FileNotFoundError:
+            return b""
+
+    def last_words(self, secrets: Collection[str]) -> str:
+        """The end of the program's output, for a reason."""
+        # Read further back than is shown, or the cut could fall inside a secret and leave its end unmasked.
+        margin = max((len(secret.encode()) for secret in secrets), default=0)
+        limit = _TAIL_BYTES + margin
+        raw = self.output("stderr", limit) or self.output("stdout", limit)
+        if len(raw) == limit:
+            cut = margin
+            for secret in (text.encode() for text in secrets):
+                if (start := raw.rfind(secret, 0, margin + len(secret) - 1)) >= 0:
+                    cut = max(cut, start + len(secret))
+            raw = raw[cut:]
+        return redact(raw.decode(errors="replace"), secrets).strip()
+
+    def erase(self) -> None:
+        with suppress(FileNotFoundError):
+            shutil.rmtree(self.folder)
+            sync_folder(self.folder.parent)
+
+    def _locked(self) -> bool:
+        try:
+            with (self.folder / "lock").open() as lock:
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        except FileNotFoundError:
+            pass
+        return False
+
+    def _number(self, name: str) -> int | None:
+        try:
+            return int((self.folder / name).read_text(encoding="ascii"))
+        except (FileNotFoundError, ValueError):  # The file is empty while it is being written.
+            return None
+
+
+async def until(condition: Callable[[], bool]) -> None:
+    """Poll, since a process that another worker started gives us nothing to wait on."""
+    pause = 0.001
+    while not condition():
+        await asyncio.sleep(pause)
+        pause = min(pause * 1.3, 0.1)

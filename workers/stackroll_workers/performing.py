@@ -1,0 +1,85 @@
+"""Runs one task's verb and turns whatever happens into a result."""
+
+import asyncio
+import time
+from typing import Any
+
+import structlog
+from pydantic_core import to_json
+from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt, wait_exponential_jitter
+
+from stackroll_schemas.tasks import Result, Task
+from stackroll_schemas.values import redact
+from stackroll_workers.resource_type import Context, Done, Managed, PermanentError, TemporaryError
+
+log = structlog.get_logger()
+
+_BRIEF_FAULTS = (TemporaryError, ConnectionError)
+_RETRIES = 4
+_MAX_REASON = 4000
+
+
+def result_of(task: Task, outcome: Any, **details: Any) -> Result:
+    return Result(
+        stack_id=task.stack_id,
+        resource=task.resource,
+        step=task.step,
+        attempt=task.attempt,
+        outcome=outcome,
+        **details,
+    )
+
+
+async def perform(kind: Managed[Any], ctx: Context, max_attribute_bytes: int) -> Result:
+    task = ctx.task
+    remaining = task.deadline - time.time()
+    if remaining <= 0:
+        return result_of(task, "failed", reason="the stack's timeout passed before a worker took the task")
+    # A moment late, so that a verb which compares the clock with the deadline sees why it was cancelled.
+    limit = asyncio.timeout(remaining + 0.05)
+    try:
+        async with limit:
+            done = await _with_retries(kind, ctx)
+        if done is None:
+            return result_of(task, "succeeded")
+        if len(to_json(done.attributes)) > max_attribute_bytes:
+            reason = f"its attributes exceed the limit max_attribute_bytes ({max_attribute_bytes})"
+            return result_of(task, "failed", reason=reason, physical_id=done.physical_id)
+        return result_of(task, "succeeded", physical_id=done.physical_id, attributes=done.attributes)
+    except Exception as error:
+        reason = "it did not finish within the stack's timeout" if limit.expired() else _describe(error)
+        reason = redact(reason, task.secrets or ()).encode(errors="replace").decode()[:_MAX_REASON]
+        # No traceback: its messages may quote a secret.
+        log.info("task failed", stack=task.stack, operation=task.operation, resource=task.path, reason=reason)
+        return result_of(task, "failed", reason=reason)
+
+
+def _describe(error: Exception) -> str:
+    expected = isinstance(error, PermanentError | TemporaryError | OSError)
+    return str(error) if expected and str(error) else f"{type(error).__name__}: {error}"
+
+
+async def _with_retries(kind: Managed[Any], ctx: Context) -> Done | None:
+    try:
+        return await _call(kind, ctx)
+    except _BRIEF_FAULTS:  # Set up only now, since retrying costs more than a quick task does.
+        retrying = AsyncRetrying(
+            retry=retry_if_exception_type(_BRIEF_FAULTS),
+            stop=stop_after_attempt(_RETRIES),
+            wait=wait_exponential_jitter(0.1, max=2, jitter=0.1),
+            reraise=True,
+        )
+        return await retrying(_call, kind, ctx)
+
+
+async def _call(kind: Managed[Any], ctx: Context) -> Done | None:
+    task = ctx.task
+    properties = kind.Properties.model_validate(task.properties)
+    match task.verb:
+        case "create":
+            return await kind.create(ctx, properties)
+        case "update":
+            return await kind.update(ctx, kind.Properties.model_validate(task.previous), properties)
+        case verb:
+            await getattr(kind, verb)(ctx, properties)
+            return None

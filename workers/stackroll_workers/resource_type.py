@@ -1,0 +1,170 @@
+"""The interface of a resource type: a model of its properties and a few repeatable verbs.
+
+A type knows nothing of storage, messaging or scheduling. Its class methods are called by the
+pure core and so do no I/O; its verbs run on a worker.
+"""
+
+import enum
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Set
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Generic, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict
+
+from stackroll_schemas.tasks import Task
+
+
+class PermanentError(Exception):
+    """The action failed, and trying again would not help. The message becomes the resource's reason."""
+
+
+class TemporaryError(Exception):
+    """A brief fault. The worker runs the verb again a few times before it gives up."""
+
+
+class ForcesReplacement:
+    """Marks a property, in `Annotated`, that cannot change on an existing object."""
+
+
+class Change(enum.IntEnum):
+    """What a change of properties takes, from the least to the most."""
+
+    RECORD = enum.auto()
+    """Nothing but storing the new values."""
+    UPDATE = enum.auto()
+    REPLACE = enum.auto()
+
+
+Text = Annotated[str, BeforeValidator(lambda value: str(value) if isinstance(value, int | float) else value)]
+"""A string, which a template may also write as a number or a boolean."""
+
+
+class PropertyModel(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        defer_build=True,
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+        serialize_by_alias=True,
+        hide_input_in_errors=True,
+    )
+
+
+P = TypeVar("P", bound=PropertyModel)
+
+
+@dataclass(slots=True)
+class Done:
+    """An object as an action left it."""
+
+    physical_id: str
+    attributes: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class Context:
+    task: Task
+    folder: Path
+    """Where this machine's workers keep what must outlive them."""
+    host: str
+    """Names that folder, for comparison with `task.earlier_hosts`."""
+
+    @property
+    def key(self) -> str:
+        """The idempotency key. Mark what you create with it, and look for it first."""
+        return self.task.key
+
+    @property
+    def physical_id(self) -> str:
+        """The existing object's id or, if its create never finished, the key."""
+        return self.task.physical_id or self.task.key
+
+
+class ResourceType(ABC, Generic[P]):
+    name: ClassVar[str]
+    Properties: ClassVar[type[PropertyModel]]
+    attributes: ClassVar[Mapping[str, str] | None] = {}
+    """Descriptions by name. None accepts any name."""
+    secret_attributes: ClassVar[Set[str]] = frozenset()
+    reference_attribute: ClassVar[str | None] = None
+    """What `get_resource` gives in place of the physical id."""
+    kept_for_rollback: ClassVar[bool] = False
+    """A replaced copy costs nothing, so it stays until the whole operation has succeeded."""
+    retried_in_place: ClassVar[bool] = False
+    """After a failed update, update the object again and do not replace it."""
+
+    @classmethod
+    def change(cls, new: Mapping[str, Any], changed: Set[str]) -> Change:
+        """What it takes to change the named properties. In a plan, `new` may hold UNKNOWN."""
+        return Change.REPLACE if changed & _replacing_properties(cls.Properties) else Change.UPDATE
+
+    @classmethod
+    def holdings(cls, properties: Mapping[str, Any]) -> Set[str]:
+        """What only one object can have at a time. An old copy that holds it goes before the new one."""
+        return frozenset()
+
+    @classmethod
+    def is_stateful(cls, properties: Mapping[str, Any]) -> bool:
+        """Whether deleting the object loses data, which a rollback never does unasked."""
+        return False
+
+    @classmethod
+    def foresee(cls, properties: Mapping[str, Any]) -> dict[str, Any]:
+        """The attributes that follow from the properties alone, for plans."""
+        return {}
+
+
+class Computed(ResourceType[P]):
+    """A type with nothing in the world. The coordinator works it out, with no trip to a worker."""
+
+    kept_for_rollback = True
+
+    @classmethod
+    @abstractmethod
+    def compute(cls, want: P) -> dict[str, Any]:
+        """The attributes."""
+
+
+class Managed(ResourceType[P]):
+    """A type whose verbs run on a worker. Any verb may be run again after it was cut short."""
+
+    local: ClassVar[bool] = False
+    """It acts on the worker's own machine, which an operator must allow."""
+    claimed: ClassVar[bool] = True
+    """A worker must be granted an attempt before it starts. False only if a stray run can do no harm."""
+    interruptible: ClassVar[bool] = False
+    """It only waits, so a newer request need not let it finish."""
+
+    @abstractmethod
+    async def create(self, ctx: Context, want: P) -> Done: ...
+
+    async def update(self, ctx: Context, have: P, want: P) -> Done:
+        raise PermanentError(f"{self.name} cannot be updated in place")
+
+    async def delete(self, ctx: Context, have: P) -> None:
+        """Remove the object, or whatever a failed create left. It may be gone already."""
+
+    async def suspend(self, ctx: Context, have: P) -> None:
+        """Stop the object without losing it."""
+
+    async def resume(self, ctx: Context, have: P) -> None:
+        """Undo `suspend`."""
+
+    async def check(self, ctx: Context, have: P) -> None:
+        """Raise PermanentError if the object is not as its properties say."""
+
+    async def forget(self, ctx: Context) -> None:
+        """The task's result is stored, so drop whatever was kept for a retry."""
+
+
+@cache
+def _replacing_properties(model: type[PropertyModel]) -> frozenset[str]:
+    fields = model.model_fields.items()
+    return frozenset(info.alias or name for name, info in fields if ForcesReplacement in info.metadata)
+
+
+Catalog = Mapping[str, type[ResourceType[Any]]]
