@@ -1,0 +1,1 @@
+"""stackroll: an event-driven stack engine."""

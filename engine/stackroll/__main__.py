@@ -1,0 +1,3 @@
+from stackroll.cli import main
+
+main()

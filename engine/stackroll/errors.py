@@ -1,0 +1,42 @@
+"""The errors that stackroll raises on purpose. Any other exception is a bug."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from itertools import islice
+
+from stackroll_schemas.diagnostics import Diagnostic
+from stackroll_schemas.jobs import RefusalCode
+
+
+class StackrollError(Exception):
+    pass
+
+
+class Refused(StackrollError):
+    """The request was turned down, and nothing changed."""
+
+    def __init__(
+        self, reason: str, code: RefusalCode = "invalid", diagnostics: Iterable[Diagnostic] = ()
+    ) -> None:
+        super().__init__(reason)
+        self.reason, self.code, self.diagnostics = reason, code, list(diagnostics)
+
+    @classmethod
+    def because(cls, diagnostics: list[Diagnostic]) -> "Refused":
+        return cls("\n".join(map(str, diagnostics)), "invalid", diagnostics)
+
+
+class Unavailable(StackrollError):
+    """The store, the broker or the server cannot be reached. Trying again may help."""
+
+
+_MAX_COMPARED = 2000
+_MAX_LISTED = 12
+
+
+def suggest(word: object, choices: Iterable[str]) -> str | None:
+    """A hint for a name that is not among the choices."""
+    known = list(islice(choices, _MAX_COMPARED))
+    if close := get_close_matches(str(word), known, n=1):
+        return f"did you mean {close[0]!r}?"
+    return f"choose from: {', '.join(sorted(known))}" if 0 < len(known) <= _MAX_LISTED else None

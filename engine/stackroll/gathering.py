@@ -1,0 +1,73 @@
+"""Reads a template from disk, with every file that it or its environments name."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from stackroll.errors import Refused
+from stackroll.limits import Limits
+from stackroll.template.definition import TEMPLATE_ENDINGS, Definition
+from stackroll_schemas.sources import Source
+from stackroll_workers.catalog import load_catalog
+
+
+class _Folder(Mapping[str, str]):
+    """Reads each file as the compiler asks for it, and so learns which ones to submit."""
+
+    def __init__(self, root: Path, limits: Limits) -> None:
+        self.root, self.texts, self._limits = root, dict[str, str](), limits
+
+    def __contains__(self, name: object) -> bool:
+        if name not in self.texts and isinstance(name, str) and os.path.isfile(self.root / name):  # noqa: PTH113
+            self.texts[name] = read_text(self.root / name, self._limits)
+        return name in self.texts
+
+    def __getitem__(self, name: str) -> str:
+        return self.texts[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.texts)
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+
+def read_text(path: Path, limits: Limits) -> str:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(limits.max_job_bytes + 1)
+    except OSError as error:
+        raise Refused(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeError:
+        raise Refused(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    if len(text) > limits.max_job_bytes:
+        raise Refused(f"{path} is larger than the limit max_job_bytes ({limits.max_job_bytes})", "too_large")
+    return text
+
+
+def gather(
+    template: str | Path,
+    environments: Sequence[str | Path] = (),
+    parameters: Mapping[str, Any] | None = None,
+    limits: Limits | None = None,
+) -> Source:
+    """Files are named relative to the template, so the result does not depend on the current folder."""
+    path, limits = Path(template), limits or Limits()
+    folder = _Folder(path.parent, limits)
+    source = Source(
+        template=read_text(path, limits), template_name=path.name, parameters=dict(parameters or {})
+    )
+    for environment in map(Path, environments):
+        source.environment_files.append(name := Path(os.path.relpath(environment, path.parent)).as_posix())
+        folder.texts[name] = read_text(environment, limits)
+    if _may_name_files(source):
+        Definition(source, load_catalog(), limits, folder).touch_files()
+    source.files = folder.texts
+    return source
+
+
+def _may_name_files(source: Source) -> bool:
+    """Compiling a large template twice is worth avoiding."""
+    words = ("get_file", *TEMPLATE_ENDINGS)
+    return bool(source.environment_files) or any(word in source.template for word in words)

@@ -1,0 +1,32 @@
+"""Logs go to stderr: readable on a terminal, and one JSON object a line elsewhere."""
+
+import logging
+import os
+import sys
+
+import structlog
+
+
+def configure_logging(default_level: str, *, as_json: bool) -> None:
+    name = os.environ.get("STACKROLL_LOG_LEVEL", default_level).upper()
+    level = logging.getLevelNamesMapping().get(name, logging.INFO)
+    shared: list[structlog.typing.Processor] = [
+        structlog.processors.add_log_level,
+        structlog.processors.TimeStamper(fmt="iso"),
+        structlog.processors.format_exc_info,  # Plain tracebacks: a rich one would print local variables.
+    ]
+    renderer: structlog.typing.Processor = (
+        structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)
+        if sys.stderr.isatty() and not as_json
+        else structlog.processors.JSONRenderer()
+    )
+    structlog.configure(
+        processors=[*shared, renderer],
+        wrapper_class=structlog.make_filtering_bound_logger(level),
+        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        cache_logger_on_first_use=True,
+    )
+    # Libraries keep to warnings: below that they print URLs and message bodies.
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(structlog.stdlib.ProcessorFormatter(processor=renderer, foreign_pre_chain=shared))
+    logging.basicConfig(handlers=[handler], level=max(level, logging.WARNING), force=True)

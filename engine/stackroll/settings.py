@@ -1,0 +1,66 @@
+"""How an engine is set up, read from STACKROLL_* variables."""
+
+import os
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+from stackroll.errors import Refused
+from stackroll.limits import Limits
+
+PREFIX = "STACKROLL_"
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    home: Path
+    database: str | None = field(default=None, repr=False)
+    broker: str | None = field(default=None, repr=False)
+    key: str | None = field(default=None, repr=False)
+    queue_type: str = "classic"
+    """Of the task and report queues. A RabbitMQ cluster wants "quorum"."""
+    lease: float = 10
+    """Seconds after which a silent worker's tasks, or a silent coordinator's stacks, go to another."""
+    concurrency: int = 128
+    limits: Limits = field(default_factory=Limits)
+    allow_local: bool = False
+    hook_hosts: tuple[str, ...] = ()
+    """Patterns of the hosts that webhooks may call."""
+
+    @classmethod
+    def from_environment(cls, **overrides: Any) -> "Settings":
+        numbers = {"lease": float, "concurrency": int}
+        given = {name: _text(name) for name in ("database", "broker", "key", "queue_type")}
+        given |= {name: _number(name, kind) for name, kind in numbers.items()}
+        limits = {limit.name: _number(limit.name, int) for limit in fields(Limits)}
+        stated: dict[str, Any] = {
+            name: value for name, value in (given | overrides).items() if value is not None
+        }
+        settings = cls(_home(), limits=Limits(**{n: v for n, v in limits.items() if v}), **stated)
+        if settings.queue_type not in ("classic", "quorum"):
+            raise Refused(f"{PREFIX}QUEUE_TYPE must be classic or quorum")
+        return settings
+
+
+def _home() -> Path:
+    if home := _text("home"):
+        return Path(home).expanduser().absolute()
+    import platformdirs
+
+    return platformdirs.user_data_path("stackroll")
+
+
+def _text(name: str) -> str | None:
+    return os.environ.get(PREFIX + name.upper()) or None
+
+
+def _number(name: str, kind: type) -> Any:
+    text = _text(name)
+    try:
+        if text is None or 0 < kind(text) < float("inf"):
+            return text and kind(text)
+    except ValueError:
+        pass
+    raise Refused(
+        f"{PREFIX}{name.upper()} must be a positive {'whole ' if kind is int else ''}number, not {text!r}"
+    )

@@ -1,0 +1,1 @@
+"""The template language: loading, compiling, evaluating and checking. Pure: no I/O."""

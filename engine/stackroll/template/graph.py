@@ -1,0 +1,89 @@
+"""Which resources of one template depend on which."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from graphlib import CycleError, TopologicalSorter
+from typing import TYPE_CHECKING
+
+from stackroll.errors import suggest
+from stackroll.template.document import Place, TemplateError, TemplateErrors
+from stackroll.template.expressions import Constant
+from stackroll.template.functions.conditions import If
+from stackroll.template.functions.references import GetAttr, Reference
+from stackroll.template.template import ResourceDefinition
+from stackroll_schemas.values import UNKNOWN, Secret
+
+if TYPE_CHECKING:
+    from stackroll.template.scope import Scope
+
+
+@dataclass(slots=True)
+class Graph:
+    needs: dict[str, list[str]] = field(default_factory=dict)
+    """For each resource whose condition holds, those that must be complete before it starts."""
+    readers: dict[str, list[str]] = field(default_factory=dict)
+    """For a resource, those that read its attributes."""
+    undecided: set[str] = field(default_factory=set)
+    """In a plan, the resources whose condition is not known yet."""
+    constant: bool = True
+    """False if other parameters could give another graph."""
+
+
+def build_graph(scope: Scope) -> Graph:
+    graph, errors = Graph(), list[TemplateError]()
+    resources = scope.template.resources
+    for name, resource in resources.items():
+        graph.constant &= resource.condition is None
+        holds = resource.condition is None or resource.condition.evaluate(scope)
+        if holds is UNKNOWN:
+            graph.undecided.add(name)
+        elif holds:
+            graph.needs[name] = []
+    for name, needs in graph.needs.items():
+        for target, (place, reads) in _targets(resources[name], scope, graph).items():
+            if target in graph.needs:
+                needs.append(target)
+                if reads:
+                    graph.readers.setdefault(target, []).append(name)
+            elif target not in resources:
+                hint = suggest(target, resources) if len(errors) < 20 else None
+                errors.append(
+                    TemplateError(f"{name!r} refers to the unknown resource {target!r}", place, hint)
+                )
+    try:
+        TopologicalSorter(graph.needs).prepare()
+    except CycleError as error:
+        cycle = error.args[1][::-1]
+        message = f"dependency cycle: {' -> '.join(cycle)}"
+        errors.append(TemplateError(message, resources[cycle[0]].place, "remove one of these references"))
+    if errors:
+        raise TemplateErrors(errors)
+    return graph
+
+
+def _targets(resource: ResourceDefinition, scope: Scope, graph: Graph) -> dict[str, tuple[Place, bool]]:
+    """Each resource that this one names: where, and whether it reads the attributes."""
+    targets = dict.fromkeys(resource.depends_on, (resource.place / "depends_on", False))
+    for root in resource.expressions:
+        if type(root) is Constant:
+            continue
+        for expression in root.walk(scope):
+            if isinstance(expression, If):
+                graph.constant = False
+            elif isinstance(expression, Reference):
+                graph.constant &= type(expression.target) is Constant
+                name = _target_name(expression, scope)
+                if name is not None and (isinstance(expression, GetAttr) or name not in targets):
+                    targets[name] = (expression.place, isinstance(expression, GetAttr))
+    return targets
+
+
+def _target_name(reference: Reference, scope: Scope) -> str | None:
+    if type(reference.target) is not Constant:
+        if any(isinstance(part, Reference) for part in reference.target.walk(scope)):
+            raise TemplateError("a resource's name cannot come from another resource", reference.place)
+    name = reference.target.evaluate(scope)
+    if isinstance(name, Secret):
+        raise TemplateError("a resource's name cannot come from a secret", reference.place)
+    return None if name is UNKNOWN else str(name)

@@ -1,0 +1,223 @@
+"""Turns a document into plain JSON data, reading JSON and YAML 1.1 as Heat does."""
+
+import json
+import math
+import re
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import yaml
+
+from stackroll.limits import Limits
+from stackroll.template.document import Document, Problems, TemplateError
+from stackroll_schemas.diagnostics import Diagnostic
+
+_TAG = "tag:yaml.org,2002:"
+_CONVERTED = {f"{_TAG}{name}" for name in ("null", "bool", "int", "float")}
+_LEFT_AS_TEXT = {"!", *(f"{_TAG}{name}" for name in ("str", "timestamp", "value", "merge"))}
+_COLLECTIONS = {None, "!", f"{_TAG}map", f"{_TAG}seq"}
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_MERGE, _NO_KEY = object(), object()
+
+
+class LoadError(TemplateError):
+    """The text cannot be read at all. Its line is not quoted, since it may be that of a secret."""
+
+    def __init__(self, found: Diagnostic) -> None:
+        super().__init__(found.message)
+        self.found = found
+
+    def diagnostic(self) -> Diagnostic:
+        return self.found
+
+
+def load(document: Document, limits: Limits, problems: Problems) -> Any:
+    data: Any = document.content
+    if isinstance(data, str):
+        text = data
+        try:
+            data = json.loads(text)
+        except (ValueError, RecursionError):
+            return _YamlBuilder(document, limits, problems).build(text)
+    if problem := unfit_for_json(data, limits.max_value_depth):
+        raise LoadError(Diagnostic(message=problem, file=document.name))
+    return data
+
+
+def unfit_for_json(value: Any, max_depth: int) -> str | None:
+    """Why data that Python's parser gave cannot be stored or sent, if it cannot."""
+    level = [value]
+    for _ in range(max_depth):
+        below: list[Any] = []
+        for item in level:
+            if type(item) is str:
+                if not item.isascii() and _SURROGATE.search(item):
+                    return "a string holds half of a surrogate pair, which is not text"
+            elif type(item) is dict:
+                below += item
+                below += item.values()
+            elif type(item) is list:
+                below += item
+            elif type(item) is float and not math.isfinite(item):
+                return f"{item} is not a number that JSON can hold"
+        if not below:
+            return None
+        level = below
+    return f"maps and lists nest deeper than the limit max_value_depth ({max_depth})"
+
+
+@dataclass(slots=True)
+class _Open:
+    """A map or list whose end has not been read yet."""
+
+    value: Any
+    anchor: str | None
+    size_before: int
+    key: Any = _NO_KEY
+    merged: dict[str, Any] | None = None
+
+
+class _YamlBuilder:
+    """Builds data straight from the parser's events: several times faster than `yaml.load`, and bounded."""
+
+    def __init__(self, document: Document, limits: Limits, problems: Problems) -> None:
+        self._document, self._limits, self._problems = document, limits, problems
+        self._anchors: dict[str, tuple[Any, int]] = {}
+        self._plain: dict[str, Any] = {"<<": _MERGE}
+        self._size = self._aliased = 0
+
+    def build(self, text: str) -> Any:
+        try:
+            self._parser = yaml.CSafeLoader(text)
+            data = self._read_events()
+        except yaml.MarkedYAMLError as error:
+            began = error.context_mark
+            context = f" {error.context} that begins on line {began.line + 1}" if began else ""
+            hint = "indent with spaces, not tabs" if "\t" in self._line_of(error.problem_mark) else None
+            raise self._error(error.problem_mark, f"not valid YAML: {error.problem}{context}", hint) from None
+        except (yaml.YAMLError, UnicodeError) as error:
+            reason = getattr(error, "reason", error)
+            raise self._error(None, f"not valid YAML: {reason}", "save the file as UTF-8 text") from None
+        if self._aliased and (problem := unfit_for_json(data, self._limits.max_value_depth)):
+            raise self._error(None, problem)
+        return data
+
+    def _read_events(self) -> Any:
+        documents = _Open([], None, 0)
+        path, top, next_event = [documents], documents, self._parser.get_event
+        event: Any
+        while event := next_event():
+            kind: Any = type(event)
+            if kind is yaml.ScalarEvent:
+                value = self._scalar(event)
+            elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
+                self._check_opening(event, len(path))
+                path.append(
+                    top := _Open({} if kind is yaml.MappingStartEvent else [], event.anchor, self._size)
+                )
+                self._size += 2
+                continue
+            elif kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent:
+                value, top = self._close(path.pop()), path[-1]
+            elif kind is yaml.AliasEvent:
+                value = self._alias(event)
+            else:
+                if kind is yaml.DocumentEndEvent and sum(item is not None for item in documents.value) > 1:
+                    raise self._error(event.start_mark, "the file holds more than one YAML document")
+                continue
+            self._place(value, top, event)
+        return next((item for item in documents.value if item is not None), None)
+
+    def _place(self, value: Any, top: _Open, event: Any) -> None:
+        if type(top.value) is list:
+            top.value.append("<<" if value is _MERGE else value)
+        elif top.key is _NO_KEY:
+            top.key = value if type(value) is str or value is _MERGE else self._key(value, event)
+            if top.key in top.value:
+                message = f"the key {top.key!r} is repeated, and the last one wins"
+                self._problems.add(self._diagnostic(event.start_mark, message, None, "warning"))
+        else:
+            if top.key is _MERGE:
+                self._merge(value, top, event)
+            else:
+                top.value[top.key] = "<<" if value is _MERGE else value
+            top.key = _NO_KEY
+
+    def _scalar(self, event: Any) -> Any:
+        text = event.value
+        self._size += len(text) + 1
+        if event.tag:
+            value = self._construct(event.tag, event)
+        elif not event.implicit[0]:
+            value = text
+        elif (value := self._plain.get(text, _NO_KEY)) is _NO_KEY:
+            tag = self._parser.resolve(yaml.ScalarNode, text, event.implicit)
+            value = self._plain[text] = self._construct(tag, event)
+        if event.anchor:
+            self._anchors[event.anchor] = (value, len(text) + 1)
+        return value
+
+    def _construct(self, tag: str, event: Any) -> Any:
+        if tag in _LEFT_AS_TEXT:
+            return event.value
+        if tag not in _CONVERTED:
+            raise self._unknown_tag(event)
+        try:
+            value = self._parser.yaml_constructors[tag](self._parser, yaml.ScalarNode(tag, event.value))
+            if len(event.value) < 400 and (not isinstance(value, float) or math.isfinite(value)):
+                return value
+        except (ValueError, LookupError, OverflowError):
+            pass
+        raise self._error(event.start_mark, "this is no value that JSON can hold", "put text in quotes")
+
+    def _key(self, value: Any, event: Any) -> str:
+        if isinstance(value, dict | list):
+            raise self._error(event.start_mark, "a key must be text", "put quotes around {{ and }}")
+        return json.dumps(value)
+
+    def _merge(self, value: Any, top: _Open, event: Any) -> None:
+        for source in value if isinstance(value, list) else [value]:
+            if not isinstance(source, dict):
+                raise self._error(event.start_mark, "'<<' needs a map or a list of maps")
+            top.merged = source | (top.merged or {})
+
+    def _check_opening(self, event: Any, depth: int) -> None:
+        if event.tag not in _COLLECTIONS:
+            raise self._unknown_tag(event)
+        if depth > (limit := self._limits.max_value_depth):
+            message = f"maps and lists nest deeper than the limit max_value_depth ({limit})"
+            raise self._error(event.start_mark, message)
+
+    def _close(self, closed: _Open) -> Any:
+        value = closed.merged | closed.value if closed.merged else closed.value
+        if closed.anchor:
+            self._anchors[closed.anchor] = (value, self._size - closed.size_before)
+        return value
+
+    def _alias(self, event: Any) -> Any:
+        if event.anchor not in self._anchors:
+            message = f"the alias *{event.anchor} has no anchor before it, or is inside its own"
+            raise self._error(event.start_mark, message, "put quotes around text that starts with *")
+        value, size = self._anchors[event.anchor]
+        self._size += size
+        self._aliased += size
+        if self._aliased > (limit := self._limits.max_alias_bytes):
+            raise self._error(event.start_mark, f"aliases expand past the limit max_alias_bytes ({limit})")
+        return value
+
+    def _unknown_tag(self, event: Any) -> LoadError:
+        hint = "a function is a map with one key, as in {get_param: name}; put text in quotes"
+        return self._error(event.start_mark, f"the YAML tag {event.tag} is not supported", hint)
+
+    def _line_of(self, mark: Any) -> str:
+        return (mark and self._document.line(mark.line + 1)) or ""
+
+    def _error(self, mark: Any, message: str, hint: str | None = None) -> LoadError:
+        return LoadError(self._diagnostic(mark, message, hint, "error"))
+
+    def _diagnostic(
+        self, mark: Any, message: str, hint: str | None, severity: Literal["error", "warning"]
+    ) -> Diagnostic:
+        line, column = (mark.line + 1, mark.column + 1) if mark else (None, None)
+        name = self._document.name
+        return Diagnostic(message=message, hint=hint, severity=severity, file=name, line=line, column=column)

@@ -1,0 +1,101 @@
+"""An environment's `resource_registry`: other names for types, and settings for single resources."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import Any
+
+from stackroll.errors import suggest
+from stackroll.template.document import Place, Problems
+from stackroll.template.shapes import as_map, kind_of
+
+HOOKS = ("pre-create", "pre-update", "pre-delete", "post-create", "post-update", "post-delete")
+_LISTS = {"hooks": HOOKS, "restricted_actions": ("update", "replace")}
+
+Mapped = tuple[str, Place]
+"""What a type name stands for, and where that was said."""
+
+
+@dataclass(slots=True)
+class _Rules:
+    """What is said of the resources that one pattern matches."""
+
+    types: dict[str, Mapped] = field(default_factory=dict)
+    lists: dict[str, list[str]] = field(default_factory=dict)
+    inside: "dict[str, _Rules]" = field(default_factory=dict)
+
+
+class Registry:
+    def __init__(self) -> None:
+        self._root = _Rules()
+
+    @property
+    def names_resources(self) -> bool:
+        return bool(self._root.inside)
+
+    def add(self, data: dict[str, Any], place: Place, problems: Problems) -> None:
+        """Merge one environment's section over the earlier ones."""
+        for name, target in data.items():
+            if name != "resources":
+                _map_type(self._root, name, target, place / name, problems)
+        within = place / "resources"
+        for pattern, rules in as_map(data.get("resources"), within, "resources", problems).items():
+            _add_rules(self._root.inside.setdefault(pattern, _Rules()), rules, within / pattern, problems)
+
+    def lookup(self, name: str, path: str) -> Mapped | None:
+        """The most specific mapping of a type name for the resource at this path."""
+        for rules in (*self._matching(path), self._root):
+            if name in rules.types:
+                return rules.types[name]
+            for pattern in sorted(rules.types, key=len, reverse=True):
+                if pattern.endswith("*") and name.startswith(pattern[:-1]):
+                    target, place = rules.types[pattern]
+                    if name == target:  # A wildcard that covers its own target, as 'OS::*' to OS::Heat::None.
+                        return None
+                    return (target[:-1] + name[len(pattern) - 1 :] if target.endswith("*") else target), place
+        return None
+
+    def listed(self, setting: str, path: str) -> list[str]:
+        """The `hooks` or `restricted_actions` of the resource at this path."""
+        return sorted({item for rules in self._matching(path) for item in rules.lists.get(setting, ())})
+
+    def targets(self) -> Iterator[Mapped]:
+        pending = [self._root]
+        while pending:
+            rules = pending.pop()
+            yield from rules.types.values()
+            pending += rules.inside.values()
+
+    def _matching(self, path: str) -> list[_Rules]:
+        found = [self._root]
+        for name in path.split("/"):
+            found = [
+                inner
+                for rules in found
+                for pattern, inner in sorted(rules.inside.items(), key=lambda entry: entry[0] != name)
+                if pattern == name or fnmatchcase(name, pattern)
+            ]
+        return found
+
+
+def _map_type(rules: _Rules, name: str, target: Any, place: Place, problems: Problems) -> None:
+    if target is None:
+        rules.types.pop(name, None)
+    elif isinstance(target, str):
+        rules.types[name] = (target, place)
+    else:
+        problems.error(place, f"{name!r} must map to a type or a template file, not {kind_of(target)}")
+
+
+def _add_rules(rules: _Rules, data: Any, place: Place, problems: Problems) -> None:
+    for key, value in as_map(data, place, "an entry of 'resources'", problems).items():
+        if key in _LISTS:
+            names = value if isinstance(value, list) else [] if value is None else [value]
+            rules.lists[key] = [name for name in names if name in _LISTS[key]]
+            for name in names:
+                if name not in _LISTS[key]:
+                    problems.error(place / key, f"{key} has no {name!r}", suggest(name, _LISTS[key]))
+        elif isinstance(value, dict):
+            _add_rules(rules.inside.setdefault(key, _Rules()), value, place / key, problems)
+        else:
+            _map_type(rules, key, value, place / key, problems)

@@ -1,0 +1,67 @@
+"""Checks of the outline of loaded data, shared by everything that reads a section of a file."""
+
+from collections.abc import Collection
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from stackroll.errors import suggest
+from stackroll.template.document import Place, Problems, TemplateError
+from stackroll_schemas.values import Secret
+
+_KINDS = {dict: "a map", list: "a list", str: "text", bool: "a boolean", int: "a number", float: "a number"}
+
+
+def kind_of(value: Any) -> str:
+    """Describes a value without showing it."""
+    return kind_of(value.value) if isinstance(value, Secret) else _KINDS.get(type(value), "null")
+
+
+def as_map(value: Any, place: Place, what: str, problems: Problems) -> dict[str, Any]:
+    """An empty section is an empty map, and so is a wrong one, once it has been reported."""
+    if isinstance(value, dict):
+        return value
+    if value is not None:
+        problems.error(place, f"{what} must be a map, not {kind_of(value)}")
+    return {}
+
+
+def check_keys(
+    data: dict[str, Any], known: Collection[str], place: Place, what: str, problems: Problems
+) -> None:
+    for key in data:
+        if key not in known:
+            problems.error(place.key(key), f"unknown {what} {key!r}", suggest(key, known))
+
+
+def explain(
+    error: ErrorDetails, model: type[BaseModel], place: Place, noun: str, owner: str
+) -> TemplateError:
+    """One of pydantic's errors in our words. `noun` is what the model's fields are called."""
+    path = [step for step in error["loc"] if not _is_union_branch(step)]
+    name = ".".join(map(str, path))
+    for step in path[:-1]:
+        place /= step
+    if error["type"] == "extra_forbidden":
+        known = [info.alias or field for field, info in model.model_fields.items()] if len(path) == 1 else []
+        return TemplateError(
+            f"{owner} has no {noun} {name!r}", place.key(str(path[-1])), suggest(name, known)
+        )
+    if error["type"] == "missing":
+        return TemplateError(f"{owner} needs the {noun} {name!r}", place)
+    message = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    if not path:
+        return TemplateError(f"{owner}: {message}", place)
+    return TemplateError(f"{noun} {name!r} of {owner}: {message}", place / path[-1])
+
+
+def distinct_errors(caught: ValidationError) -> list[ErrorDetails]:
+    """A value that fits no branch of a union is one problem, not one for each branch."""
+    errors = caught.errors(include_url=False)
+    by_place = {tuple(s for s in e["loc"] if not _is_union_branch(s)): e for e in reversed(errors)}
+    return list(reversed(by_place.values()))
+
+
+def _is_union_branch(step: str | int) -> bool:
+    return isinstance(step, str) and (step in ("str", "int", "float", "bool") or "[" in step)
