@@ -1,0 +1,41 @@
+"""What comes out of the core. The caller commits the rows, and only then sends anything."""
+
+from dataclasses import dataclass, field
+
+from stackroll.converge.state import Gate, Happening, Resource
+from stackroll_schemas.jobs import Reply
+from stackroll_schemas.sources import Source
+from stackroll_schemas.tasks import Directive, Task
+
+
+@dataclass(frozen=True, slots=True)
+class Revision:
+    number: int
+    source: Source
+    author: str
+    created_at: float
+
+
+@dataclass(slots=True)
+class Changes:
+    header: bool = False
+    resources: dict[int, Resource] = field(default_factory=dict)
+    removed: list[int] = field(default_factory=list)
+    gates: dict[str, Gate] = field(default_factory=dict)
+    revisions: list[Revision] = field(default_factory=list)
+    events: list[Happening] = field(default_factory=list)
+    replies: list[Reply] = field(default_factory=list)
+    tasks: list[Task] = field(default_factory=list)
+    directives: dict[str, Directive] = field(default_factory=dict)
+    """By worker."""
+
+    @property
+    def has_rows(self) -> bool:
+        return bool(
+            self.header or self.resources or self.removed or self.gates or self.events or self.replies
+        )
+
+    def directive(self, worker: str) -> Directive:
+        if worker not in self.directives:
+            self.directives[worker] = Directive()
+        return self.directives[worker]

@@ -1,0 +1,72 @@
+"""What it takes to make one resource as its template wants it."""
+
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from stackroll.converge.state import Resource
+from stackroll_schemas.values import Value, is_unknown, reveal, same
+from stackroll_workers.resource_type import Change, ResourceType
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    action: Literal["keep", "create", "update", "replace", "restore"]
+    changed: Set[str] = frozenset()
+    reason: str = ""
+    certain: bool = True
+    """False if it rests on a value that a plan does not know."""
+    acts: bool = True
+    """False for an update of the metadata alone."""
+    original: Resource | None = None
+
+
+KEEP, CREATE = Decision("keep"), Decision("create")
+
+
+def decide(
+    kind: type[ResourceType[Any]],
+    have: Resource,
+    properties: dict[str, Value],
+    metadata: dict[str, Value] | None,
+    former: Sequence[Resource],
+) -> Decision:
+    if not have.established:
+        return CREATE
+    decision = _compare(kind, have, properties)
+    if decision.action == "keep":
+        if same(reveal(have.metadata), reveal(metadata)):
+            return KEEP
+        return Decision("update", reason="its metadata changes", certain=not is_unknown(metadata), acts=False)
+    for copy in former:
+        if copy.established and not copy.task and _compare(kind, copy, properties) is KEEP:
+            return Decision(
+                "restore", decision.changed, "the copy that it replaced still exists", original=copy
+            )
+    return decision
+
+
+def changed_properties(old: Mapping[str, Value], new: Mapping[str, Value]) -> set[str]:
+    return {
+        name for name in old.keys() | new.keys() if not same(reveal(old.get(name)), reveal(new.get(name)))
+    }
+
+
+def _compare(kind: type[ResourceType[Any]], have: Resource, properties: dict[str, Value]) -> Decision:
+    if have.kind != "leaf" or have.type != kind.name:
+        return Decision("replace", reason=f"its type changes from {have.type} to {kind.name}")
+    if not have.broken and (have.external or same(have.properties, properties)):
+        return KEEP
+    changed, plain = changed_properties(have.properties, properties), reveal(properties)
+    needed = kind.change(plain, changed) if changed else Change.RECORD
+    if have.broken:
+        retried = kind.retried_in_place and have.action == "UPDATE"
+        in_place = retried and Change.REPLACE not in (needed, kind.change(plain, set()))
+        return Decision(
+            "update" if in_place else "replace", changed, f"its last {have.action.lower()} failed"
+        )
+    if needed is Change.RECORD:
+        return KEEP
+    known = {name for name in changed if not is_unknown(properties.get(name))}
+    certain = known == changed or (bool(known) and kind.change(plain, known) is needed)
+    return Decision("update" if needed is Change.UPDATE else "replace", changed, certain=certain)

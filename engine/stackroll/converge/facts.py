@@ -1,0 +1,43 @@
+"""What goes into the core."""
+
+from dataclasses import dataclass
+
+from stackroll.template.definition import Definition
+from stackroll_schemas.gates import Verdict
+from stackroll_schemas.jobs import Job
+from stackroll_schemas.tasks import Lease, Result
+
+
+@dataclass(frozen=True, slots=True)
+class JobArrived:
+    job: Job
+    author: str
+    definition: Definition | None = None
+    """For a job with a template, or for the revision that `Machine.revision_for` names."""
+    source_digest: str = ""
+
+
+@dataclass(slots=True)
+class WorkerReported:
+    worker: str
+    host: str
+    results: list[Result]
+    leases: list[Lease]
+
+
+@dataclass(frozen=True, slots=True)
+class HookAnswered:
+    """A verdict that came as the reply to a webhook or a command."""
+
+    gate: str
+    verdict: Verdict
+
+
+@dataclass(frozen=True, slots=True)
+class HookTold:
+    """A hook has had its `batch.closed`, or is past telling."""
+
+    gate: str
+
+
+Fact = JobArrived | WorkerReported | HookAnswered | HookTold

@@ -1,0 +1,165 @@
+"""The way into the core: one machine for each live stack."""
+
+from typing import assert_never
+
+from stackroll.converge import gates, requests
+from stackroll.converge.actions import Actions
+from stackroll.converge.changes import Changes
+from stackroll.converge.facts import Fact, HookAnswered, HookTold, JobArrived, WorkerReported
+from stackroll.converge.observer import Observer
+from stackroll.converge.operations import Operations
+from stackroll.converge.plan import make_plan
+from stackroll.converge.stack import Stack
+from stackroll.converge.steps import Halt
+from stackroll.errors import Refused
+from stackroll.limits import Limits
+from stackroll.template.definition import Definition
+from stackroll_schemas import jobs
+from stackroll_schemas.plans import Plan
+from stackroll_workers.resource_type import Catalog
+
+STEPS_PER_TURN = 2000
+"""Bounds the size of a commit, and how long one stack keeps others waiting."""
+
+
+class Machine:
+    """A turn is: `handle` each fact, `advance`, then commit what `take_changes` gives and send it."""
+
+    def __init__(self, stack: Stack, catalog: Catalog, limits: Limits, lease: float) -> None:
+        self.stack, self._catalog, self._limits = stack, catalog, limits
+        self._actions = Actions(stack, catalog, lease)
+        self._operations = Operations(stack, self._actions, catalog, limits, Observer())
+
+    def take_over(self, now: float, *, workers_survive: bool) -> None:
+        """Call once after loading a stack. It sends again whatever may not have been sent."""
+        self.stack.now = now
+        self._actions.take_over(workers_survive)
+
+    def revision_for(self, job: jobs.Job) -> int | None:
+        """The stored revision whose definition must come with this job."""
+        return requests.revision_for(self.stack.header, job)
+
+    @property
+    def missing_revision(self) -> int | None:
+        """A stored revision to `provide` before the stack can advance."""
+        return self._operations.missing_revision
+
+    def provide(self, revision: int, definition: Definition) -> None:
+        self._operations.definitions[revision] = definition
+
+    def handle(self, fact: Fact, now: float) -> None:
+        stack = self.stack
+        stack.now = now
+        match fact:
+            case WorkerReported():
+                for lease in fact.leases:
+                    self._actions.on_lease(lease, fact.worker, fact.host)
+                for result in fact.results:
+                    self._actions.on_result(result, fact.worker)
+            case JobArrived():
+                self._take(fact)
+            case HookAnswered():
+                self._expire_gates()
+                if (gate := stack.gates.get(fact.gate)) and gate.status == "open":
+                    requests.give_verdict(self._operations, gate, fact.verdict, f"hook {gate.name}")
+            case HookTold():
+                if gate := stack.gates.get(fact.gate):
+                    gates.finish_gate(stack, gate)
+            case _:
+                assert_never(fact)
+
+    def advance(self, now: float, *, leases_count: bool = True) -> None:
+        """Act on the time, and do what has become possible. Leases do not run out while the bus is down."""
+        self.stack.now = now
+        if leases_count:
+            self._actions.expire_leases()
+        else:
+            self._actions.renew_leases()
+        self._expire_gates()
+        self._operations.check_timeout()
+        self._operations.advance(STEPS_PER_TURN)
+
+    def abandon_operation(self, reason: str, now: float) -> None:
+        """End the running operation, without looking at its definition."""
+        self.stack.now = now
+        if running := self.stack.header.running:
+            running.rollback_on_failure = False
+            self._operations.walk_again()
+            self._operations.halt(Halt(reason))
+            self._operations.fail_now(running)
+
+    def refuse(self, job_id: str, refusal: Refused) -> None:
+        details = {"code": refusal.code, "diagnostics": refusal.diagnostics}
+        self._operations.reply(job_id, "refused", refusal.reason, **details)
+
+    def take_changes(self) -> Changes:
+        return self.stack.take_changes()
+
+    @property
+    def wake_at(self) -> float | None:
+        """When to `advance` again even if no fact comes. It may be now."""
+        stack, run, running = self.stack, self._operations.run, self.stack.header.running
+        times = [self._actions.next_expiry, *(gate.deadline for gate in gates.open_gates(stack))]
+        if running and (
+            run is None or (not running.failure and run.has_work(self._limits.max_running_tasks))
+        ):
+            return stack.now
+        if running and run:
+            times.append(None if running.counting_since is None else running.deadline(stack.now))
+            times.append(None if running.failure else run.pools.next_alarm)
+        return min((time for time in times if time is not None), default=None)
+
+    @property
+    def idle(self) -> bool:
+        """Nothing more can happen to the stack until a job comes."""
+        return not (self.stack.header.running or self._actions.running or self.stack.gates)
+
+    @property
+    def at_rest(self) -> bool:
+        """It is idle, or waits for nothing but people."""
+        stack, run = self.stack, self._operations.run
+        if self._actions.running or (stack.header.running and (run is None or run.agenda.ready)):
+            return False
+        hooks_asked = any(gates.policy_of(gate).transport != "person" for gate in gates.open_gates(stack))
+        return not hooks_asked and not (run and run.pools.next_alarm)
+
+    def _take(self, arrived: JobArrived) -> None:
+        job, sequence = arrived.job, self.stack.sequence
+        self._expire_gates()
+        try:
+            self._vet(arrived)
+            waits = requests.carry_out(self._operations, arrived)
+        except Refused as refusal:
+            return self.refuse(job.id, refusal)
+        warnings = arrived.definition.problems.warnings if arrived.definition else []
+        self._operations.reply(job.id, "accepted", sequence=sequence, diagnostics=warnings)
+        return None if waits else self._operations.reply(job.id, "completed")
+
+    def _vet(self, arrived: JobArrived) -> None:
+        """Try a job on a copy first, if it needs consent or could ask the impossible of a policy."""
+        job, header = arrived.job, self.stack.header
+        if not arrived.definition or requests.joins(header, arrived):
+            return
+        applying = job if isinstance(job, jobs.ApplyJob) else None
+        has_policies = header.operation and (header.policies or arrived.definition.has_policies)
+        needs_consent = applying and header.operation and not applying.allow_destroy
+        if not (has_policies or needs_consent or (applying and applying.if_plan)):
+            return
+        plan = make_plan(self.stack, arrived, self._catalog, self._limits)
+        if applying and applying.if_plan not in (None, plan.id):
+            raise Refused("the plan is not the one that was reviewed; plan again", "conflict")
+        if applying and plan.needs_consent and not applying.allow_destroy:
+            raise Refused(_consent_needed(plan), "needs_consent")
+
+    def _expire_gates(self) -> None:
+        stack = self.stack
+        for gate in [gate for gate in gates.open_gates(stack) if gate.deadline <= stack.now]:
+            if gate.status == "open":  # Another one's abort may have closed it.
+                requests.pass_gate(self._operations, gate, gates.expire(stack, gate))
+
+
+def _consent_needed(plan: Plan) -> str:
+    harms = [f"{'' if c.certain else 'may '}{c.action} {c.path}" for c in plan.changes if c.destroys]
+    harms += [f"drop the policy {name}" for name in plan.dropped_policies]
+    more = f" and {len(harms) - 5} more" if len(harms) > 5 else ""
+    return f"this needs consent (--yes, or allow_destroy): {', '.join(harms[:5])}{more}"

@@ -1,0 +1,122 @@
+"""A template in use: the stack's own, or a nested one. Its resources join the one flat graph."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from stackroll.converge.container import Container
+from stackroll.converge.node import Deferred
+from stackroll.template.document import TemplateError
+from stackroll.template.scope import Scope, bind_parameters
+from stackroll.template.template import Template
+from stackroll.template.wanted import Undetermined, Wanted, want
+from stackroll_schemas.values import Value, is_unknown
+
+if TYPE_CHECKING:
+    from stackroll.converge.walk import Walk
+
+
+class Nested(Container):
+    __slots__ = ("scope", "template")
+    kind = "template"
+
+    def __init__(
+        self,
+        walk: Walk,
+        parent: Container | None,
+        name: str,
+        path: str,
+        declared_type: str,
+        template: Template,
+    ) -> None:
+        super().__init__(walk, parent, name, path, declared_type)
+        self.template = template
+
+    @property
+    def type(self) -> str:
+        return self.template.document.name
+
+    def wanted_of(self, name: str) -> Wanted:
+        return want(self.template.resources[name], self.scope)
+
+    def open(self, wanted: Wanted) -> bool:
+        walk, definition = self.walk, self.walk.definition
+        parameters = bind_parameters(
+            definition, self.template, wanted.properties, wanted.place / "properties"
+        )
+        if walk.between_batches and not walk.observer.rehearsing and is_unknown(parameters):
+            raise Deferred
+        self.scope = Scope(definition, self.template, parameters, walk.reader, self.path, wanted.facade)
+        if self.scope.graph.undecided:
+            raise Undetermined
+        if not self.prepare(wanted):
+            return False
+        self._spawn_resources()
+        return True
+
+    def close(self) -> None:
+        if self.may_shed():
+            outputs, errors = self.evaluate_outputs()
+            self.conclude(self.scope.parameters, outputs, self.with_errors(errors))
+
+    def evaluate_outputs(self) -> tuple[dict[str, Value], dict[str, str]]:
+        """An output that fails is null, with its error beside it. Only a resource that reads it fails."""
+        outputs: dict[str, Value] = {}
+        errors: dict[str, str] = {}
+        for name, output in self.template.outputs.items():
+            try:
+                outputs[name] = self.scope.output(output)
+            except TemplateError as error:
+                outputs[name], errors[name] = None, str(error)
+        if not self.walk.observer.rehearsing and is_unknown(outputs):  # It reads what has not been made yet.
+            old = self.resource.attributes or {}
+            outputs |= {name: old.get(name) for name, value in outputs.items() if is_unknown(value)}
+        return outputs, errors
+
+    def with_errors(self, errors: dict[str, str]) -> dict[str, Any] | None:
+        return {"errors": errors} if errors else None
+
+    def _spawn_resources(self) -> None:
+        walk, nodes = self.walk, self.nodes
+        walk.declare_policies(self.scope)
+        needs = self.scope.graph.needs
+        for name, needed in needs.items():
+            resource = self.template.resources[name]
+            nodes[name] = node = walk.spawn(self, name, resource.type, resource.place)
+            node.needs = needed
+        for node in nodes.values():
+            for name in node.needs:
+                node.wait_for(nodes[name])
+            self.wait_for(node)
+            node.wake()
+
+
+class Top(Nested):
+    """The stack's own template."""
+
+    __slots__ = ()
+
+    def __init__(self, walk: Walk) -> None:
+        definition = walk.definition
+        super().__init__(walk, None, "", "", "", definition.template)
+        parameters = bind_parameters(definition, self.template, definition.parameters, None)
+        self.scope = Scope(definition, self.template, parameters, walk.reader)
+
+    def evaluate(self) -> Wanted:
+        return Wanted("", self.template.document.root, {})
+
+    def open(self, wanted: Wanted) -> bool:
+        self._spawn_resources()
+        return True
+
+    def store_outputs(self) -> None:
+        """Also for an operation that failed, with what there is."""
+        stack = self.walk.stack
+        outputs, errors = self.evaluate_outputs()
+        stack.root.properties, stack.root.attributes = self.scope.parameters, outputs
+        stack.root.data = self.with_errors(errors)
+        stack.touch(stack.root)
+
+    def with_errors(self, errors: dict[str, str]) -> dict[str, Any] | None:
+        descriptions = {name: output.description for name, output in self.template.outputs.items()}
+        return {"errors": errors, "descriptions": descriptions}

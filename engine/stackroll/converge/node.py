@@ -1,0 +1,147 @@
+"""A resource of the definition, as a step: what leaves, nested templates and groups have in common."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NoReturn
+
+from stackroll.converge.state import Kind, Resource
+from stackroll.converge.steps import Halt, Step
+from stackroll.template.document import TemplateError
+from stackroll.template.wanted import Undetermined, Wanted
+from stackroll_schemas.diagnostics import Diagnostic
+from stackroll_schemas.gates import MemberAction
+from stackroll_schemas.values import UNKNOWN
+
+if TYPE_CHECKING:
+    from stackroll.converge.container import Container
+    from stackroll.converge.members import Member
+    from stackroll.converge.walk import Walk
+
+
+class Deferred(Exception):
+    """Between batches only changes in place are made. This node's has to wait for the end."""
+
+
+class Node(Step):
+    __slots__ = ("declared_type", "member", "name", "needs", "parent", "path", "started", "walk")
+    kind: Kind
+
+    def __init__(
+        self, walk: Walk, parent: Container | None, name: str, path: str, declared_type: str
+    ) -> None:
+        super().__init__(walk.agenda)
+        self.walk, self.parent, self.name, self.path, self.declared_type = (
+            walk,
+            parent,
+            name,
+            path,
+            declared_type,
+        )
+        self.needs: Sequence[str] = ()
+        """The names of the siblings that it depends on."""
+        self.member: Member | None = parent.member if parent else None
+        """The innermost member of a pool that it is, or is part of."""
+        self.started = False
+
+    @property
+    def type(self) -> str:
+        raise NotImplementedError
+
+    @property
+    def resource(self) -> Resource:
+        """The current incarnation. If there is none, one is added that has not started."""
+        return self.walk.stack.current.get(self.path) or self.new_incarnation()
+
+    def visit(self) -> None:
+        raise NotImplementedError
+
+    def run(self) -> None:
+        try:
+            if not self.started:
+                self.started = True
+                self.walk.arrive(self)
+            self.visit()
+        except TemplateError as error:
+            self.fail(str(error), [part.diagnostic() for part in error.each()])
+        except Deferred:
+            self.walk.defer(self)
+        except Undetermined:
+            self.walk.give_up(self)
+
+    def evaluate(self) -> Wanted:
+        assert self.parent
+        return self.parent.wanted_of(self.name)
+
+    def new_incarnation(self) -> Resource:
+        assert self.parent
+        return self.walk.stack.add(
+            self.path, self.parent.resource.id, self.kind, self.type, self.declared_type
+        )
+
+    def may_change(self, action: MemberAction) -> bool:
+        """If this returns False, the node runs again when its batch has come and its hook is cleared."""
+        member, outermost = self.member, None
+        while member:
+            outermost, member = outermost if member.admitted else member, member.outer
+        if outermost:
+            outermost.park(self, action if outermost.node is self else "update")
+            return False
+        if self.parent:
+            self.parent.begin_change()
+        if not self.walk.has_hooks:
+            return True
+        resource = self.resource
+        return self.walk.passes_hook(self, resource, "pre-update" if resource.established else "pre-create")
+
+    def describe(self, resource: Resource, wanted: Wanted, needs: tuple[int, ...]) -> None:
+        """Store what the template says about a resource, and that takes no action."""
+        assert self.parent
+        stack = self.walk.stack
+        said = (self.declared_type, wanted.deletion_policy == "Retain", needs, self.walk.hooks_of(self.path))
+        if said != (resource.declared_type, resource.retain, resource.needs, resource.hooks):
+            resource.declared_type, resource.retain, resource.needs, resource.hooks = said
+            stack.touch(resource)
+        if resource.parent != (parent := self.parent.resource.id):
+            stack.move(resource, parent)
+
+    def needed_ids(self) -> tuple[int, ...]:
+        if not self.needs:
+            return ()
+        current, prefix = self.walk.stack.current, self.path[: -len(self.name)]
+        return tuple(found.id for name in self.needs if (found := current.get(prefix + name)))
+
+    def complete(self, resource: Resource) -> None:
+        walk = self.walk
+        if walk.has_hooks and resource.operation == walk.stack.operation.id:
+            if not walk.passes_hook(self, resource, f"post-{resource.action.lower()}"):
+                return
+        walk.reach(resource)
+        if self.member and self.member.node is self:
+            self.member.finish()  # What follows it waits for the whole pool.
+        else:
+            self.finish()
+
+    def leave_unknown(self) -> None:
+        """In a plan: nothing can be said of this resource, or of what is inside it."""
+        resource = self.resource
+        resource.attributes, resource.physical_id = UNKNOWN, UNKNOWN
+        for inner in self.walk.stack.subtree(resource):
+            self.walk.reach(inner)
+        self.complete(resource)
+
+    def fail(self, reason: str, diagnostics: list[Diagnostic] | None = None) -> NoReturn:
+        """Fail without having touched the object."""
+        stack, resource = self.walk.stack, self.resource
+        if self.parent and not resource.broken and not resource.task:
+            resource.operation = stack.operation.id
+            stack.report(resource, "UPDATE" if resource.established else "CREATE", "FAILED", reason)
+            resource.intact = True
+        raise self.halt(reason, diagnostics)
+
+    def halt(self, reason: str, diagnostics: list[Diagnostic] | None = None) -> Halt:
+        member = self.member
+        while member and not member.pool.native:
+            member = member.outer
+        aborts = member.pool.name if member else self.walk.serves
+        return Halt(f"{self.path}: {reason}" if self.path else reason, aborts=aborts, diagnostics=diagnostics)

@@ -1,0 +1,239 @@
+"""The life of operations: how one begins, stops short, gives way to another, and ends."""
+
+from typing import Any
+
+from stackroll.converge import gates
+from stackroll.converge.actions import Actions
+from stackroll.converge.observer import Observer
+from stackroll.converge.run import SWEPT, Run
+from stackroll.converge.stack import Stack
+from stackroll.converge.state import DEFAULT_TIMEOUT, ROOT, Operation
+from stackroll.converge.steps import Halt
+from stackroll.limits import Limits
+from stackroll.template.definition import EMPTY_SOURCE, Definition
+from stackroll.template.document import TemplateError
+from stackroll.template.policies import parse_policy
+from stackroll_schemas.base import Action, Status
+from stackroll_schemas.events import EventKind
+from stackroll_schemas.gates import BatchOutcome
+from stackroll_schemas.jobs import JobStatus, Reply
+from stackroll_schemas.sources import Source
+from stackroll_workers.resource_type import Catalog
+
+_REMEMBERED_REVISIONS = 100
+
+
+class Operations:
+    def __init__(
+        self, stack: Stack, actions: Actions, catalog: Catalog, limits: Limits, observer: Observer
+    ) -> None:
+        self.stack, self.actions, self.catalog, self.limits, self.observer = (
+            stack,
+            actions,
+            catalog,
+            limits,
+            observer,
+        )
+        self.definitions: dict[int, Definition] = {}
+        """By revision. The caller supplies the one that `missing_revision` names."""
+        self.run: Run | None = None
+        self.halted_by: Halt | None = None
+
+    @property
+    def missing_revision(self) -> int | None:
+        running = self.stack.header.running
+        needed = running.revision if running and running.action not in SWEPT and not self.run else 0
+        return needed if needed and needed not in self.definitions else None
+
+    def begin(self, action: Action, revision: int, jobs: list[str], **options: Any) -> Operation:
+        """A newer request wins: whatever is running starts nothing more."""
+        stack, header = self.stack, self.stack.header
+        if running := header.running:
+            reason = f"superseded by a newer request ({action.lower()})"
+            self._stop("superseded", reason, harmless_too=action == "DELETE")
+            self._end(running, "FAILED", reason, "superseded")
+        number = header.operation.id + 1 if header.operation else 1
+        timeout = header.timeout or DEFAULT_TIMEOUT
+        header.operation = Operation(
+            number, action, revision, stack.now, timeout, stack.now, jobs=jobs, **options
+        )
+        header.revision = revision
+        self.definitions = {key: found for key, found in self.definitions.items() if key == revision}
+        self._announce("operation.started")
+        return header.operation
+
+    def roll_back(self, revision: int, jobs: list[str], **options: Any) -> None:
+        header = self.stack.header
+        header.source_digest = ""
+        self.begin("ROLLBACK", revision, jobs, inherited_policies=header.policies, **options)
+
+    def walk_again(self) -> None:
+        """Something changed under the running operation. Its batches and gates go on as they were."""
+        self.run = None
+        self.actions.drop_waiting()
+
+    def restart_clock(self) -> None:
+        operation = self.stack.operation
+        operation.remaining, operation.counting_since = (
+            self.stack.header.timeout or DEFAULT_TIMEOUT,
+            self.stack.now,
+        )
+        self.stack.changes.header = True
+
+    def advance(self, budget: int) -> None:
+        while (operation := self.stack.header.running) and not self.missing_revision:
+            try:
+                run = self.run = self.run or self._new_run(operation)
+                if operation.failure is None:
+                    run.advance(budget, self.limits.max_running_tasks)
+            except TemplateError as error:  # A stored revision may not bind under a later release.
+                self._end(operation, "FAILED", str(error), "failed")
+            except Halt as halt:
+                self.halt(halt)
+            else:
+                if self.actions.running or not (run.done or operation.failure):
+                    return self._mind_clock(operation, run)
+                self._conclude(operation, run)
+        return None
+
+    def halt(self, halt: Halt, outcome: BatchOutcome = "failed", *, roll_back: bool = False) -> None:
+        """Start nothing more. A rollback begins at once; a failure ends when the running actions have."""
+        stack, header, operation = self.stack, self.stack.header, self.stack.operation
+        self.halted_by, hold = halt, halt.hold
+        if operation.failure is not None and not roll_back:
+            return
+        if halt.aborts:
+            settings = operation.inherited_policies.get(halt.aborts) or header.policies.get(halt.aborts)
+            undoes = settings is not None and parse_policy(settings).on_abort == "rollback"
+            roll_back = undoes and operation.action != "ROLLBACK" and bool(header.completed)
+            hold, outcome = not roll_back, "aborted"
+        operation.failure, operation.held = halt.reason, hold
+        stack.changes.header = True
+        self._close_batches(outcome)
+        self.actions.withdraw(halt.reason, harmless_too=False)
+        if roll_back and not self.observer.rehearsing:
+            self._undo(operation, halt.reason)
+
+    def check_timeout(self) -> None:
+        stack, operation = self.stack, self.stack.header.running
+        if operation and operation.counting_since is not None and operation.deadline(stack.now) <= stack.now:
+            unheld = {r.type for r in self.actions.running.values() if r.task and not r.task.held}
+            waited = f"; no worker took the tasks of {', '.join(sorted(unheld))}" if unheld else ""
+            reason = (
+                f"the stack's timeout of {stack.header.timeout or DEFAULT_TIMEOUT:g} s has passed{waited}"
+            )
+            self.halt(Halt(reason))
+            self.actions.withdraw(reason, harmless_too=True)
+            self.fail_now(operation)
+
+    def fail_now(self, operation: Operation) -> None:
+        reason = operation.failure or ""
+        if operation.rollback_on_failure and not operation.held and not self.observer.rehearsing:
+            return self._undo(operation, reason)
+        if operation.held:
+            self.stack.emit("rollout.held", {"operation": operation.id, "reason": reason})
+        return self._end(operation, "FAILED", f"held: {reason}" if operation.held else reason, "failed")
+
+    def reply(self, job: str, status: JobStatus, reason: str = "", **details: Any) -> None:
+        stack, operation = self.stack, self.stack.header.operation
+        known = {"revision": stack.header.revision, "operation": operation and operation.id}
+        details = {"stack": stack.name, "stack_id": stack.id, "sequence": stack.sequence} | known | details
+        stack.changes.replies.append(Reply(id=job, status=status, reason=reason, **details))
+
+    def _new_run(self, operation: Operation) -> Run:
+        definition = None
+        if operation.action not in SWEPT:
+            empty = not operation.revision  # A first create that is rolled back goes back to nothing.
+            source = Source.model_validate(EMPTY_SOURCE) if empty else None
+            definition = (
+                Definition(source, self.catalog, self.limits)
+                if source
+                else self.definitions[operation.revision]
+            )
+        run = Run(self.stack, self.actions, self.catalog, self.observer, definition)
+        if run.top and self.stack.root.operation != operation.id:
+            self.stack.root.operation, self.stack.root.properties = operation.id, run.top.scope.parameters
+            self.stack.header.description, self.stack.changes.header = run.top.template.description, True
+            self.stack.touch(self.stack.root)
+        return run
+
+    def _conclude(self, operation: Operation, run: Run) -> None:
+        header = self.stack.header
+        if operation.failure is None and operation.action == "CHECK":
+            found = [r for r in self.stack.current.values() if r.broken and r.kind == "leaf"]
+            more = f" (and {len(found) - 1} more)" if len(found) > 1 else ""
+            operation.failure = f"{found[0].path}: {found[0].reason}{more}" if found else None
+        if operation.failure is not None:
+            return self.fail_now(operation)
+        if run.top:
+            header.policies = run.pools.declared
+            if operation.revision and header.completed[-1:] != [operation.revision]:
+                header.completed = [*header.completed[-_REMEMBERED_REVISIONS:], operation.revision]
+        if operation.cause:
+            return self._end(operation, "COMPLETE", f"rolled back: {operation.cause}", "failed")
+        return self._end(operation, "COMPLETE", "", "completed")
+
+    def _undo(self, operation: Operation, reason: str) -> None:
+        """The jobs get their outcome when the rollback has ended."""
+        jobs, operation.jobs = operation.jobs, []
+        self._end(operation, "FAILED", reason, "failed")
+        completed = self.stack.header.completed
+        self.roll_back(completed[-1] if completed else 0, jobs, cause=reason, spares_state=True)
+
+    def _stop(self, outcome: BatchOutcome, reason: str, *, harmless_too: bool) -> None:
+        self._close_batches(outcome)
+        self.actions.withdraw(reason, harmless_too=harmless_too)
+
+    def _close_batches(self, outcome: BatchOutcome) -> None:
+        for name, progress in self.stack.operation.rollouts.items():
+            if progress.batch:
+                gates.close_batch(self.stack, name, progress, outcome)
+
+    def _end(self, operation: Operation, status: Status, reason: str, outcome: JobStatus) -> None:
+        stack, header = self.stack, self.stack.header
+        if self.run and self.run.top and not self.run.top.done:
+            self.run.top.store_outputs()
+        self.walk_again()
+        for resource in stack.resources.values():
+            if resource.waiting_hook:
+                resource.waiting_hook = None
+                stack.touch(resource)
+            if resource.status == "IN_PROGRESS" and not resource.task and outcome != "superseded":
+                stack.report(resource, resource.action, "FAILED", reason)
+                resource.intact = True
+        for path in operation.signalled:
+            if path in stack.current:
+                stack.announce("resource.signalled", stack.current[path], reason, signal=status)
+        header.withdrawn.intersection_update(stack.current)
+        header.unverified.intersection_update(stack.current)
+        if operation.cause and status == "FAILED":
+            reason = f"{reason} (rolling back after: {operation.cause})"
+        operation.status, operation.reason, operation.ended_at = status, reason, stack.now
+        operation.adopt, operation.rollouts = {}, {}
+        if header.gone:
+            stack.root.attributes = stack.root.data = None
+            stack.touch(stack.resources[ROOT])
+        self._announce("operation.completed" if status == "COMPLETE" else "operation.failed")
+        for job in operation.jobs:
+            self.reply(job, outcome, reason)
+        for job in operation.cancellers:
+            self.reply(job, "failed" if operation.cause and status == "FAILED" else "completed", reason)
+        operation.jobs, operation.cancellers = [], []
+
+    def _mind_clock(self, operation: Operation, run: Run) -> None:
+        """Time at a gate or in a pause is not the stack's. Heat's own pauses do count."""
+        pools, now = run.pools.sleeping, self.stack.now
+        resting = bool(pools) and (self.stack.header.paused or any(pool.native for pool in pools))
+        waiting = operation.failure is None and (resting or any(gates.open_gates(self.stack)))
+        if waiting != (operation.counting_since is None):
+            operation.remaining = operation.deadline(now) - now
+            operation.counting_since = None if waiting else now
+            self.stack.changes.header = True
+
+    def _announce(self, kind: EventKind) -> None:
+        operation = self.stack.operation
+        shown = {
+            name: getattr(operation, name) for name in ("action", "status", "revision", "reason", "follows")
+        }
+        self.stack.changes.header = True
+        self.stack.emit(kind, {"operation": operation.id, **shown})

@@ -1,0 +1,150 @@
+"""A plan is the job itself, run by the same core on a copy of the stack, with results that are not known."""
+
+import hashlib
+from copy import copy
+from typing import Any
+
+from stackroll.converge import requests
+from stackroll.converge.actions import Actions
+from stackroll.converge.decide import Decision, changed_properties
+from stackroll.converge.facts import JobArrived
+from stackroll.converge.node import Node
+from stackroll.converge.observer import Observer
+from stackroll.converge.operations import Operations
+from stackroll.converge.stack import Stack
+from stackroll.converge.state import Resource
+from stackroll.errors import Refused
+from stackroll.limits import Limits
+from stackroll.rollout.schedule import Batch
+from stackroll_schemas.gates import MemberAction
+from stackroll_schemas.plans import Plan, PlannedBatch, PlannedRollout, PropertyChange, ResourceChange
+from stackroll_schemas.values import UNKNOWN, Value, is_unknown, mask, reveal
+from stackroll_workers.resource_type import Catalog, Change, Computed
+
+_ALL_AT_ONCE = 1 << 62
+
+
+def make_plan(stack: Stack, arrived: JobArrived, catalog: Catalog, limits: Limits) -> Plan:
+    """Raises Refused if the job would be, or if it would fail for a reason that is plain already."""
+    twin = stack.clone()
+    twin.header.paused, twin.header.source_digest = False, "none"
+    actions = _Rehearsal(twin, catalog, lease=0)
+    actions.take_over(workers_survive=False)
+    before = {path: resource for path, resource in twin.current.items() if path and resource.established}
+    recorder = _Recorder(catalog, before)
+    operations = Operations(twin, actions, catalog, limits, recorder)
+    if requests.carry_out(operations, arrived):
+        twin.operation.spares_state = False
+        operations.advance(_ALL_AT_ONCE)
+        if (halt := operations.halted_by) and twin.operation.status == "FAILED":
+            raise Refused.because(halt.diagnostics) if halt.diagnostics else Refused(halt.reason)
+    changes = recorder.changes_leading_to(twin)
+    plan = Plan(
+        id="",
+        revision=stack.header.revision,
+        changes=changes,
+        unchanged=sorted(before.keys() - {change.path for change in changes}),
+        rollouts=list(recorder.rollouts.values()),
+        dropped_policies=sorted(stack.header.policies.keys() - twin.header.policies.keys()),
+    )
+    # The source is in the id because a plan does not show secrets, or values that are not known yet.
+    plan.id = hashlib.sha256((arrived.source_digest + plan.model_dump_json()).encode()).hexdigest()[:32]
+    return plan
+
+
+class _Rehearsal(Actions):
+    """Every action succeeds at once, and tells only what its type can foresee."""
+
+    def _send(self, resource: Resource) -> None:
+        task, kind = resource.task, self._catalog.get(resource.type)
+        assert task
+        properties = resource.properties if task.properties is None else task.properties
+        attributes: Value = UNKNOWN
+        if kind and kind.attributes is not None:
+            attributes = dict.fromkeys(kind.attributes, UNKNOWN) | kind.foresee(reveal(properties))
+        self._succeed(resource, resource.physical_id or UNKNOWN, attributes)
+
+    def _compute(self, kind: type[Computed[Any]], properties: dict[str, Value]) -> dict[str, Value]:
+        if is_unknown(properties):
+            return dict.fromkeys(kind.attributes or (), UNKNOWN) | kind.foresee(properties)
+        return super()._compute(kind, properties)
+
+    def _new_id(self, resource: Resource) -> Value:
+        return UNKNOWN
+
+
+class _Recorder(Observer):
+    rehearsing = True
+
+    def __init__(self, catalog: Catalog, before: dict[str, Resource]) -> None:
+        self._catalog = catalog
+        self._before = {path: copy(resource) for path, resource in before.items()}
+        self._changes: dict[str, ResourceChange] = {}
+        self.rollouts: dict[str, PlannedRollout] = {}
+
+    def decided(self, node: Node, have: Resource, decision: Decision, properties: dict[str, Value]) -> None:
+        earlier = self._changes.get(node.path)
+        if earlier and earlier.destroys:
+            return  # It held something, so its old copy went first and this is the create that follows.
+        assert decision.action != "keep"
+        old = self._before[node.path].properties if node.path in self._before else {}
+        self._changes[node.path] = ResourceChange(
+            path=node.path,
+            type=node.declared_type,
+            action=decision.action,
+            certain=decision.certain,
+            reason=decision.reason,
+            properties=self._differences(node, old, properties, replaces=decision.action == "replace"),
+        )
+
+    def _differences(self, node: Node, old: Value, new: Value, *, replaces: bool) -> list[PropertyChange]:
+        kind = self._catalog.get(node.type) if replaces else None
+        return [
+            PropertyChange(
+                name=name,
+                old=mask(old.get(name)),
+                new=mask(new.get(name)),
+                forces_replacement=bool(kind and kind.change(reveal(new), {name}) is Change.REPLACE),
+            )
+            for name in sorted(changed_properties(old, new))
+        ]
+
+    def concluded(self, node: Node, container: Resource) -> None:
+        old = self._before[node.path].properties if node.path in self._before else {}
+        earlier = self._changes.get(node.path)
+        change = earlier or ResourceChange(path=node.path, type=node.declared_type, action="update")
+        change.properties = self._differences(node, old, container.properties, replaces=False)
+        self._changes[node.path] = change
+
+    def undetermined(self, node: Node) -> None:
+        self._changes[node.path] = ResourceChange(
+            path=node.path,
+            type=node.declared_type,
+            action="replace" if node.path in self._before else "create",
+            certain=node.path not in self._before,
+            reason="what it holds depends on a value that is not known yet",
+        )
+
+    def batch_opened(
+        self, policy: str, batch: Batch, actions: dict[str, MemberAction], gates: list[str]
+    ) -> None:
+        empty = PlannedRollout(
+            policy=policy, floor=batch.floor, lowest_in_service=batch.in_service, batches=[]
+        )
+        rollout = self.rollouts.setdefault(policy, empty)
+        rollout.batches.append(PlannedBatch(members=actions, gates=gates, in_service=batch.in_service))
+        rollout.lowest_in_service = min(rollout.lowest_in_service, batch.in_service)
+
+    def consumer_seen(self, policy: str, path: str, deferred: bool) -> None:
+        rollout = self.rollouts[policy]
+        listed = rollout.deferred_consumers if deferred else rollout.consumers
+        if path not in listed:
+            listed.append(path)
+
+    def changes_leading_to(self, after: Stack) -> list[ResourceChange]:
+        """Spare members come and go, and are left out."""
+        changes = {path: change for path, change in self._changes.items() if path in after.current}
+        for path, resource in self._before.items():
+            if path not in after.current:
+                changes[path] = ResourceChange(path=path, type=resource.declared_type, action="delete")
+        return [changes[path] for path in sorted(changes)]

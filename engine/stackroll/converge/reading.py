@@ -1,0 +1,153 @@
+"""What `get_resource` and `get_attr` give, read from the stored resources alone."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from stackroll.converge.stack import Stack
+from stackroll.converge.state import Resource
+from stackroll.errors import suggest
+from stackroll.template.document import TemplateError
+from stackroll.template.groups import GROUP_TYPES
+from stackroll.template.paths import dig
+from stackroll.template.scope import child_path
+from stackroll_schemas.values import UNKNOWN, Value
+from stackroll_workers.resource_type import Catalog
+
+_INNER = "resource."
+
+
+def member_order(name: str) -> tuple[int, str]:
+    return len(name), name
+
+
+def nested_stack_name(stack_name: str, path: str) -> str:
+    return f"{stack_name}-{path.replace('/', '-')}" if path else stack_name
+
+
+class Reader:
+    """A resource that has never completed reads as UNKNOWN."""
+
+    def __init__(self, stack: Stack, catalog: Catalog) -> None:
+        self._stack, self._catalog = stack, catalog
+        self._of_groups: dict[int, dict[str, Value]] = {}
+
+    def forget(self, group: Resource) -> None:
+        """A group's attributes are gathered once for all their readers, until its members change."""
+        self._of_groups.pop(group.id, None)
+
+    def pseudo_parameter(self, name: str, path: str) -> Value:
+        if name == "OS::project_id":
+            return self._stack.project
+        if name == "OS::stack_name":
+            return nested_stack_name(self._stack.name, path)
+        return self._stack.current[path].physical_id
+
+    def reference(self, path: str) -> Value:
+        resource = self._stack.current.get(path)
+        if resource is None or not resource.established:
+            return UNKNOWN
+        if resource.kind == "template":
+            stated = dig(resource.attributes, ["OS::stack_id"])
+            return resource.physical_id if stated is None else stated
+        kind = self._catalog.get(resource.type)
+        if kind and kind.reference_attribute and not resource.external:
+            return dig(resource.attributes, [kind.reference_attribute])
+        return resource.physical_id
+
+    def attribute(self, path: str, keys: Sequence[Value]) -> Value:
+        resource = self._stack.current.get(path)
+        if resource is None or resource.attributes is UNKNOWN:
+            return UNKNOWN
+        if resource.kind == "group":
+            return self._of_group(resource, keys)
+        if not resource.established:
+            return UNKNOWN
+        if resource.kind == "template":
+            return self._of_template(resource, keys)
+        return self._of_leaf(resource, keys)
+
+    def serving(self, group: Resource) -> dict[str, Resource]:
+        """The members that the group's attributes list, in order."""
+        withdrawn = self._stack.header.withdrawn
+        listed = {
+            member.name: member
+            for member in self._stack.children(group)
+            if member.current and member.established and member.path not in withdrawn
+        }
+        return {name: listed[name] for name in sorted(listed, key=member_order)}
+
+    def _of_leaf(self, resource: Resource, keys: Sequence[Value]) -> Value:
+        attributes = resource.attributes or {}
+        if keys and not (isinstance(keys[0], str) and keys[0] in attributes) and keys[0] != "show":
+            kind = self._catalog.get(resource.type)
+            _require(resource, keys[0], kind.attributes if kind else None)
+        return dig(attributes, keys)
+
+    def _of_template(self, resource: Resource, keys: Sequence[Value]) -> Value:
+        outputs = resource.attributes or {}
+        if keys and keys[0] != "show":
+            name = str(keys[0])
+            if name not in outputs and name.startswith(_INNER):
+                return self._of_inner(resource, keys)
+            if error := resource.remembered("errors", {}).get(name):
+                raise TemplateError(f"output {name!r} of {resource.path!r} failed: {error}")
+            _require(resource, name, outputs)
+        return dig(outputs, keys)
+
+    def _of_inner(self, owner: Resource, keys: Sequence[Value]) -> Value:
+        """`resource.NAME.ATTRIBUTE`, or `resource.NAME` with the attribute as the next key."""
+        name, _, attribute = keys[0].removeprefix(_INNER).partition(".")
+        rest = [attribute, *keys[1:]] if attribute else keys[1:]
+        path = child_path(owner.path, name)
+        if owner.remembered("positional") and name.isdecimal():
+            members = self._gathered(owner, "members")
+            path = members[int(name)].path if int(name) < len(members) else path
+        if path not in self._stack.current or name in owner.remembered("leaving", ()):
+            raise TemplateError(f"{owner.path!r} has no member {name!r}")
+        return self.attribute(path, rest) if rest else self.reference(path)
+
+    def _of_group(self, group: Resource, keys: Sequence[Value]) -> Value:
+        if group.action == "INIT":
+            return UNKNOWN
+        own = GROUP_TYPES[group.type].attributes
+        if not keys:
+            return {name: self._of_group(group, [name]) for name in own if name not in _NEED_A_PATH}
+        if str(keys[0]).startswith(_INNER):
+            return self._of_inner(group, keys)
+        name = keys[0] if isinstance(keys[0], str) and keys[0] in own else None
+        if name in _NEED_A_PATH and len(keys) < 2:
+            raise TemplateError(f"{name!r} of {group.path!r} needs the name of an attribute after it")
+        match name:
+            case "refs" | "refs_map":
+                return dig(self._gathered(group, name), keys[1:])
+            case "attributes" | "outputs":
+                return self._gathered(group, "map", keys[1:])
+            case "outputs_list":
+                return self._gathered(group, "list", keys[1:])
+            case "removed_rsrc_list":
+                return group.remembered("removed", [])
+            case "current_size":
+                return group.remembered("size")
+        return self._gathered(group, "list", keys)
+
+    def _gathered(self, group: Resource, shape: str, keys: Sequence[Value] = ()) -> Value:
+        known, question = self._of_groups.setdefault(group.id, {}), f"{shape} {list(keys)}"
+        if question not in known:
+            if shape == "members":
+                known[question] = list(self.serving(group).values())
+            else:
+                members = self._gathered(group, "members")
+                values = [self.attribute(m.path, keys) if keys else self.reference(m.path) for m in members]
+                by_name = shape in ("map", "refs_map")
+                known[question] = (
+                    dict(zip((m.name for m in members), values, strict=True)) if by_name else values
+                )
+        return known[question]
+
+
+_NEED_A_PATH = ("attributes", "outputs", "outputs_list")
+
+
+def _require(resource: Resource, name: Value, known: Any) -> None:
+    if known is not None and not (isinstance(name, str) and name in known):
+        raise TemplateError(f"{resource.path!r} has no attribute {name!r}", hint=suggest(name, known))

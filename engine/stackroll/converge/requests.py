@@ -1,0 +1,207 @@
+"""What each job does to a stack. A job that is refused has changed nothing."""
+
+from stackroll.converge import gates, interventions
+from stackroll.converge.changes import Revision
+from stackroll.converge.facts import JobArrived
+from stackroll.converge.operations import Operations
+from stackroll.converge.run import SWEPT
+from stackroll.converge.state import Gate, Header
+from stackroll.converge.steps import Halt
+from stackroll.errors import Refused
+from stackroll.template.scope import bind_parameters
+from stackroll_schemas import jobs
+from stackroll_schemas.base import Action
+from stackroll_schemas.gates import Verdict
+from stackroll_schemas.values import Secret, reveal, same
+
+_SWEEPS: dict[str, Action] = {"check": "CHECK", "suspend": "SUSPEND", "unsuspend": "RESUME"}
+
+
+def revision_for(header: Header, job: jobs.Job) -> int | None:
+    """The stored revision that a job would converge to, if it needs one."""
+    if isinstance(job, jobs.RollbackJob):
+        earlier = [number for number in header.completed if number != header.revision]
+        interrupted = header.operation and header.operation.action == "ROLLBACK" and not _at_revision(header)
+        number = job.revision or (header.revision if interrupted else earlier[-1] if earlier else None)
+        return number if number and number <= header.revisions else None
+    return header.revision or None if isinstance(job, jobs.RetireJob) else None
+
+
+def joins(header: Header, arrived: JobArrived) -> bool:
+    """Whether the job asks for just what is being done already."""
+    job, running = arrived.job, header.running
+    if running is None or running.failure is not None:
+        return False
+    if isinstance(job, jobs.DeleteJob):
+        return running.action == "DELETE" and running.abandon == job.abandon
+    same_source = running.action in ("CREATE", "UPDATE") and arrived.source_digest == header.source_digest
+    return isinstance(job, jobs.ApplyJob) and job.join and same_source
+
+
+def carry_out(operations: Operations, arrived: JobArrived) -> bool:
+    """True if the job now waits for an operation, and False if it is done. Raises Refused."""
+    job, stack = arrived.job, operations.stack
+    header = stack.header
+    if isinstance(job, jobs.VerdictJob):
+        return _answer(operations, job, arrived.author)
+    if header.gone or not (header.operation or isinstance(job, jobs.TemplateJob)):
+        raise Refused(f"stack {stack.name!r} was deleted while the job waited", "not_found")
+    if job.if_revision is not None and job.if_revision != header.revision:
+        raise Refused(
+            f"stack {stack.name!r} is at revision {header.revision}, not {job.if_revision}", "conflict"
+        )
+    if joins(header, arrived):
+        stack.operation.jobs.append(job.id)
+        if isinstance(job, jobs.ApplyJob):
+            _configure(header, job)
+        operations.restart_clock()
+        return True
+    match job:
+        case jobs.TemplateJob():
+            _apply(operations, job, arrived)
+        case jobs.DeleteJob():
+            operations.begin("DELETE", header.revision, [job.id], abandon=job.abandon)
+        case jobs.RollbackJob():
+            _roll_back(operations, job, arrived)
+        case jobs.CancelJob():
+            _cancel(operations, job, arrived.author)
+        case jobs.CheckJob() | jobs.SuspendJob():
+            _sweep(operations, job)
+        case jobs.PauseJob():
+            return _pause_or_resume(operations, job, arrived.author)
+        case jobs.RetireJob():
+            if not interventions.retire(operations, job):
+                return False
+            _provide(operations, arrived)
+        case jobs.SignalJob():
+            interventions.signal(operations, job)
+            return False
+        case jobs.MarkJob():
+            interventions.mark(operations, job)
+            return False
+    return True
+
+
+def give_verdict(operations: Operations, gate: Gate, verdict: Verdict, by: str) -> None:
+    pass_gate(operations, gate, gates.answer(operations.stack, gate, verdict, by))
+
+
+def pass_gate(operations: Operations, gate: Gate, halt: Halt | None) -> None:
+    if halt:
+        operations.halt(halt)
+    elif operations.run and (pool := operations.run.pools.by_name.get(gate.policy)):
+        pool.verdict_given()
+
+
+def _answer(operations: Operations, job: jobs.VerdictJob, by: str) -> bool:
+    gate = operations.stack.gates.get(job.gate)
+    if gate is None:
+        raise Refused("the gate is closed, and its batch is over", "conflict")
+    if gate.status == "open":
+        give_verdict(operations, gate, job, by)
+    else:
+        gates.check_repeat(gate, job)
+    return False
+
+
+def _apply(operations: Operations, job: jobs.ApplyJob | jobs.TemplateJob, arrived: JobArrived) -> None:
+    stack, header, definition = operations.stack, operations.stack.header, arrived.definition
+    assert definition
+    _require_awake(header, stack.name)
+    values = bind_parameters(definition, definition.template, definition.parameters, None)
+    for name, parameter in definition.template.parameters.items():
+        old = stack.root.properties.get(name, values[name])
+        if parameter.immutable and not same(reveal(old), reveal(values[name])):
+            raise Refused.because(
+                [parameter.place.diagnose(f"parameter {name!r} is immutable, and cannot change")]
+            )
+    options = (
+        job if isinstance(job, jobs.ApplyJob) else jobs.ApplyJob(id=job.id, stack=job.stack, template="")
+    )
+    if options.adopt and header.operation:
+        raise Refused(f"stack {stack.name!r} exists, and only a new stack can adopt resources", "conflict")
+    _configure(header, options)
+    header.revisions += 1
+    header.source_digest = arrived.source_digest
+    stack.changes.revisions.append(Revision(header.revisions, definition.source, arrived.author, stack.now))
+    operations.begin(
+        "ADOPT" if options.adopt else "UPDATE" if header.operation else "CREATE",
+        header.revisions,
+        [job.id],
+        rollback_on_failure=options.rollback_on_failure,
+        adopt={path: Secret(adopted.model_dump()) for path, adopted in options.adopt.items()},
+    )
+    _provide(operations, arrived)
+
+
+def _configure(header: Header, job: jobs.ApplyJob) -> None:
+    header.timeout = job.timeout or header.timeout
+    header.tags = header.tags if job.tags is None else job.tags
+
+
+def _provide(operations: Operations, arrived: JobArrived) -> None:
+    if arrived.definition:
+        operations.definitions[operations.stack.header.revision] = arrived.definition
+
+
+def _roll_back(operations: Operations, job: jobs.RollbackJob, arrived: JobArrived) -> None:
+    stack = operations.stack
+    _require_awake(stack.header, stack.name)
+    revision = revision_for(stack.header, job)
+    if revision is None:
+        wanted = f"revision {job.revision}" if job.revision else "earlier revision that completed"
+        raise Refused(f"stack {stack.name!r} has no {wanted}", "not_found")
+    operations.roll_back(revision, [job.id], spares_state=not job.allow_destroy)
+    _provide(operations, arrived)
+
+
+def _cancel(operations: Operations, job: jobs.CancelJob, by: str) -> None:
+    stack, running = operations.stack, operations.stack.header.running
+    if running is None:
+        raise Refused(f"stack {stack.name!r} has no operation in progress", "conflict")
+    if job.rollback and (running.action in SWEPT or running.action == "ROLLBACK"):
+        raise Refused(f"a {running.action.lower()} cannot be rolled back", "conflict")
+    running.rollback_on_failure = False
+    operations.halt(Halt(f"cancelled by {by}"), "cancelled", roll_back=job.rollback)
+    stack.operation.cancellers.append(job.id)
+
+
+def _sweep(operations: Operations, job: jobs.CheckJob | jobs.SuspendJob) -> None:
+    stack, last = operations.stack, operations.stack.operation
+    suspended = _is_suspended(stack.header)
+    if stack.header.running or last.action == "DELETE" or (job.action == "check" and suspended):
+        raise Refused(
+            f"cannot {job.action} stack {stack.name!r} while it is {last.action}_{last.status}", "conflict"
+        )
+    if job.action == "unsuspend" and not suspended:
+        raise Refused(f"stack {stack.name!r} is not suspended")
+    operations.begin(_SWEEPS[job.action], stack.header.revision, [job.id])
+
+
+def _pause_or_resume(operations: Operations, job: jobs.PauseJob, by: str) -> bool:
+    stack, header, last = operations.stack, operations.stack.header, operations.stack.operation
+    pausing, held = job.action == "pause", last.held and last.status == "FAILED"
+    if header.paused != pausing or (held and not pausing):
+        header.paused, stack.changes.header = pausing, True
+        stack.emit("rollout.paused" if pausing else "rollout.resumed", {"operation": last.id, "by": by})
+    if pausing or not held:
+        return False
+    kept = {name: getattr(last, name) for name in ("inherited_policies", "spares_state", "ignores_floor")}
+    operations.begin("ROLLBACK" if last.action == "ROLLBACK" else "UPDATE", last.revision, [job.id], **kept)
+    return True
+
+
+def _at_revision(header: Header) -> bool:
+    return bool(header.operation and header.operation.status == "COMPLETE")
+
+
+def _is_suspended(header: Header) -> bool:
+    last = header.operation
+    return last is not None and (
+        last.action == "SUSPEND" or (last.action == "RESUME" and last.status != "COMPLETE")
+    )
+
+
+def _require_awake(header: Header, name: str) -> None:
+    if _is_suspended(header):
+        raise Refused(f"stack {name!r} is suspended; resume it first")

@@ -1,0 +1,118 @@
+"""One operation being carried out. All of it is in memory, and a new one picks up from the stored state."""
+
+from collections.abc import Iterable
+
+from stackroll.converge.actions import Actions
+from stackroll.converge.hooks import Hooks
+from stackroll.converge.nested import Top
+from stackroll.converge.observer import Observer
+from stackroll.converge.pools import Pools
+from stackroll.converge.reading import Reader
+from stackroll.converge.stack import Stack
+from stackroll.converge.state import ROOT, Resource
+from stackroll.converge.steps import Agenda, Halt, Step
+from stackroll.converge.sweep import Sweep
+from stackroll.converge.walk import Walk
+from stackroll.template.definition import Definition
+from stackroll_schemas.base import Action
+from stackroll_schemas.tasks import Verb
+from stackroll_schemas.values import reveal
+from stackroll_workers.resource_type import Catalog
+
+SWEPT: dict[Action, Verb] = {"DELETE": "delete", "SUSPEND": "suspend", "RESUME": "resume", "CHECK": "check"}
+"""The operations that need no definition."""
+
+
+class Run:
+    def __init__(
+        self,
+        stack: Stack,
+        actions: Actions,
+        catalog: Catalog,
+        observer: Observer,
+        definition: Definition | None,
+    ) -> None:
+        self.stack, self.actions, self.catalog, self.observer = stack, actions, catalog, observer
+        self.agenda = Agenda()
+        self.reader = Reader(stack, catalog)
+        self.hooks = Hooks(stack)
+        self.pools = Pools(self)
+        self.top = Top(Walk(self, definition)) if definition else None
+        self.reached = self.top.walk.reached if self.top else set()
+        self._sweeps: list[Sweep] = []
+        self._last: Step | None = None
+        if self.top:
+            self.top.wake()
+
+    @property
+    def done(self) -> bool:
+        return self._last is not None and self._last.done
+
+    def has_work(self, max_running: int) -> bool:
+        return bool(self.agenda.ready) and len(self.actions.running) < max_running
+
+    def advance(self, budget: int, max_running: int) -> None:
+        """Run up to `budget` steps. Raises Halt."""
+        ready, running = self.agenda.ready, self.actions.running
+        self.pools.sound_alarms()
+        while budget and len(running) < max_running:
+            if ready:
+                if not (step := ready.popleft()).done:
+                    step.run()
+                    budget -= 1
+            elif not self._find_work():
+                return
+
+    def _find_work(self) -> bool:
+        if self._last is None and (self.top is None or self.top.done):
+            self._last = self.sweep(SWEPT.get(self.stack.operation.action, "delete"), self._for_last_sweep())
+            return True
+        if self.actions.running or self.done:
+            return False
+        if self.agenda.unstall():
+            return True
+        if (
+            self.hooks.waiting
+            or self.pools.sleeping
+            or any(g.status == "open" for g in self.stack.gates.values())
+        ):
+            return False
+        if any(sweep.break_cycle() for sweep in self._sweeps if not sweep.done):
+            return True
+        raise Halt("the operation can make no progress; this is a bug in stackroll")
+
+    def _for_last_sweep(self) -> list[Resource]:
+        """Deleting comes last, so that until all else has succeeded there is something to go back to."""
+        resources = [resource for resource in self.stack.resources.values() if resource.id != ROOT]
+        action = self.stack.operation.action
+        if self.top or action == "DELETE":
+            return [resource for resource in resources if resource.id not in self.reached]
+        # Only a retry of the same work may clear a failure. The next update must see any other.
+        retried = ("CHECK",) if action == "CHECK" else ("SUSPEND", "RESUME")
+        existing = (r for r in resources if r.current and r.established and not r.external)
+        return [r for r in existing if not r.broken or (r.action in retried and not r.remembered("marked"))]
+
+    def sweep(self, verb: Verb, resources: Iterable[Resource]) -> Sweep:
+        self._sweeps = [*(sweep for sweep in self._sweeps if not sweep.done), Sweep(self, verb, resources)]
+        return self._sweeps[-1]
+
+    def passes_hook(self, step: Step, resource: Resource, hook: str) -> bool:
+        skipped = self.observer.rehearsing or self.stack.operation.abandon
+        return skipped or self.hooks.passes(step, resource, hook, resource.hooks)
+
+    def discard(self, resource: Resource, *, retained: bool) -> None:
+        """Start to take a resource out of the stack and, unless it is to be left, out of the world."""
+        operation, kind = self.stack.operation, self.catalog.get(resource.type)
+        if resource.action == "INIT" or retained or resource.external or operation.abandon:
+            return self.actions.forget(resource, "left in place")
+        if (
+            operation.spares_state
+            and kind
+            and resource.established
+            and kind.is_stateful(reveal(resource.properties))
+        ):
+            reason = f"{resource.path} is stateful, and rolling back would delete it"
+            raise Halt(
+                f"{reason}; to go on, run the rollback with consent (--yes, or allow_destroy)", hold=True
+            )
+        return self.actions.start(resource, "delete")

@@ -1,0 +1,232 @@
+"""What is stored of a stack."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from stackroll.rollout.schedule import Batch
+from stackroll_schemas.base import Action, Status
+from stackroll_schemas.events import EventKind
+from stackroll_schemas.gates import BatchOutcome, GateStatus, MemberAction, When
+from stackroll_schemas.tasks import Verb
+
+Kind = Literal["leaf", "template", "group"]
+Phase = Literal["before", "surge", "withdraw", "evict", "change", "publish", "after", "clean"]
+
+ROOT = 0
+"""The id of the resource that stands for the stack itself, with its parameters and outputs."""
+
+DEFAULT_TIMEOUT = 3600.0
+_SERIAL_DIGITS = 8
+
+
+def serial_id(stack_id: str, serial: int) -> str:
+    """A stack's id ends in zeros. With a serial number there, it names one of its resources or gates."""
+    return f"{stack_id[:-_SERIAL_DIGITS]}{serial:08x}"
+
+
+def split_id(any_id: str) -> tuple[str, int]:
+    """The stack's id and the serial number. Raises ValueError for other text."""
+    return serial_id(any_id, ROOT), int(any_id[-_SERIAL_DIGITS:], 16)
+
+
+@dataclass(slots=True)
+class Running:
+    """An action that is with the workers. It is also the outbox: a takeover sends it again."""
+
+    verb: Verb
+    deadline: float
+    before: tuple[Action, Status]
+    """To go back to, if the action is withdrawn before it starts."""
+    properties: dict[str, Any] | None = None
+    """For an update, the new ones."""
+    attempt: int = 1
+    held: bool = False
+    """A worker has leased it."""
+    claim: str | None = None
+    """The one run that may start this attempt."""
+    hosts: tuple[str, ...] = ()
+    """Where attempts were allowed to start."""
+    losses: int = 0
+
+
+@dataclass(slots=True, eq=False)
+class Resource:
+    """One incarnation. A replacement is another `Resource` at the same path."""
+
+    id: int
+    path: str
+    parent: int
+    kind: Kind
+    type: str
+    """What implements it: a type's name, or a template's file."""
+    declared_type: str
+    created_at: float
+    updated_at: float
+    action: Action = "INIT"
+    status: Status = "COMPLETE"
+    reason: str = ""
+    intact: bool = False
+    """It failed with no harm to the object, so there is no need to replace it."""
+    operation: int = 0
+    """The last operation that acted on it."""
+    established: int = 0
+    """The operation in which it first completed."""
+    current: bool = True
+    """False for a replaced copy that still exists."""
+    physical_id: Any = None
+    properties: dict[str, Any] = field(default_factory=dict)
+    """For a template, its parameters."""
+    attributes: Any = None
+    """By name; for a template, its outputs."""
+    metadata: dict[str, Any] | None = None
+    needs: tuple[int, ...] = ()
+    """The resources that it uses, none of which may be deleted before it."""
+    retain: bool = False
+    external: bool = False
+    hooks: tuple[str, ...] = ()
+    waiting_hook: str | None = None
+    cleared_hooks: tuple[tuple[int, str], ...] = ()
+    data: dict[str, Any] | None = None
+    """What its kind must remember, such as a group's size."""
+    steps: int = 0
+    task: Running | None = None
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
+    @property
+    def broken(self) -> bool:
+        return self.status == "FAILED" and not self.intact
+
+    def remembered(self, key: str, default: Any = None) -> Any:
+        return self.data.get(key, default) if self.data else default
+
+
+@dataclass(slots=True)
+class Progress:
+    """How far one policy's rollout has come."""
+
+    opened: int = 0
+    """The number of the last batch that began."""
+    batches: int = 0
+    batch: Batch | None = None
+    phase: Phase = "before"
+    actions: dict[str, MemberAction] = field(default_factory=dict)
+    originals: dict[str, Any] = field(default_factory=dict)
+    """The batch's members' attributes as they were, for its gates."""
+    next_at: float = 0
+    """When the policy's pause ends."""
+
+
+@dataclass(slots=True)
+class Operation:
+    id: int
+    action: Action
+    revision: int
+    started_at: float
+    remaining: float
+    """Of the timeout, at `counting_since`."""
+    counting_since: float | None
+    """None while the operation waits for a gate or is paused."""
+    status: Status = "IN_PROGRESS"
+    reason: str = ""
+    ended_at: float | None = None
+    jobs: list[str] = field(default_factory=list)
+    """The jobs that wait for its outcome."""
+    cancellers: list[str] = field(default_factory=list)
+    """The jobs that wait for it to stop."""
+    failure: str | None = None
+    """Why it starts nothing more. It ends once its running actions have."""
+    held: bool = False
+    cause: str | None = None
+    """For a rollback, the failure that led to it."""
+    rollback_on_failure: bool = False
+    abandon: bool = False
+    spares_state: bool = False
+    """Hold, and do not delete, a stateful resource."""
+    ignores_floor: bool = False
+    signalled: list[str] = field(default_factory=list)
+    """The scaling policies whose signals it carries out."""
+    follows: Action | None = None
+    """If a signal began it, the action of the last operation that a user asked for."""
+    adopt: dict[str, Any] = field(default_factory=dict)
+    inherited_policies: dict[str, Any] = field(default_factory=dict)
+    """A rollback goes back under the policies that it went forward with."""
+    rollouts: dict[str, Progress] = field(default_factory=dict)
+
+    def deadline(self, now: float) -> float:
+        return (now if self.counting_since is None else self.counting_since) + self.remaining
+
+
+@dataclass(slots=True)
+class Header:
+    """All of a stack that is not a resource, a gate or an event."""
+
+    created_at: float
+    operation: Operation | None = None
+    """The running one, or else the last."""
+    revision: int = 0
+    """The one that the stack is at or is going to."""
+    revisions: int = 0
+    completed: list[int] = field(default_factory=list)
+    """The revisions that the stack has reached, the latest last."""
+    source_digest: str = ""
+    serial: int = 0
+    description: str = ""
+    timeout: float | None = None
+    tags: list[str] = field(default_factory=list)
+    paused: bool = False
+    policies: dict[str, Any] = field(default_factory=dict)
+    withdrawn: set[str] = field(default_factory=set)
+    """Members that their groups' attributes leave out."""
+    unverified: set[str] = field(default_factory=set)
+    """Members that were changed, and that their after-gates have not approved."""
+
+    @property
+    def running(self) -> Operation | None:
+        return self.operation if self.operation and self.operation.status == "IN_PROGRESS" else None
+
+    @property
+    def gone(self) -> bool:
+        return bool(
+            self.operation and (self.operation.action, self.operation.status) == ("DELETE", "COMPLETE")
+        )
+
+
+@dataclass(slots=True)
+class Gate:
+    id: str
+    policy: str
+    name: str
+    when: When
+    settings: dict[str, Any]
+    operation: int
+    revision: int
+    batch: int
+    batches: int
+    rollback: bool
+    in_service: int
+    members: list[dict[str, Any]]
+    opened_at: float
+    deadline: float
+    status: GateStatus = "open"
+    decided_by: str | None = None
+    reason: str = ""
+    asked: int = 1
+    """A `wait` verdict can have the hook asked again."""
+    ask_at: float = 0
+    outcome: BatchOutcome | None = None
+    closed_at: float | None = None
+    finished: bool = False
+    """Its batch is over, and its hook has been told."""
+
+
+class Happening(NamedTuple):
+    """An event as it is stored. The envelope is added when someone reads it."""
+
+    sequence: int
+    time: float
+    kind: EventKind
+    path: str
+    data: dict[str, Any]
