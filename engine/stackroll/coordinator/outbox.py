@@ -1,0 +1,106 @@
+"""Sends what has been committed, for as long as it takes.
+
+There is no outbox table. A running action, an event past the published mark and a job with a reply
+address are each their own record of what is owed, and whoever takes a stack over sends them again.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import structlog
+from tenacity import AsyncRetrying, retry_if_exception_type, wait_exponential
+
+from stackroll.bus.bus import Bus, Oversized
+from stackroll.converge.changes import Changes
+from stackroll.converge.facts import Fact, WorkerReported
+from stackroll.coordinator.background import Background
+from stackroll.coordinator.owned import Owned
+from stackroll.errors import Unavailable
+from stackroll.store.records import Route
+from stackroll_schemas.jobs import Reply
+from stackroll_schemas.tasks import Directive, Task, TaskBatch
+from stackroll_workers.link import BusError
+from stackroll_workers.performing import result_of
+
+log = structlog.get_logger()
+
+TASKS_PER_MESSAGE = 64
+
+
+async def persistently(work: Callable[..., Awaitable[Any]], *args: Any) -> Any:
+    """Until the broker or the store is back."""
+    try:
+        return await work(*args)
+    except (BusError, Unavailable) as error:
+        log.warning("trying again until it works", problem=str(error))
+    retrying = AsyncRetrying(
+        retry=retry_if_exception_type((BusError, Unavailable)), wait=wait_exponential(0.05, max=1)
+    )
+    return await retrying(work, *args)
+
+
+class Outbox:
+    def __init__(
+        self, bus: Bus, lease: float, tell: Callable[[str, Fact], None], nudge: Callable[[Owned], None]
+    ) -> None:
+        self._bus, self._lease, self._tell, self._nudge = bus, lease, tell, nudge
+        self._sending = Background()
+
+    def send(self, committed: list[tuple[Owned, Changes]]) -> None:
+        """Tasks of one type share messages, whichever stacks they are of."""
+        tasks: dict[tuple[int, str], list[Task]] = {}
+        directives: dict[str, Directive] = {}
+        for owned, changes in committed:
+            for task in changes.tasks:
+                tasks.setdefault((owned.seat.id, task.type), []).append(task)
+            for worker, directive in changes.directives.items():
+                merged = directives.setdefault(worker, Directive())
+                merged.granted += directive.granted
+                merged.revoked += directive.revoked
+                merged.settled += directive.settled
+        for (seat, kind), listed in tasks.items():
+            for start in range(0, len(listed), TASKS_PER_MESSAGE):
+                self._sending.spawn(self._send_tasks(seat, kind, listed[start : start + TASKS_PER_MESSAGE]))
+        for worker, directive in directives.items():
+            self.direct(worker, directive)
+        for owned, changes in committed:
+            for reply in changes.replies if owned.routes else ():
+                if route := owned.routes.get(reply.id or ""):
+                    self.reply(owned, route, reply)
+
+    def direct(self, worker: str, directive: Directive) -> None:
+        self._sending.spawn(persistently(self._bus.send_directive, worker, directive))
+
+    def reply(self, owned: Owned, route: Route, reply: Reply) -> None:
+        if reply.final:
+            owned.routes.pop(reply.id or "", None)
+        owned.unsent_replies += 1
+        owned.last_reply = self._sending.spawn(self._send_reply(owned, route, reply, owned.last_reply))
+
+    async def close(self, grace: float) -> None:
+        await self._sending.close(grace)
+
+    async def _send_tasks(self, seat: int, kind: str, tasks: list[Task]) -> None:
+        try:
+            await persistently(
+                self._bus.send_tasks, TaskBatch(type=kind, seat=seat, lease=self._lease, tasks=tasks)
+            )
+        except Oversized as error:
+            if len(tasks) == 1:
+                failure = result_of(tasks[0], "failed", reason=f"its properties are too large: {error}")
+                return self._tell(tasks[0].stack_id, WorkerReported("", "", [failure], []))
+            await self._send_tasks(seat, kind, tasks[::2])
+            await self._send_tasks(seat, kind, tasks[1::2])
+        return None
+
+    async def _send_reply(
+        self, owned: Owned, route: Route, reply: Reply, after: asyncio.Task[None] | None
+    ) -> None:
+        try:
+            if after and not after.done():  # Acceptance must arrive before the outcome.
+                await asyncio.wait([after])
+            await persistently(self._bus.send_reply, route.reply_to, route.correlation_id, reply)
+        finally:
+            owned.unsent_replies -= 1
+            self._nudge(owned)

@@ -1,0 +1,103 @@
+"""One stack's turn: load what the core needs, give it the facts, and take its changes."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from stackroll.converge.changes import Changes
+from stackroll.converge.facts import Fact, JobArrived, WorkerReported
+from stackroll.converge.machine import Machine
+from stackroll.coordinator.owned import Owned
+from stackroll.coordinator.signing import digests
+from stackroll.errors import Refused
+from stackroll.limits import Limits
+from stackroll.store.records import Queued
+from stackroll.store.store import Store
+from stackroll.template.definition import Definition
+from stackroll_schemas.jobs import TemplateJob
+from stackroll_schemas.sealing import Keyring
+from stackroll_schemas.sources import Source
+from stackroll_workers.resource_type import Catalog
+
+T = TypeVar("T")
+
+LARGE_STACK = 2000
+LARGE_SOURCE_BYTES = 200_000
+
+
+async def aside_if(large: bool, work: Callable[..., T], *args: Any) -> T:
+    """Long pure work goes to a thread, so that the loop can still renew leases and answer requests."""
+    return await asyncio.to_thread(work, *args) if large else work(*args)
+
+
+def source_digest(keyring: Keyring, source: Source) -> str:
+    return digests(keyring, source.model_dump_json().encode())[0]
+
+
+class Turns:
+    def __init__(self, store: Store, keyring: Keyring, catalog: Catalog, limits: Limits) -> None:
+        self._store, self._keyring, self._catalog, self._limits = store, keyring, catalog, limits
+
+    async def take(self, owned: Owned, machine: Machine, facts: list[Fact], *, leases_count: bool) -> Changes:
+        for fact in facts:
+            machine.handle(fact, time.time())
+        while owned.taken < owned.submitted:
+            if owned.taken + 1 not in owned.jobs:
+                for queued in await self._store.journal.queued(owned.id, owned.taken):
+                    owned.jobs.setdefault(queued.number, (queued, None))
+            queued, definition = owned.jobs.pop(owned.taken + 1)
+            await self._take_job(owned, machine, queued, definition)
+            owned.taken += 1
+        if revision := machine.missing_revision:
+            machine.provide(revision, await self._stored_definition(owned, revision))
+        machine.advance(time.time(), leases_count=leases_count)
+        return machine.take_changes()
+
+    def give_up(self, owned: Owned, machine: Machine, facts: list[Fact]) -> Changes:
+        """After turns that kept ending in a bug: fail what is running and waiting, so that nothing hangs."""
+        reason = "stackroll met a bug of its own; its log has the details"
+        for fact in facts:  # Results say what exists, so they count whatever becomes of the operation.
+            if isinstance(fact, WorkerReported):
+                machine.handle(fact, time.time())
+        for number in sorted(owned.jobs):
+            queued, _ = owned.jobs.pop(number)
+            if number == owned.taken + 1:
+                owned.taken = number
+                self._note_route(owned, queued)
+                machine.refuse(queued.job.id, Refused(reason, "conflict"))
+        machine.abandon_operation(reason, time.time())
+        return machine.take_changes()
+
+    async def _take_job(
+        self, owned: Owned, machine: Machine, queued: Queued, definition: Definition | None
+    ) -> None:
+        job, digest = queued.job, ""
+        self._note_route(owned, queued)
+        try:
+            if isinstance(job, TemplateJob):
+                definition = definition or await self._compile(job.source)
+                digest = source_digest(self._keyring, definition.source)
+            elif revision := machine.revision_for(job):
+                definition = await self._stored_definition(owned, revision)
+        except Refused as refusal:
+            return machine.refuse(job.id, refusal)
+        large = definition is not None and len(machine.stack.resources) > LARGE_STACK
+        return await aside_if(
+            large, machine.handle, JobArrived(job, queued.author, definition, digest), time.time()
+        )
+
+    def _note_route(self, owned: Owned, queued: Queued) -> None:
+        if queued.route:
+            owned.routes[queued.job.id] = queued.route
+
+    async def _stored_definition(self, owned: Owned, revision: int) -> Definition:
+        return await self._compile(await self._store.queries.source(owned.id, revision))
+
+    async def _compile(self, source: Source) -> Definition:
+        def compile_all() -> Definition:
+            definition = Definition(source, self._catalog, self._limits)
+            definition.touch_files()
+            return definition
+
+        return await aside_if(len(source.model_dump_json()) > LARGE_SOURCE_BYTES, compile_all)

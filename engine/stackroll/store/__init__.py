@@ -1,0 +1,1 @@
+"""The store: one set of queries over SQLite or PostgreSQL."""

@@ -1,0 +1,170 @@
+"""The readers' side of the store. It needs no coordinator."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from pydantic_core import from_json
+from sqlalchemy import Select, and_, bindparam, or_, select
+
+from stackroll.converge.state import Gate, Happening, Header, Resource
+from stackroll.store.codec import Codec
+from stackroll.store.database import Database
+from stackroll.store.records import StackRef
+from stackroll.store.tables import events, feed, gates, resources, revisions, stacks
+from stackroll_schemas.sources import Source
+from stackroll_schemas.views import StackSummary
+
+_IN_PROJECT = stacks.c.project == bindparam("project")
+_ALL_STACKS = select(stacks.c.summary).where(_IN_PROJECT).order_by(stacks.c.created_at.desc())
+_LIVE_STACKS = _ALL_STACKS.where(stacks.c.live_name.is_not(None))
+_STACK = select(stacks.c.id, stacks.c.project, stacks.c.name, stacks.c.header)
+_STACK_BY_ID = _STACK.where(stacks.c.id == bindparam("key"))
+_STACK_BY_NAME = _STACK.where(_IN_PROJECT, stacks.c.live_name == bindparam("key"))
+_RESOURCES = select(resources.c.body).where(resources.c.stack_id == bindparam("stack"))
+_RESOURCE = _RESOURCES.where(resources.c.id == bindparam("id"))
+_HAPPENING = (events.c.sequence, events.c.time, events.c.kind, events.c.path, events.c.data)
+_MAX_RUNS = 256
+
+
+class StoredStack(NamedTuple):
+    ref: StackRef
+    header: Header
+
+
+class Queries:
+    def __init__(self, database: Database, codec: Codec) -> None:
+        self._database, self._codec = database, codec
+
+    async def summaries(self, project: str, *, deleted: bool = False) -> list[StackSummary]:
+        """The newest first."""
+        rows = await self._all(_ALL_STACKS if deleted else _LIVE_STACKS, project=project)
+        found = (StackSummary.model_validate_json(summary) for (summary,) in rows)
+        return [summary for summary in found if summary.operation]
+
+    async def stack_named(self, project: str, name: str) -> StoredStack | None:
+        return self._stack(await self._all(_STACK_BY_NAME, project=project, key=name))
+
+    async def stack(self, stack_id: str) -> StoredStack | None:
+        """In any project, and also if it was deleted."""
+        return self._stack(await self._all(_STACK_BY_ID, key=stack_id))
+
+    async def resource(self, stack_id: str, resource_id: int) -> Resource | None:
+        rows = await self._all(_RESOURCE, stack=stack_id, id=resource_id)
+        return self._codec.unpack(Resource, rows[0].body) if rows else None
+
+    async def resources(
+        self,
+        stack_id: str,
+        *,
+        at: str | None = None,
+        inside: str = "",
+        depth: int | None = None,
+        with_root: bool = False,
+    ) -> list[Resource]:
+        """Those `at` a path, or `inside` one down to `depth`. Oldest first, and with replaced copies."""
+        chosen = resources.c.path == at if at is not None else _inside(resources.c.path, inside)
+        query = _RESOURCES if with_root else _RESOURCES.where(chosen)
+        if depth is not None:
+            query = query.where(resources.c.depth <= depth + (inside.count("/") + 1 if inside else 0))
+        rows = await self._all(query.order_by(resources.c.id), stack=stack_id)
+        return [self._codec.unpack(Resource, body) for (body,) in rows]
+
+    async def events(
+        self,
+        stack_id: str,
+        *,
+        after: int = 0,
+        before: int | None = None,
+        limit: int | None = None,
+        newest_first: bool = False,
+        at: str | None = None,
+        inside: str | None = None,
+    ) -> list[Happening]:
+        query = select(*_HAPPENING).where(events.c.stack_id == stack_id, events.c.sequence > after)
+        if before is not None:
+            query = query.where(events.c.sequence < before)
+        if at is not None:
+            query = query.where(events.c.path == at)
+        if inside:
+            query = query.where((events.c.path == inside) | _inside(events.c.path, inside))
+        order = events.c.sequence.desc() if newest_first else events.c.sequence
+        return [_happening(row) for row in await self._all(query.order_by(order).limit(limit))]
+
+    async def spans_of_events(self, spans: list[tuple[str, int, int]]) -> dict[str, list[Happening]]:
+        """For each stack, its events after one number and up to another."""
+        chosen = (
+            and_(events.c.stack_id == key, events.c.sequence.between(after + 1, last))
+            for key, after, last in spans
+        )
+        found: dict[str, list[Happening]] = {key: [] for key, _, _ in spans}
+        for row in await self._all(
+            select(*_HAPPENING, events.c.stack_id).where(or_(*chosen)).order_by(events.c.sequence)
+        ):
+            found[row.stack_id].append(_happening(row))
+        return found
+
+    async def feed(self, project: str, after: int, limit: int) -> list[tuple[int, StackRef, Happening]]:
+        """A project's events with their positions, which count from 1 without gaps."""
+        runs = select(feed, stacks.c.name).join(stacks, stacks.c.id == feed.c.stack_id)
+        runs = runs.where(feed.c.project == project, feed.c.position > after).order_by(feed.c.position)
+        chosen: list[tuple[StackRef, int, int, int]] = []
+        spans: dict[str, tuple[int, int]] = {}
+        for run in await self._all(runs.limit(min(limit, _MAX_RUNS))):
+            shift = run.last - run.position
+            first, last = max(run.first, after + 1 + shift), min(run.last, after + limit + shift)
+            if first > last:
+                break
+            chosen.append((StackRef(run.stack_id, project, run.name), first, last, shift))
+            spans[run.stack_id] = (spans.get(run.stack_id, (first - 1,))[0], last)
+        stored = await self.spans_of_events([(key, *span) for key, span in spans.items()]) if spans else {}
+        by_number = {(key, event.sequence): event for key, found in stored.items() for event in found}
+        return [
+            (number - shift, stack, by_number[stack.id, number])
+            for stack, first, last, shift in chosen
+            for number in range(first, last + 1)
+        ]
+
+    async def gate(self, gate_id: str) -> Gate | None:
+        rows = await self._all(select(gates.c.body).where(gates.c.id == gate_id))
+        return self._codec.unpack(Gate, rows[0].body) if rows else None
+
+    async def gates(
+        self, project: str, stack_id: str | None, *, finished: bool
+    ) -> list[tuple[StackRef, Gate]]:
+        query = select(stacks.c.id, stacks.c.name, gates.c.body).join(gates, gates.c.stack_id == stacks.c.id)
+        if stack_id:
+            query = query.where(stacks.c.id == stack_id)
+        if not finished:
+            query = query.where(stacks.c.seat.is_not(None), ~gates.c.finished)
+        rows = await self._all(query.where(_IN_PROJECT).order_by(gates.c.id), project=project)
+        return [(StackRef(row.id, project, row.name), self._codec.unpack(Gate, row.body)) for row in rows]
+
+    async def revisions(self, stack_id: str) -> Sequence[Any]:
+        """Rows of number, author and created_at."""
+        query = select(revisions.c.number, revisions.c.author, revisions.c.created_at)
+        return await self._all(query.where(revisions.c.stack_id == stack_id).order_by(revisions.c.number))
+
+    async def source(self, stack_id: str, revision: int) -> Source:
+        query = select(revisions.c.source).where(
+            revisions.c.stack_id == stack_id, revisions.c.number == revision
+        )
+        [(sealed,)] = await self._all(query)
+        return Source.model_validate_json(self._codec.open(sealed))
+
+    async def _all(self, query: Select[Any], **values: Any) -> Sequence[Any]:
+        return await self._database.read(lambda connection: connection.execute(query, values).all())
+
+    def _stack(self, rows: Sequence[Any]) -> StoredStack | None:
+        if not rows:
+            return None
+        stack_id, project, name, header = rows[0]
+        return StoredStack(StackRef(stack_id, project, name), self._codec.unpack(Header, header))
+
+
+def _inside(path: Any, parent: str) -> Any:
+    """No LIKE, in which a name's characters could be wildcards. '0' is the character after '/'."""
+    return and_(path > f"{parent}/", path < f"{parent}0") if parent else path > ""
+
+
+def _happening(row: Any) -> Happening:
+    return Happening(row[0], row[1], row[2], row[3], from_json(row[4]))

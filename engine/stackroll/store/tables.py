@@ -1,0 +1,150 @@
+"""The tables. A change here needs a migration, and a new `SCHEMA_REVISION`."""
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    UniqueConstraint,
+    text,
+)
+
+SCHEMA_REVISION = "0001"
+
+metadata = MetaData()
+
+# Ranges of paths select subtrees, so paths must sort by their bytes.
+_Path = Text().with_variant(Text(collation="C"), "postgresql")
+_OWNED = text("seat IS NOT NULL")
+
+stacks = Table(
+    "stacks",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("project", Text, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("live_name", Text),  # Null once the stack is deleted, which frees the name.
+    Column("seat", Integer),  # Null while nothing is happening to the stack.
+    Column("submitted", Integer, nullable=False),  # How many jobs have been put in its inbox.
+    Column("published", BigInteger, nullable=False),  # The last event that is known to be on the broker.
+    Column("created_at", Double, nullable=False),
+    Column("summary", Text, nullable=False),
+    Column("header", LargeBinary, nullable=False),
+    UniqueConstraint("project", "live_name", name="stacks_by_name"),
+    Index("stacks_by_seat", "seat", postgresql_where=_OWNED, sqlite_where=_OWNED),
+)
+
+resources = Table(
+    "resources",
+    metadata,
+    Column("stack_id", Text, primary_key=True),
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("path", _Path, nullable=False),
+    Column("depth", Integer, nullable=False),
+    Column("body", LargeBinary, nullable=False),
+    Index("resources_by_path", "stack_id", "path"),
+)
+
+revisions = Table(
+    "revisions",
+    metadata,
+    Column("stack_id", Text, primary_key=True),
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("author", Text, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("source", LargeBinary, nullable=False),
+)
+
+events = Table(
+    "events",
+    metadata,
+    Column("stack_id", Text, primary_key=True),
+    Column("sequence", BigInteger, primary_key=True, autoincrement=False),
+    Column("time", Double, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("path", _Path, nullable=False),
+    Column("data", Text, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+# A project's events in one order. Each row is a run of one stack's events, added after they were committed.
+feed = Table(
+    "feed",
+    metadata,
+    Column("project", Text, primary_key=True),
+    Column("position", BigInteger, primary_key=True, autoincrement=False),  # That of the run's last event.
+    Column("stack_id", Text, nullable=False),
+    Column("first", BigInteger, nullable=False),
+    Column("last", BigInteger, nullable=False),
+    Index("feed_by_stack", "stack_id", "last"),
+)
+
+feed_ends = Table(
+    "feed_ends",
+    metadata,
+    Column("project", Text, primary_key=True),
+    Column("position", BigInteger, nullable=False),
+)
+
+gates = Table(
+    "gates",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("stack_id", Text, nullable=False),
+    Column("finished", Boolean, nullable=False),
+    Column("body", LargeBinary, nullable=False),
+    Index("gates_by_stack", "stack_id", "finished"),
+)
+
+# The inbox, and afterwards each job's outcome.
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("project", Text, primary_key=True),
+    Column("id", Text, primary_key=True),
+    Column("digest", Text, nullable=False),
+    Column("stack_id", Text),
+    Column("number", Integer),  # Its place in its stack's inbox.
+    Column("author", Text, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("body", LargeBinary),  # Null once a coordinator has taken the job.
+    Column("reply", Text, nullable=False),
+    Column("reply_to", Text),  # Null once the outcome is known to be on the broker.
+    Column("correlation_id", Text),
+    Index("jobs_by_stack", "stack_id", "number"),
+)
+
+seats = Table(
+    "seats",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("epoch", BigInteger, nullable=False),
+    Column("expires_at", Double, nullable=False),
+)
+
+tokens = Table(
+    "tokens",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("digest", Text, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("project", Text, nullable=False),
+    Column("role", Text, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("revoked", Boolean, nullable=False),
+    UniqueConstraint("digest", name="tokens_by_digest"),
+)
+
+# One sealed row, which tells at start-up whether the key is the one that the store was written with.
+key_check = Table(
+    "key_check",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("sealed", LargeBinary, nullable=False),
+)
