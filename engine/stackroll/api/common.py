@@ -1,0 +1,64 @@
+"""What every route needs: its caller, its body, and a way to answer."""
+
+import re
+from typing import Annotated, Any
+
+from fastapi import Depends, Request, Response
+from pydantic_core import to_json
+
+from stackroll.errors import Refused
+from stackroll.service.decoding import decode_object, max_body_bytes, too_large
+from stackroll.service.gateway import Gateway
+from stackroll.service.session import Session
+from stackroll_schemas.base import PROJECT_PATTERN, PROJECT_RULE
+from stackroll_schemas.jobs import RefusalCode
+
+HTTP_STATUS: dict[RefusalCode, int] = {
+    "invalid": 400,
+    "unauthorized": 401,
+    "forbidden": 403,
+    "not_found": 404,
+    "conflict": 409,
+    "needs_consent": 409,
+    "too_large": 413,
+}
+
+
+def gateway_of(request: Request) -> Gateway:
+    gateway: Gateway = request.app.state.gateway
+    return gateway
+
+
+def project_of(request: Request) -> str:
+    project: str = request.path_params["project"]
+    if not re.fullmatch(PROJECT_PATTERN, project):
+        raise Refused(PROJECT_RULE, "not_found")
+    return project
+
+
+def token_of(request: Request) -> str | None:
+    scheme, _, credentials = request.headers.get("authorization", "").partition(" ")
+    return credentials.strip() if scheme.lower() == "bearer" else request.headers.get("x-auth-token")
+
+
+async def _session(request: Request) -> Session:
+    return await gateway_of(request).session(token_of(request), project_of(request))
+
+
+CallerSession = Annotated[Session, Depends(_session)]
+
+
+async def read_object(request: Request) -> dict[str, Any]:
+    """The JSON body, which is read no further than the limit. No body, or null, is an empty object."""
+    limits, body = gateway_of(request).engine.settings.limits, bytearray()
+    if (stated := int(request.headers.get("content-length") or 0)) > max_body_bytes(limits):
+        raise too_large(stated, limits)
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > max_body_bytes(limits):
+            raise too_large(len(body), limits)
+    return decode_object(bytes(body), limits) if body and body != b"null" else {}
+
+
+def answer(content: Any, status: int = 200, headers: dict[str, str] | None = None) -> Response:
+    return Response(to_json(content), status, headers, media_type="application/json")

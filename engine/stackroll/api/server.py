@@ -1,0 +1,63 @@
+"""Runs the API, the coordinator and the job consumer until it is told to stop."""
+
+import asyncio
+import ipaddress
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import structlog
+import uvicorn
+
+from stackroll.api.app import create_app
+from stackroll.errors import Refused
+from stackroll.service.amqp_intake import taking_amqp_jobs
+from stackroll.service.engine import running_engine
+from stackroll.service.gateway import Gateway
+from stackroll.settings import Settings
+
+log = structlog.get_logger()
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """The caller handles signals, since more than the web server has to stop."""
+        yield
+
+
+async def serve(
+    settings: Settings, host: str, port: int, stop: asyncio.Event, *, auth: bool, workers: bool
+) -> None:
+    if not workers and not settings.broker:
+        raise Refused("--no-workers needs STACKROLL_BROKER, or no worker could reach this server")
+    with _listen(host, port, auth) as listener:
+        async with running_engine(settings, workers=workers) as engine:
+            gateway = Gateway(engine, open_to_all=not auth)
+            config = uvicorn.Config(
+                create_app(gateway),
+                log_config=None,
+                access_log=False,
+                lifespan="off",
+                timeout_graceful_shutdown=2,
+            )
+            server = _Server(config)
+            async with taking_amqp_jobs(gateway), asyncio.TaskGroup() as tasks:
+                tasks.create_task(server.serve([listener]))
+                log.info("serving", url=f"http://{host}:{listener.getsockname()[1]}")
+                if auth and not await engine.store.tokens.all():
+                    log.warning("no token exists yet; make one with: stackroll token create --role admin")
+                await stop.wait()
+                server.should_exit = True
+
+
+def _listen(host: str, port: int, auth: bool) -> socket.socket:
+    try:
+        family, _, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        if not auth and not ipaddress.ip_address(address[0]).is_loopback:
+            raise Refused(
+                f"--no-auth makes every caller an admin, so it is refused on {host}, which is not loopback"
+            )
+        return socket.create_server(address, family=family, backlog=2048)
+    except OSError as error:
+        raise Refused(f"cannot listen on {host}:{port}: {error.strerror}") from None

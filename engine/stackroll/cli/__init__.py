@@ -1,0 +1,19 @@
+"""The command line. Commands import what they need when they run, so that `--help` is quick."""
+
+import click
+
+from stackroll.cli import changing, daemons, demo_command, reading, tokens
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="stackroll")
+def main() -> None:
+    """Converge stacks of resources, and roll changes through them in batches that hooks approve.
+
+    With no settings, each command runs the engine itself, on a SQLite file in STACKROLL_HOME.
+    """
+
+
+for module in (changing, reading, daemons, tokens, demo_command):
+    for command in module.COMMANDS:
+        main.add_command(command)

@@ -1,0 +1,80 @@
+"""The long-running commands: `serve` and `worker`."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from stackroll.cli.running import asynchronous, json_option
+
+if TYPE_CHECKING:
+    import asyncio
+
+allow_local_option = click.option(
+    "--allow-local", is_flag=True, help="Let templates run commands on this machine."
+)
+
+
+def _address(context: click.Context, option: click.Parameter, given: str) -> tuple[str, int]:
+    host, _, port = given.rpartition(":")
+    if not host or not port.isdecimal() or int(port) > 65535:
+        raise click.BadParameter("write it as HOST:PORT")
+    return host.strip("[]"), int(port)
+
+
+def _stop_signal() -> "asyncio.Event":
+    import asyncio
+    import signal
+
+    stop = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    return stop
+
+
+@click.command(epilog="Example: stackroll serve --allow-hook-host 'hooks.example.org'")
+@click.option("--listen", default="127.0.0.1:8004", show_default=True, metavar="HOST:PORT", callback=_address)
+@click.option("--no-auth", is_flag=True, help="Make every caller an admin. Only on loopback.")
+@click.option("--no-workers", is_flag=True, help="Leave the tasks to `stackroll worker` processes.")
+@allow_local_option
+@click.option(
+    "--allow-hook-host", "hook_hosts", multiple=True, metavar="HOST", help="A host that webhooks may call."
+)
+@json_option
+@asynchronous("info")
+async def serve(
+    listen: tuple[str, int],
+    no_auth: bool,
+    no_workers: bool,
+    allow_local: bool,
+    hook_hosts: tuple[str, ...],
+    as_json: bool,
+) -> None:
+    """Run the HTTP API and a coordinator, and take jobs from the broker if there is one."""
+    from stackroll.api import server
+    from stackroll.settings import Settings
+
+    settings = Settings.from_environment(allow_local=allow_local, hook_hosts=hook_hosts)
+    await server.serve(settings, *listen, _stop_signal(), auth=not no_auth, workers=not no_workers)
+
+
+@click.command(epilog="Example: stackroll worker --types 'Local::*' --allow-local")
+@click.option(
+    "--types", "patterns", multiple=True, default=["*"], metavar="GLOB", help="The resource types to work on."
+)
+@click.option("--concurrency", type=click.IntRange(min=1), help="Tasks at a time. [default: 128]")
+@allow_local_option
+@json_option
+@asynchronous("info")
+async def worker(
+    patterns: tuple[str, ...], concurrency: int | None, allow_local: bool, as_json: bool
+) -> None:
+    """Run tasks from the broker. It needs no database."""
+    from stackroll.service.engine import work
+    from stackroll.settings import Settings
+
+    await work(
+        Settings.from_environment(allow_local=allow_local, concurrency=concurrency), patterns, _stop_signal()
+    )
+
+
+COMMANDS = (serve, worker)

@@ -1,0 +1,1 @@
+"""The demo: its story, its template, and the web server that it rolls."""

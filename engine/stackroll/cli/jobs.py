@@ -1,0 +1,30 @@
+"""Makes jobs from a command's options."""
+
+from typing import Any
+
+from stackroll.errors import Refused
+from stackroll.gathering import gather
+from stackroll.rollout.policy import parse_seconds
+from stackroll.service.decoding import parse_job
+from stackroll.settings import Settings
+
+
+def job(action: str, **fields: Any) -> Any:
+    return parse_job(
+        {"action": action} | {name: value for name, value in fields.items() if value is not None}
+    )
+
+
+def template_job(action: str, stack: str, options: dict[str, Any], **fields: Any) -> Any:
+    """`options` has those of `source_options`. Any other is a field of the job."""
+    others = dict(options)
+    limits = Settings.from_environment().limits
+    source = gather(others.pop("template"), others.pop("environments"), others.pop("parameters"), limits)
+    return job(action, stack=stack, **dict(source), **others, **fields)
+
+
+def seconds(text: str | None) -> Any:
+    try:
+        return parse_seconds(text)
+    except ValueError as error:
+        raise Refused(f"{text!r} is not a time: {error}") from None

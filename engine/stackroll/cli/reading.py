@@ -1,0 +1,111 @@
+"""Commands that only read."""
+
+import sys
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from stackroll.cli.running import asynchronous, json_option
+
+if TYPE_CHECKING:
+    from stackroll.cli.backend import Backend
+
+
+async def read(query: Callable[["Backend"], Awaitable[Any]]) -> Any:
+    from stackroll.cli.backend import connect
+
+    async with connect() as backend:
+        return await query(backend)
+
+
+def print_records(records: list[Any], columns: tuple[str, ...], *, as_json: bool) -> None:
+    from stackroll.cli.printing import print_json, print_table
+
+    if as_json:
+        return print_json(records)
+    return print_table(columns, ([getattr(record, column) for column in columns] for record in records))
+
+
+@click.command("list", epilog="Example: stackroll list --json")
+@json_option
+@asynchronous()
+async def list_stacks(as_json: bool) -> None:
+    """List the stacks."""
+    stacks = await read(lambda backend: backend.stacks())
+    print_records(stacks, ("name", "status", "revision", "updated_at", "reason"), as_json=as_json)
+
+
+@click.command(epilog="Example: stackroll show web")
+@click.argument("stack")
+@json_option
+@asynchronous()
+async def show(stack: str, as_json: bool) -> None:
+    """Show a stack's state, and what it is waiting for."""
+    from stackroll.cli.printing import print_json, print_table
+
+    found = await read(lambda backend: backend.show(stack))
+    if as_json:
+        return print_json(found)
+    names = ("name", "id", "description", "status", "reason", "revision", "paused", "tags", "updated_at")
+    rows = [(name.replace("_", " "), value) for name in names if (value := getattr(found, name))]
+    rows += [("resources", f"{count} {status}") for status, count in sorted(found.resources.items())]
+    rows += [(f"parameter {name}", value) for name, value in found.parameters.items()]
+    return print_table((), [*rows, *(("waiting for", wait) for wait in found.waiting_for)])
+
+
+@click.command(epilog="Example: stackroll outputs web --json")
+@click.argument("stack")
+@json_option
+@asynchronous()
+async def outputs(stack: str, as_json: bool) -> None:
+    """Show a stack's outputs."""
+    from stackroll.cli.printing import print_json, print_table, say
+
+    found = await read(lambda backend: backend.outputs(stack))
+    for name, error in found.errors.items():
+        say(f"warning: output {name!r} failed: {error}")
+    return print_json(found.values) if as_json else print_table((), found.values.items())
+
+
+@click.command(epilog="Example: stackroll resources web")
+@click.argument("stack")
+@json_option
+@asynchronous()
+async def resources(stack: str, as_json: bool) -> None:
+    """List a stack's resources, at every depth."""
+    found = await read(lambda backend: backend.resources(stack))
+    print_records(found, ("path", "type", "status", "physical_id", "reason"), as_json=as_json)
+
+
+@click.command(epilog="Example: stackroll events web --follow")
+@click.argument("stack", required=False)
+@click.option("-f", "--follow", is_flag=True, help="Go on printing events as they happen.")
+@json_option
+@asynchronous()
+async def events(stack: str | None, follow: bool, as_json: bool) -> None:
+    """Print the events of one stack, or of all."""
+    from stackroll.cli.narration import stamped
+    from stackroll.cli.printing import plain
+
+    async def print_all(backend: "Backend") -> None:
+        async for page in backend.event_pages(stack, 0, follow=follow):
+            for _, event in page:
+                prefix = "" if stack else f"{event.stack}  "
+                print(event.encode().decode() if as_json else plain(prefix + stamped(event)))
+            sys.stdout.flush()
+
+    await read(print_all)
+
+
+@click.command(epilog="Example: stackroll history web")
+@click.argument("stack")
+@json_option
+@asynchronous()
+async def history(stack: str, as_json: bool) -> None:
+    """List a stack's revisions."""
+    found = await read(lambda backend: backend.history(stack))
+    print_records(found, ("revision", "created_at", "author", "completed", "current"), as_json=as_json)
+
+
+COMMANDS = (list_stacks, show, outputs, resources, events, history)

@@ -1,0 +1,115 @@
+"""Puts an engine together: its store, its bus, a coordinator and a worker."""
+
+import asyncio
+from collections.abc import AsyncIterator, Collection
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+import structlog
+
+from stackroll.bus.bus import Bus, open_bus
+from stackroll.coordinator.coordinator import Coordinator
+from stackroll.errors import Refused
+from stackroll.settings import Settings
+from stackroll.store.store import Store
+from stackroll_schemas.sealing import Keyring, SealError
+from stackroll_workers.catalog import load_catalog
+from stackroll_workers.local.durable import create_once
+from stackroll_workers.resource_type import Catalog, Managed
+from stackroll_workers.runner import Worker
+
+log = structlog.get_logger()
+
+STOP_GRACE_SECONDS = 10.0
+
+
+@dataclass(slots=True)
+class Engine:
+    settings: Settings
+    keyring: Keyring
+    catalog: Catalog
+    store: Store
+    bus: Bus | None = None
+    coordinator: Coordinator | None = None
+    """None in an engine that only reads."""
+
+
+def load_keyring(settings: Settings) -> Keyring:
+    path = settings.home / "key"
+    try:
+        return Keyring(settings.key or create_once(path, Keyring.new_key()))
+    except SealError as error:
+        raise Refused(f"{'STACKROLL_KEY' if settings.key else path}: {error}") from None
+
+
+@asynccontextmanager
+async def reading_engine(settings: Settings, catalog: Catalog | None = None) -> AsyncIterator[Engine]:
+    keyring = load_keyring(settings)
+    store = await Store.open(settings, keyring)
+    try:
+        yield Engine(settings, keyring, catalog or load_catalog(), store)
+    finally:
+        await store.close()
+
+
+@asynccontextmanager
+async def running_engine(
+    settings: Settings, *, embedded: bool = False, workers: bool = True, catalog: Catalog | None = None
+) -> AsyncIterator[Engine]:
+    async with reading_engine(settings, catalog) as engine, AsyncExitStack() as stack:
+        engine.bus = bus = await open_bus(settings, engine.keyring)
+        stack.push_async_callback(bus.close)
+        coordinator = Coordinator(
+            engine.store, bus, engine.keyring, engine.catalog, settings, embedded=embedded
+        )
+        await coordinator.start()
+        stack.push_async_callback(coordinator.stop)
+        engine.coordinator = coordinator
+        if workers:
+            grace = 0.2 if embedded else STOP_GRACE_SECONDS  # Ctrl-C must not keep a person waiting.
+            await stack.enter_async_context(running_worker(settings, bus, engine.catalog, grace=grace))
+        yield engine
+
+
+@asynccontextmanager
+async def running_worker(
+    settings: Settings,
+    bus: Bus,
+    catalog: Catalog,
+    patterns: Collection[str] = ("*",),
+    grace: float = STOP_GRACE_SECONDS,
+) -> AsyncIterator[Worker]:
+    types = [
+        kind
+        for name, kind in catalog.items()
+        if issubclass(kind, Managed)
+        and (settings.allow_local or not kind.local)
+        and any(fnmatchcase(name, pattern) for pattern in patterns)
+    ]
+    if not types:
+        raise Refused(f"no type matches {', '.join(patterns)}; the Local:: types also need --allow-local")
+    worker = Worker(
+        bus,
+        types,
+        settings.home / "local",
+        concurrency=settings.concurrency,
+        max_attribute_bytes=settings.limits.max_attribute_bytes,
+    )
+    await worker.start()
+    try:
+        yield worker
+    finally:
+        await worker.stop(grace)
+
+
+async def work(settings: Settings, patterns: Collection[str], stop: asyncio.Event) -> None:
+    """Be a worker until told to stop."""
+    if not settings.broker:
+        raise Refused("a worker takes its tasks from a broker: set STACKROLL_BROKER")
+    bus = await open_bus(settings, load_keyring(settings))
+    async with AsyncExitStack() as stack:
+        stack.push_async_callback(bus.close)
+        worker = await stack.enter_async_context(running_worker(settings, bus, load_catalog(), patterns))
+        log.info("working", worker=worker.id)
+        await stop.wait()

@@ -1,0 +1,148 @@
+"""Everything that one caller can ask of an engine."""
+
+import asyncio
+import uuid
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import suppress
+
+from stackroll.converge.state import ROOT, Resource
+from stackroll.errors import Refused
+from stackroll.service import views
+from stackroll.service.access import Caller
+from stackroll.service.engine import Engine
+from stackroll.service.submission import Submissions
+from stackroll.store.queries import StoredStack
+from stackroll.store.records import moment
+from stackroll_schemas.diagnostics import Diagnostic
+from stackroll_schemas.events import Event
+from stackroll_schemas.jobs import Job, PlanJob, Reply
+from stackroll_schemas.plans import Plan
+from stackroll_schemas.sources import Source
+from stackroll_schemas.values import Value, mask, reveal
+from stackroll_schemas.views import GateView, Outputs, ResourceView, RevisionView, StackDetail, StackSummary
+
+EVENTS_PER_READ = 2000
+_FOLLOW_SECONDS = 0.05
+
+
+class Session:
+    """A `stack` argument is a live stack's name, or any stack's id."""
+
+    def __init__(self, engine: Engine, caller: Caller) -> None:
+        self.engine, self.caller = engine, caller
+        self.queries = engine.store.queries
+        self.submissions = Submissions(engine)
+
+    async def submit(self, job: Job) -> Reply:
+        """Returns once the job is accepted or refused."""
+        return await self.submissions.submit(self.caller, job)
+
+    async def outcome(self, job_id: str) -> Reply:
+        """Returns once the job has ended."""
+        return await self.submissions.outcome(self.caller.project, job_id)
+
+    async def settle(self) -> None:
+        """Wait for an embedded engine to do what it has taken on, since nothing else will once it stops."""
+        if self.engine.coordinator:
+            await self.engine.coordinator.settle()
+
+    async def job(self, job_id: str) -> Reply:
+        return await self.submissions.look_up(self.caller.project, job_id)
+
+    async def validate(self, source: Source) -> list[Diagnostic]:
+        """Gives the warnings, or raises Refused."""
+        return (await self.submissions.compile(source, to_run=False)).problems.warnings
+
+    async def plan(self, job: PlanJob) -> Plan:
+        return await self.submissions.plan(self.caller, job)
+
+    async def stacks(self) -> list[StackSummary]:
+        return await self.queries.summaries(self.caller.project)
+
+    async def show(self, stack: str) -> StackDetail:
+        found = await self.find(stack)
+        resources = await self.queries.resources(found.ref.id, with_root=True)
+        gates = [
+            gate for _, gate in await self.queries.gates(self.caller.project, found.ref.id, finished=False)
+        ]
+        attended = not found.header.running or await self.engine.store.seats.attends(found.ref.id)
+        return views.stack_detail(found, resources, gates, attended=attended)
+
+    async def outputs(self, stack: str) -> Outputs:
+        root = await self.queries.resource((await self.find(stack)).ref.id, ROOT)
+        return self.outputs_of(root) if root else Outputs(values={}, errors={})
+
+    def outputs_of(self, template: Resource) -> Outputs:
+        return Outputs(
+            values=self.disclose(template.attributes or {}), errors=template.remembered("errors", {})
+        )
+
+    def disclose(self, value: Value) -> Value:
+        """An output or an attribute. Only a member reads the secrets in it."""
+        return reveal(value) if self.caller.has("member") else mask(value)
+
+    async def resources(self, stack: str) -> list[ResourceView]:
+        resources = await self.queries.resources((await self.find(stack)).ref.id)
+        current = sorted(
+            (r for r in resources if r.current), key=lambda r: [_natural(n) for n in r.path.split("/")]
+        )
+        return [views.resource_view(resource) for resource in current]
+
+    async def events(
+        self, stack: str | None = None, after: int = 0, *, follow: bool = False
+    ) -> AsyncIterator[Event]:
+        async for page in self.event_pages(stack, after, follow=follow):
+            for _, event in page:
+                yield event
+
+    async def event_pages(
+        self, stack: str | None, after: int, *, follow: bool
+    ) -> AsyncGenerator[list[tuple[int, Event]], None]:
+        """Each event with its position: its sequence in one stack, or its place in the project's feed."""
+        ref = (await self.find(stack)).ref if stack else None
+        while True:
+            if ref:
+                found = await self.queries.events(ref.id, after=after, limit=EVENTS_PER_READ)
+                page = [(event.sequence, ref.event(event)) for event in found]
+            else:
+                fed = await self.queries.feed(self.caller.project, after, EVENTS_PER_READ)
+                page = [(position, owner.event(event)) for position, owner, event in fed]
+            if page:
+                after = page[-1][0]
+                yield page
+            elif not follow:
+                return
+            if follow and len(page) < EVENTS_PER_READ:
+                await asyncio.sleep(_FOLLOW_SECONDS)
+
+    async def gates(self, stack: str | None = None, *, closed_too: bool = False) -> list[GateView]:
+        stack_id = (await self.find(stack)).ref.id if stack else None
+        found = await self.queries.gates(self.caller.project, stack_id, finished=closed_too)
+        return [views.gate_view(owner, gate) for owner, gate in found if closed_too or gate.status == "open"]
+
+    async def history(self, stack: str) -> list[RevisionView]:
+        ref, header = await self.find(stack)
+        return [
+            RevisionView(
+                revision=row.number,
+                created_at=moment(row.created_at),
+                author=row.author,
+                completed=row.number in header.completed,
+                current=row.number == header.revision,
+            )
+            for row in await self.queries.revisions(ref.id)
+        ]
+
+    async def find(self, stack: str) -> StoredStack:
+        project, found = self.caller.project, None
+        with suppress(ValueError):
+            found = await self.queries.stack(str(uuid.UUID(stack)))
+        if found is None and stack.isprintable():
+            found = await self.queries.stack_named(project, stack)
+        if found is None or found.ref.project != project or not found.header.operation:
+            raise Refused(f"there is no stack {stack!r:.200}", "not_found")
+        return found
+
+
+def _natural(name: str) -> tuple[int, str]:
+    return (len(name) if name.isdecimal() else 0, name)

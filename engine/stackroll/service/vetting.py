@@ -1,0 +1,57 @@
+"""Compiles a source and refuses it, with every problem at once, unless this engine can run it."""
+
+from stackroll.coordinator.transports import may_call
+from stackroll.service.decoding import too_large
+from stackroll.settings import Settings
+from stackroll.template.check import Findings, check
+from stackroll.template.definition import Definition
+from stackroll_schemas.sources import Source
+from stackroll_workers.resource_type import Catalog
+
+
+def source_size(source: Source) -> int:
+    texts = [source.template, source.environment, *source.files.values()]
+    parsed = {
+        name
+        for name in ("template", "environment", "parameters")
+        if not isinstance(getattr(source, name), str)
+    }
+    return len(source.model_dump_json(include=parsed)) + sum(
+        len(t.encode()) for t in texts if isinstance(t, str)
+    )
+
+
+def vet(source: Source, catalog: Catalog, settings: Settings, *, to_run: bool = True) -> Definition:
+    """Without `to_run`, parameters need no values and what the engine allows does not matter."""
+    if (size := source_size(source)) > settings.limits.max_job_bytes:
+        raise too_large(size, settings.limits)
+    definition = Definition(source, catalog, settings.limits)
+    findings = check(definition, values_required=to_run)
+    if to_run:
+        _check_permissions(definition, findings, settings)
+    definition.problems.refuse_on_errors()
+    return definition
+
+
+def _check_permissions(definition: Definition, findings: Findings, settings: Settings) -> None:
+    problems = definition.problems
+    # With a broker, a worker elsewhere may have been allowed what this process has not.
+    for name, place in findings.types.items() if not (settings.allow_local or settings.broker) else ():
+        if getattr(definition.catalog[name], "local", False):
+            problems.error(
+                place / "type", f"{name} acts on the server's own machine", "start it with --allow-local"
+            )
+    for declared in findings.policies:
+        for name, gate in declared.policy.gates.items():
+            place = declared.place / "gates" / name
+            if gate.run and not settings.allow_local:
+                problems.error(
+                    place, f"gate {name!r} runs a command on the server", "start it with --allow-local"
+                )
+            if gate.url and not may_call(gate.url, settings.hook_hosts):
+                hint = "start the server with --allow-hook-host HOST"
+                problems.error(place, f"gate {name!r} calls a host that this server may not call", hint)
+            if gate.queue and not settings.broker:
+                problems.error(
+                    place, f"gate {name!r} uses a queue, and there is no broker", "set STACKROLL_BROKER"
+                )

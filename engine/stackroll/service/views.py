@@ -1,0 +1,82 @@
+"""Stored records as people and programs are shown them."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+
+from stackroll.converge.gates import policy_of
+from stackroll.converge.state import Gate, Header, Resource
+from stackroll.coordinator.gate_messages import subject
+from stackroll.store.queries import StoredStack
+from stackroll.store.records import StackRef, moment, summarise
+from stackroll_schemas.values import mask
+from stackroll_schemas.views import GateView, ResourceView, StackDetail
+
+_UNTAKEN_SECONDS = 1
+_NAMED = 5
+
+
+def status_of(resource: Resource) -> str:
+    return f"{resource.action}_{resource.status}"
+
+
+def resource_view(resource: Resource) -> ResourceView:
+    return ResourceView(
+        path=resource.path,
+        type=resource.declared_type,
+        status=status_of(resource),
+        reason=resource.reason,
+        physical_id=mask(resource.physical_id),
+        attributes=mask(resource.attributes or {}),
+        updated_at=moment(resource.updated_at),
+    )
+
+
+def gate_view(stack: StackRef, gate: Gate) -> GateView:
+    decision = {"status": gate.status, "decided_by": gate.decided_by, "reason": gate.reason}
+    return GateView(**subject(stack, gate), **decision, transport=policy_of(gate).transport)
+
+
+def stack_detail(
+    stack: StoredStack, resources: list[Resource], gates: list[Gate], *, attended: bool
+) -> StackDetail:
+    root = next((resource for resource in resources if not resource.path), None)
+    return StackDetail(
+        **dict(summarise(*stack)),
+        parameters=mask(root.properties) if root else {},
+        resources=Counter(
+            status_of(resource) for resource in resources if resource.path and resource.current
+        ),
+        waiting_for=list(_waits(stack.header, resources, gates, attended)),
+    )
+
+
+def _waits(header: Header, resources: list[Resource], gates: list[Gate], attended: bool) -> Iterator[str]:
+    operation, now = header.operation, time.time()
+    if operation and operation.held and not header.running:
+        yield "an operator: resume the rollout, roll back, or apply another revision"
+    if not (running := header.running):
+        return
+    if not attended:
+        yield "a coordinator: the run was interrupted, so run the same command again or start a server"
+    for gate in gates:
+        if gate.status == "open":
+            who = "a person" if (way := policy_of(gate).transport) == "person" else f"its hook ({way})"
+            until = f"{moment(gate.deadline):%Y-%m-%d %H:%M:%S} UTC"
+            which = f"gate {gate.name!r} of batch {gate.batch}/{gate.batches} ({gate.id})"
+            yield f"{who} to answer {which}, until {until}"
+    if header.paused:
+        yield "an operator to resume the paused rollout"
+    for name, progress in running.rollouts.items():
+        if progress.next_at > now:
+            yield f"the pause of {name!r} to end, in {progress.next_at - now:.0f} s"
+    for resource in resources:
+        if resource.waiting_hook:
+            yield f"a signal to clear the hook {resource.waiting_hook} of {resource.path}"
+    busy = [resource for resource in resources if resource.task]
+    untaken = {r.id: r for r in busy if r.task and not r.task.held and now - r.updated_at > _UNTAKEN_SECONDS}
+    for kind, count in Counter(resource.type for resource in untaken.values()).items() if attended else ():
+        yield f"a worker for {kind}: {count} queued, which none has taken"
+    if paths := [resource.path for resource in busy if resource.id not in untaken]:
+        more = f" and {len(paths) - _NAMED} more" if len(paths) > _NAMED else ""
+        yield f"work on {', '.join(paths[:_NAMED])}{more}"
