@@ -6,7 +6,7 @@ from typing import Any
 
 import structlog
 from pydantic_core import to_json
-from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt, wait_exponential_jitter
+from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt, wait_exponential, wait_random
 
 from stackroll_schemas.tasks import Result, Task
 from stackroll_schemas.values import redact
@@ -66,7 +66,7 @@ async def _with_retries(kind: Managed[Any], ctx: Context) -> Done | None:
         retrying = AsyncRetrying(
             retry=retry_if_exception_type(_BRIEF_FAULTS),
             stop=stop_after_attempt(_RETRIES),
-            wait=wait_exponential_jitter(0.1, max=2, jitter=0.1),
+            wait=wait_exponential(0.1, max=2) + wait_random(0, 0.1),
             reraise=True,
         )
         return await retrying(_call, kind, ctx)

@@ -25,17 +25,17 @@ class Sweep(Step):
         known = owner.stack.resources
         for resource in self.chosen.values():
             self._add(resource)
-        for resource_id in self._first:
-            for needed in known[resource_id].needs if verb != "check" else ():
+        for user in self._first:
+            for needed in known[user].needs if verb != "check" else ():
                 if needed in self._first:
-                    earlier, later = (needed, resource_id) if verb == "resume" else (resource_id, needed)
+                    earlier, later = (needed, user) if verb == "resume" else (user, needed)
                     self._first[later].wait_for(self._last[earlier])
         for step in self._first.values():
             step.wake()
         self.wake()
 
     def break_cycle(self) -> bool:
-        """Revisions that failed half-way can leave copies that each seem to use the other. The newest goes."""
+        """Revisions that failed half-way can leave copies that seem to use each other. The newest goes."""
         stuck = [resource_id for resource_id, step in self._first.items() if not step.done]
         free = [key for key in stuck if self._parent_is_open(key)]
         if free:

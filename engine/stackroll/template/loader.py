@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -104,8 +105,8 @@ class _YamlBuilder:
 
     def _read_events(self) -> Any:
         documents = _Open([], None, 0)
-        path, top, next_event = [documents], documents, self._parser.get_event
-        event: Any
+        path, top = [documents], documents
+        next_event: Callable[[], Any] = self._parser.get_event
         while event := next_event():
             kind: Any = type(event)
             if kind is yaml.ScalarEvent:
