@@ -1,0 +1,73 @@
+import gc
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support import services
+from tests.support.commands import Stackroll
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+gc.set_threshold(50_000)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="Count a skipped test as a failure.")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("--no-skips"):
+        report.outcome, report.longrepr = "failed", f"skipped, under --no-skips: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _no_settings_of_the_developer():
+    for name in [name for name in os.environ if name.startswith("STACKROLL_")]:
+        del os.environ[name]
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    with services.any_postgres() as url:
+        yield url
+
+
+@pytest.fixture
+def database_url(postgres_server):
+    """An empty PostgreSQL database."""
+    with services.new_database(postgres_server) as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+def rabbit_vhost():
+    with services.any_rabbit_vhost() as url:
+        yield url
+
+
+@pytest.fixture
+def broker_url(rabbit_vhost):
+    """A RabbitMQ vhost without the engine's queues."""
+    services.empty_vhost(rabbit_vhost)
+    return rabbit_vhost
+
+
+@pytest.fixture
+def stackroll(tmp_path):
+    """The real command, with a home of its own."""
+    with Stackroll(tmp_path) as command:
+        yield command
+
+
+@pytest.fixture
+def clustered(stackroll, database_url, broker_url):
+    """The real command, set up for PostgreSQL and RabbitMQ."""
+    stackroll.env |= {"STACKROLL_DATABASE": database_url, "STACKROLL_BROKER": broker_url}
+    yield stackroll
+    stackroll.close()
