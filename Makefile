@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint format install clean
+.PHONY: demo test test-slow lint format install clean
 
 demo: install
 	$(BIN)/stackroll demo
 
 test: install
-	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
+	$(BIN)/pytest -n 2 --dist worksteal -m 'not slow' $(ARGS)
+
+test-slow: install
+	$(BIN)/pytest -n 2 --dist worksteal -m slow $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .
