@@ -22,6 +22,8 @@ class Settings:
     lease: float = 10
     """Seconds after which a silent worker's tasks, or a silent coordinator's stacks, go to another."""
     concurrency: int = 128
+    retention_days: float = 90
+    """How long events, job ids, old revisions and deleted stacks are kept."""
     limits: Limits = field(default_factory=Limits)
     allow_local: bool = False
     hook_hosts: tuple[str, ...] = ()
@@ -29,7 +31,7 @@ class Settings:
 
     @classmethod
     def from_environment(cls, **overrides: Any) -> "Settings":
-        numbers = {"lease": float, "concurrency": int}
+        numbers = {"lease": float, "concurrency": int, "retention_days": float}
         given = {name: _text(name) for name in ("database", "broker", "key", "queue_type")}
         given |= {name: _number(name, kind) for name, kind in numbers.items()}
         limits = {limit.name: _number(limit.name, int) for limit in fields(Limits)}

@@ -45,6 +45,10 @@ class Keyring:
         except InvalidTag:
             raise SealError("the data was changed after it was sealed") from None
 
+    def is_stale(self, data: bytes) -> bool:
+        """Whether data is sealed, and with a key other than the first."""
+        return data[:1] == SEALED and data[1:_KEY_ID_END] != self._first_id
+
     def derived(self, label: str) -> list[bytes]:
         """A secret for one use, from each key, the first key's first."""
         return [_derive(key, b"use:" + label.encode()) for key in self._keys.values()]

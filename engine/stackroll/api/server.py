@@ -3,6 +3,7 @@
 import asyncio
 import ipaddress
 import socket
+import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -10,10 +11,12 @@ import structlog
 import uvicorn
 
 from stackroll.api.app import create_app
+from stackroll.api.loopback import LoopbackOnly
 from stackroll.errors import Refused
 from stackroll.service.amqp_intake import taking_amqp_jobs
 from stackroll.service.engine import running_engine
 from stackroll.service.gateway import Gateway
+from stackroll.service.upkeep import prune_regularly
 from stackroll.settings import Settings
 
 log = structlog.get_logger()
@@ -27,15 +30,28 @@ class _Server(uvicorn.Server):
 
 
 async def serve(
-    settings: Settings, host: str, port: int, stop: asyncio.Event, *, auth: bool, workers: bool
+    settings: Settings,
+    host: str,
+    port: int,
+    stop: asyncio.Event,
+    *,
+    auth: bool,
+    workers: bool,
+    tls: tuple[str, str] | None = None,
 ) -> None:
     if not workers and not settings.broker:
         raise Refused("--no-workers needs STACKROLL_BROKER, or no worker could reach this server")
+    certificate, key = tls or (None, None)
+    if tls:
+        _check_certificate(*tls)
     with _listen(host, port, auth) as listener:
         async with running_engine(settings, workers=workers) as engine:
             gateway = Gateway(engine, open_to_all=not auth)
+            app = create_app(gateway) if auth else LoopbackOnly(create_app(gateway))
             config = uvicorn.Config(
-                create_app(gateway),
+                app,
+                ssl_certfile=certificate,
+                ssl_keyfile=key,
                 log_config=None,
                 access_log=False,
                 lifespan="off",
@@ -44,11 +60,20 @@ async def serve(
             server = _Server(config)
             async with taking_amqp_jobs(gateway), asyncio.TaskGroup() as tasks:
                 tasks.create_task(server.serve([listener]))
-                log.info("serving", url=f"http://{host}:{listener.getsockname()[1]}")
+                pruning = tasks.create_task(prune_regularly(engine))
+                log.info("serving", url=f"http{'s' if tls else ''}://{host}:{listener.getsockname()[1]}")
                 if auth and not await engine.store.tokens.all():
                     log.warning("no token exists yet; make one with: stackroll token create --role admin")
                 await stop.wait()
+                pruning.cancel()
                 server.should_exit = True
+
+
+def _check_certificate(certificate: str, key: str) -> None:
+    try:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(certificate, key, password="")
+    except OSError as error:
+        raise Refused(f"cannot use {certificate} with the key {key}: {error.strerror}") from None
 
 
 def _listen(host: str, port: int, auth: bool) -> socket.socket:

@@ -39,6 +39,7 @@ def _stop_signal() -> "asyncio.Event":
 @click.option(
     "--allow-hook-host", "hook_hosts", multiple=True, metavar="HOST", help="A host that webhooks may call."
 )
+@click.option("--tls", nargs=2, metavar="CERTIFICATE KEY", help="Serve HTTPS, with these PEM files.")
 @json_option
 @asynchronous("info")
 async def serve(
@@ -47,6 +48,7 @@ async def serve(
     no_workers: bool,
     allow_local: bool,
     hook_hosts: tuple[str, ...],
+    tls: tuple[str, str] | None,
     as_json: bool,
 ) -> None:
     """Run the HTTP API and a coordinator, and take jobs from the broker if there is one."""
@@ -54,7 +56,7 @@ async def serve(
     from stackroll.settings import Settings
 
     settings = Settings.from_environment(allow_local=allow_local, hook_hosts=hook_hosts)
-    await server.serve(settings, *listen, _stop_signal(), auth=not no_auth, workers=not no_workers)
+    await server.serve(settings, *listen, _stop_signal(), auth=not no_auth, workers=not no_workers, tls=tls)
 
 
 @click.command(epilog="Example: stackroll worker --types 'Local::*' --allow-local")

@@ -2,6 +2,7 @@
 
 import click
 
+from stackroll.cli.admin import admin
 from stackroll.cli.reading import print_records
 from stackroll.cli.running import asynchronous, json_option
 
@@ -55,4 +56,4 @@ async def revoke(token_id: str, as_json: bool) -> None:
         print_json({"id": token_id, "revoked": True})
 
 
-COMMANDS = (token,)
+COMMANDS = (token, admin)

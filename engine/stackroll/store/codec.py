@@ -39,6 +39,10 @@ class Codec:
     def seal(self, data: bytes) -> bytes:
         return self._keyring.seal(data, _PURPOSE)
 
+    def reseal(self, data: bytes | None) -> bytes | None:
+        """The data under the first key, if it was under another."""
+        return self.seal(self.open(data)) if data and self._keyring.is_stale(data) else None
+
     def open(self, data: bytes) -> bytes:
         return self._keyring.open(data, _PURPOSE)
 

@@ -14,7 +14,7 @@ _version = Table("alembic_version", MetaData(), Column("version_num", String(32)
 
 
 async def migrate(database: Database) -> None:
-    if await database.read(_revision) != SCHEMA_REVISION:
+    if await database.read(revision) != SCHEMA_REVISION:
         await database.write(_migrate, database)
 
 
@@ -30,7 +30,7 @@ def upgrade(connection: Connection) -> None:
         raise Refused(f"the store was written by a later release of stackroll ({error})") from None
 
 
-def _revision(connection: Connection) -> str | None:
+def revision(connection: Connection) -> str | None:
     return (
         connection.scalar(select(_version.c.version_num))
         if inspect(connection).has_table(_version.name)
@@ -38,12 +38,17 @@ def _revision(connection: Connection) -> str | None:
     )
 
 
+def create(connection: Connection) -> None:
+    """Make the tables of an empty database. A test holds this equal to what the migrations make."""
+    for tables in (metadata, _version.metadata):
+        tables.create_all(connection, checkfirst=False)
+    connection.execute(_version.insert().values(version_num=SCHEMA_REVISION))
+
+
 def _migrate(connection: Connection, database: Database) -> None:
     database.lock_schema(connection)
-    found = _revision(connection)
-    if found is None:  # A test holds this equal to what the migrations make.
-        for tables in (metadata, _version.metadata):
-            tables.create_all(connection, checkfirst=False)
-        connection.execute(_version.insert().values(version_num=SCHEMA_REVISION))
+    found = revision(connection)
+    if found is None:
+        create(connection)
     elif found != SCHEMA_REVISION:
         upgrade(connection)

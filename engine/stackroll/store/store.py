@@ -12,6 +12,7 @@ from stackroll.store.database import Database, dialect_insert
 from stackroll.store.inbox import Inbox
 from stackroll.store.journal import Journal
 from stackroll.store.queries import Queries
+from stackroll.store.retention import Retention
 from stackroll.store.schema import migrate
 from stackroll.store.seats import Seats
 from stackroll.store.sqlite import Sqlite
@@ -27,6 +28,7 @@ class Store:
         self.inbox = Inbox(database, codec)
         self.journal = Journal(database, codec)
         self.queries = Queries(database, codec)
+        self.retention = Retention(database, codec)
         self.seats = Seats(database)
         self.tokens = Tokens(database)
 

@@ -90,6 +90,7 @@ feed_ends = Table(
     metadata,
     Column("project", Text, primary_key=True),
     Column("position", BigInteger, nullable=False),
+    Column("expired", BigInteger),  # The last position that retention has removed.
 )
 
 gates = Table(

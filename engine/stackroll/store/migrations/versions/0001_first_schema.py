@@ -56,7 +56,7 @@ def upgrade() -> None:
         "feed", _key("project"), _key("position", big), *_required(stack_id=text, first=big, last=big)
     )
     op.create_index("feed_by_stack", "feed", ["stack_id", "last"])
-    op.create_table("feed_ends", _key("project"), *_required(position=big))
+    op.create_table("feed_ends", _key("project"), *_required(position=big), *_optional(expired=big))
     op.create_table("gates", _key("id"), *_required(stack_id=text, finished=sa.Boolean, body=blob))
     op.create_index("gates_by_stack", "gates", ["stack_id", "finished"])
     op.create_table(
