@@ -2,6 +2,7 @@ import gc
 import os
 
 import pytest
+import structlog
 from hypothesis import HealthCheck, settings
 
 from tests.support import services
@@ -12,6 +13,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 gc.set_threshold(50_000)
+structlog.configure(wrapper_class=structlog.make_filtering_bound_logger("warning"))
 
 
 def pytest_addoption(parser):

@@ -37,7 +37,7 @@ async def back_up(database: Database, path: Path) -> dict[str, int]:
 
 
 async def restore(database: Database, path: Path) -> dict[str, int]:
-    """Into a store without stacks, in one transaction. A backup of an earlier schema is migrated on the way."""
+    """Into a store without stacks, in one transaction. An earlier schema is migrated on the way."""
     with tempfile.TemporaryDirectory() as folder:
         try:
             with _file(working := Path(shutil.copyfile(path, Path(folder) / "backup"))) as source:
