@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from stackroll_schemas.base import Message, Model
 from stackroll_schemas.events import Envelope
@@ -12,6 +12,8 @@ When = Literal["before_batch", "after_batch"]
 MemberAction = Literal["create", "update", "replace", "delete", "verify"]
 GateStatus = Literal["open", "approved", "aborted", "expired", "void"]
 BatchOutcome = Literal["completed", "aborted", "failed", "superseded", "cancelled"]
+
+MAX_REASON = 4096
 
 
 class Attributes(Model):
@@ -29,6 +31,10 @@ class BatchMember(Model):
     physical_id: str | None = None
     attributes: Attributes = Field(default_factory=Attributes)
     """For a nested template, its outputs. Secrets are masked."""
+
+    @property
+    def path(self) -> str:
+        return f"{self.group}/{self.name}" if self.group else self.name
 
 
 class GateSubject(Message):
@@ -75,6 +81,12 @@ class BatchClosed(Envelope):
 class Verdict(Message):
     verdict: Literal["approve", "abort", "wait"]
     """`wait` moves the deadline, up to the gate's `max_wait`."""
-    reason: str = Field(default="", max_length=4096)
+    reason: str = Field(default="", max_length=MAX_REASON)
     retry_in: float | None = Field(default=None, ge=0, le=86400)
     """With `wait`: ask again after this many seconds."""
+
+    @field_validator("reason")
+    @classmethod
+    def _storable(cls, reason: str) -> str:
+        """A reason ends up in text columns, where PostgreSQL takes no NUL."""
+        return reason.replace("\0", "\N{REPLACEMENT CHARACTER}")

@@ -4,54 +4,65 @@ import asyncio
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import NamedTuple
 
 import structlog
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wait_exponential
 
-from stackroll.bus.bus import Bus, Oversized
+from stackroll.bus.bus import Bus
 from stackroll.converge.facts import Fact, HookAnswered, HookTold
 from stackroll.converge.gates import policy_of
 from stackroll.converge.state import Gate
-from stackroll.coordinator import gate_messages, transports
+from stackroll.coordinator import gate_messages
 from stackroll.coordinator.background import Background
+from stackroll.coordinator.courier import Courier
 from stackroll.coordinator.signing import gate_token, hook_secrets
 from stackroll.coordinator.transports import Undelivered
 from stackroll.settings import Settings
 from stackroll.store.records import StackRef
-from stackroll_schemas.amqp import hook_queue
 from stackroll_schemas.gates import BatchClosed, GateRequest, Verdict
 from stackroll_schemas.sealing import Keyring
-from stackroll_schemas.values import redact, secret_texts
-from stackroll_workers.link import BusError
-
-if TYPE_CHECKING:
-    import httpx
+from stackroll_schemas.values import secret_texts
 
 log = structlog.get_logger()
 
-_TELL_SECONDS = 3600
+_TELL_SECONDS = 86400
 """How long a hook that is down is owed its `batch.closed`."""
-_TELL_REFUSALS = 3
+_TELL_REJECTIONS = 4
+"""A hook that knows only requests rejects `batch.closed`, which must not hold up the next batch for long."""
 _TELL_COMMAND_SECONDS = 60
-_MAX_REASON = 1000
+_LEAST_PAUSE = 0.1
+"""Between two calls about one gate, so that no answer can keep the engine spinning."""
+_BACK_OFF = wait_exponential(_LEAST_PAUSE, max=5)
+
+
+class _Call(NamedTuple):
+    message: GateRequest | BatchClosed
+    hook: object
+    task: asyncio.Task[None]
 
 
 @dataclass(slots=True)
-class _Call:
-    message_id: str
-    hook: Any
-    task: asyncio.Task[None]
+class _Errand:
+    stack: StackRef
+    gate: Gate
+    after: list[asyncio.Task[None]]
+    """The calls that must end before this one starts."""
+    problem: str = ""
+    rejections: int = 0
+
+    def report(self, write: Callable[..., object], event: str, problem: str) -> None:
+        gate = self.gate
+        write(event, stack=self.stack.name, operation=gate.operation, gate=gate.name, problem=problem)
 
 
 class HookCaller:
     def __init__(
         self, bus: Bus, keyring: Keyring, settings: Settings, tell: Callable[[str, Fact], None]
     ) -> None:
-        self._bus, self._keyring, self._settings, self._tell = bus, keyring, settings, tell
+        self._courier, self._keyring, self._tell = Courier(bus, settings), keyring, tell
         self._calls: dict[str, dict[str, _Call]] = {}
         self._background = Background()
-        self._client: httpx.AsyncClient | None = None
 
     @property
     def busy(self) -> bool:
@@ -65,16 +76,21 @@ class HookCaller:
             message = gate_messages.request(stack, gate, gate_token(self._keyring, gate.id))
         elif gate.outcome and not gate.finished:
             message = gate_messages.closing(stack, gate)
-        if (call := calls.get(gate.id)) and not (message and message.id == call.message_id):
-            calls.pop(gate.id).task.cancel()
-        if message and gate.id not in calls:
+        last = calls.get(gate.id)
+        if last and message and message.id == last.message.id:
+            return
+        if last and not last.task.cancelling():
+            last.task.cancel()
+        if gate.finished:
+            calls.pop(gate.id, None)
+        elif message:
             hook = (policy.url, policy.queue, policy.run)
             # A hook hears that a batch is over before it hears of the next, or it could undo the wrong drain.
-            earlier = [c.task for c in calls.values() if c.hook == hook and c.message_id.endswith("closed")]
-            work = self._ask if isinstance(message, GateRequest) else self._tell_closed
-            calls[gate.id] = _Call(
-                message.id, hook, self._background.spawn(work(stack, gate, message, earlier))
-            )
+            closings = [c for c in calls.values() if c.hook == hook and isinstance(c.message, BatchClosed)]
+            errand = _Errand(stack, gate, [call.task for call in (last, *closings) if call])
+            is_request = isinstance(message, GateRequest)
+            work = self._ask(errand, message) if is_request else self._tell_closed(errand, message)
+            calls[gate.id] = _Call(message, hook, self._background.spawn(work))
 
     def drop(self, stack_id: str) -> None:
         for call in self._calls.pop(stack_id, {}).values():
@@ -82,81 +98,69 @@ class HookCaller:
 
     async def close(self) -> None:
         await self._background.close()
-        if self._client:
-            await self._client.aclose()
+        await self._courier.close()
 
-    async def _ask(
-        self, stack: StackRef, gate: Gate, message: Any, earlier: list[asyncio.Task[None]]
-    ) -> None:
-        if earlier:
-            await asyncio.wait(earlier)
-        if (delay := gate.ask_at - time.time()) > 0:
-            await asyncio.sleep(delay)
-        # No limit here: the gate's deadline closes the gate, which cancels this.
-        retrying = self._retrying(stack, gate, lambda state: False)
-        verdict: Verdict | None
-        if verdict := await retrying(self._attempt, stack, gate, message):
-            secrets = {*secret_texts(gate.settings), message.data.token}
-            verdict.reason = redact(verdict.reason, secrets)[-_MAX_REASON:]
-            self._tell(stack.id, HookAnswered(gate.id, verdict))
-
-    async def _tell_closed(
-        self, stack: StackRef, gate: Gate, message: Any, earlier: list[asyncio.Task[None]]
-    ) -> None:
-        refusals = 0
-
-        def give_up(state: RetryCallState) -> bool:
-            nonlocal refusals
-            refusals += getattr(state.outcome and state.outcome.exception(), "reached", False)
-            return refusals >= _TELL_REFUSALS or time.time() > (gate.closed_at or 0) + _TELL_SECONDS
-
-        if earlier:
-            await asyncio.wait(earlier)
+    async def _ask(self, errand: _Errand, message: GateRequest | BatchClosed) -> None:
+        """It sets itself no limit: the gate's deadline closes the gate, which cancels this."""
+        gate = errand.gate
+        if errand.after:
+            await asyncio.wait(errand.after)
+        if gate.asked > 1:
+            await asyncio.sleep(max(gate.ask_at - time.time(), _LEAST_PAUSE))
         try:
-            async with asyncio.timeout(_TELL_COMMAND_SECONDS if gate.settings.get("run") else None):
-                await self._retrying(stack, gate, give_up)(self._attempt, stack, gate, message)
-        except (Undelivered, TimeoutError):
-            log.error(
-                "a hook never took its batch.closed",
-                stack=stack.name,
-                operation=gate.operation,
-                gate=gate.name,
-            )
-        self._tell(stack.id, HookTold(gate.id))
+            verdict = await self._persist(errand, message, lambda: False)
+        except Undelivered as error:
+            return errand.report(log.error, "a hook will not be asked again", str(error))
+        return self._tell(errand.stack.id, HookAnswered(gate.id, verdict)) if verdict else None
 
-    def _retrying(self, stack: StackRef, gate: Gate, stop: Callable[[RetryCallState], bool]) -> AsyncRetrying:
-        def warn(state: RetryCallState) -> None:
-            if state.attempt_number.bit_count() == 1:  # Ever more rarely.
-                problem = str(state.outcome and state.outcome.exception())
-                log.warning(
-                    "a hook did not answer",
-                    stack=stack.name,
-                    operation=gate.operation,
-                    gate=gate.name,
-                    problem=problem,
-                )
+    async def _tell_closed(self, errand: _Errand, message: GateRequest | BatchClosed) -> None:
+        gate = errand.gate
 
-        retry = retry_if_exception_type(Undelivered)
-        return AsyncRetrying(
-            retry=retry, stop=stop, wait=wait_exponential(0.1, max=5), before_sleep=warn, reraise=True
-        )
+        def past_telling() -> bool:
+            overdue = time.time() > (gate.closed_at or 0) + _TELL_SECONDS
+            return overdue or errand.rejections >= _TELL_REJECTIONS
 
-    async def _attempt(
-        self, stack: StackRef, gate: Gate, message: GateRequest | BatchClosed
+        if errand.after:
+            await asyncio.wait(errand.after)
+        try:
+            async with asyncio.timeout(_TELL_COMMAND_SECONDS if policy_of(gate).run else None):
+                await self._persist(errand, message, past_telling)
+        except (Undelivered, TimeoutError) as error:
+            errand.report(log.error, "a hook never took its batch.closed", str(error) or "it ran too long")
+        self._tell(errand.stack.id, HookTold(gate.id))
+
+    async def _persist(
+        self, errand: _Errand, message: GateRequest | BatchClosed, enough: Callable[[], bool]
     ) -> Verdict | None:
-        policy, body = policy_of(gate), message.model_dump_json().encode()
-        if policy.run:
-            if not self._settings.allow_local:
-                raise Undelivered("this server does not have --allow-local", reached=True)
-            return await transports.run_command(policy.run, body, message.type)
-        headers = transports.signed_headers(message.id, body, hook_secrets(self._keyring, stack.project))
-        if policy.url:
-            if not transports.may_call(policy.url, self._settings.hook_hosts):
-                raise Undelivered("this server's --allow-hook-host does not cover it", reached=True)
-            self._client = self._client or transports.webhook_client()
-            return await transports.post(self._client, policy.url, body, headers)
+        retrying = AsyncRetrying(
+            retry=retry_if_exception_type(Undelivered),
+            stop=lambda state: _failure(state).trouble == "final" or enough(),
+            wait=_pause,
+            reraise=True,
+        )
+        return await retrying(self._attempt, errand, message)
+
+    async def _attempt(self, errand: _Errand, message: GateRequest | BatchClosed) -> Verdict | None:
+        gate, keys = errand.gate, hook_secrets(self._keyring, errand.stack.project)
         try:
-            await self._bus.send_to_hook(hook_queue(stack.project, policy.queue or ""), body, headers)
-        except (BusError, Oversized) as error:
-            raise Undelivered(str(error), reached=isinstance(error, Oversized)) from None
-        return None
+            return await self._courier.deliver(message, policy_of(gate), keys, secret_texts(gate.settings))
+        except Undelivered as error:
+            failure = error
+        except Exception as error:  # Or the gate would never be finished, nor its stack let go.
+            failure = Undelivered(f"the call ended in {type(error).__name__}", "rejected")
+        errand.rejections += failure.trouble == "rejected"
+        if failure.trouble != "busy" and str(failure) != errand.problem:
+            errand.problem = str(failure)
+            errand.report(log.warning, "a hook did not take a message", errand.problem)
+        raise failure
+
+
+def _failure(state: RetryCallState) -> Undelivered:
+    error = state.outcome and state.outcome.exception()
+    assert isinstance(error, Undelivered)
+    return error
+
+
+def _pause(state: RetryCallState) -> float:
+    stated = _failure(state).retry_after
+    return _BACK_OFF(state) if stated is None else max(stated, _LEAST_PAUSE)

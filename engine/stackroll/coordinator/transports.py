@@ -1,14 +1,11 @@
-"""One attempt to reach a hook: by webhook, by queue or by running a command."""
+"""One attempt to reach a hook by HTTP, and the signature that a queue's messages carry too."""
 
 import asyncio
-import os
-import signal
+import re
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from datetime import UTC, datetime
-from fnmatch import fnmatchcase
-from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
+from http import HTTPStatus
+from typing import TYPE_CHECKING, Literal
 
 from pydantic import ValidationError
 from pydantic_core import from_json
@@ -16,31 +13,45 @@ from pydantic_core import from_json
 from stackroll.errors import StackrollError
 from stackroll_schemas.amqp import CLOUDEVENTS_JSON
 from stackroll_schemas.gates import Verdict
+from stackroll_schemas.values import redact
 
 if TYPE_CHECKING:
     import httpx
 
 WEBHOOK_SECONDS = 30
-_MAX_ANSWER_BYTES = 64 * 1024
-_MAX_REASON = 1000
+MAX_ANSWER_BYTES = 1 << 20
+MAX_SHOWN_REASON = 1000
+_MAX_RETRY_AFTER = 60
+_NOT_NOW = (408, 429, 502, 503, 504)
+"""What a hook that is overloaded answers, or the proxy in front of one that is down."""
+
+Trouble = Literal["busy", "down", "rejected", "final"]
+"""The hook is at work on the message, cannot be reached, did not take it, or never will."""
 
 
 class Undelivered(StackrollError):
-    """The hook did not take the message. The reason never holds the URL, which may be secret."""
+    """The hook is not done with the message. The reason never holds the URL, which may be secret."""
 
-    def __init__(self, reason: str, *, reached: bool = False) -> None:
+    def __init__(self, reason: str, trouble: Trouble, retry_after: float | None = None) -> None:
         super().__init__(reason)
-        self.reached = reached
+        self.trouble, self.retry_after = trouble, retry_after
 
 
 def may_call(url: str, patterns: Collection[str]) -> bool:
     """A pattern is a host, or a host and a port, in which * stands for any text."""
-    parts = urlsplit(url)
-    host = parts.hostname or ""
-    port = parts.port or (443 if parts.scheme == "https" else 80)
-    return any(
-        fnmatchcase(name, pattern.lower()) for pattern in patterns for name in (host, f"{host}:{port}")
-    )
+    import httpx
+
+    try:
+        parts = httpx.URL(url)  # The parser that the call will use, so that both see the same host.
+    except (httpx.InvalidURL, UnicodeError):
+        return False
+    host = parts.raw_host.decode().lower()
+    if ":" in host and "%" in host:  # An IPv6 zone is free text, which could end like any pattern.
+        return False
+    written = f"[{host}]" if ":" in host else host
+    names = (host, written, f"{written}:{parts.port or (443 if parts.scheme == 'https' else 80)}")
+    shapes = [re.escape(pattern.lower()).replace(r"\*", ".*") for pattern in patterns]
+    return any(re.fullmatch(shape, name) for shape in shapes for name in names)
 
 
 def signed_headers(message_id: str, body: bytes, secrets: Sequence[str]) -> dict[str, str]:
@@ -58,76 +69,70 @@ def signed_headers(message_id: str, body: bytes, secrets: Sequence[str]) -> dict
 
 
 def webhook_client() -> "httpx.AsyncClient":
+    """All projects share it, so it keeps no cookies, and slow hooks cannot use up its connections."""
+    from http.cookiejar import CookieJar, DefaultCookiePolicy
+
     import httpx
 
-    return httpx.AsyncClient(follow_redirects=False, timeout=WEBHOOK_SECONDS)
+    return httpx.AsyncClient(
+        follow_redirects=False,
+        timeout=None,
+        limits=httpx.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=2),
+        cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
+        headers={"user-agent": "stackroll", "content-type": CLOUDEVENTS_JSON, "accept-encoding": "identity"},
+    )
 
 
-async def post(client: "httpx.AsyncClient", url: str, body: bytes, headers: dict[str, str]) -> Verdict | None:
-    """None means that the hook will answer later."""
+async def post(client: "httpx.AsyncClient", url: str, body: bytes, headers: dict[str, str]) -> bytes:
+    """Gives the body of a 200, and nothing for any other success."""
     import httpx
 
-    headers = headers | {"content-type": CLOUDEVENTS_JSON, "accept-encoding": "identity"}
-    answer = b""
+    answer = bytearray()
     try:
         async with (
             asyncio.timeout(WEBHOOK_SECONDS),
             client.stream("POST", url, content=body, headers=headers) as reply,
         ):
+            _check_status(reply)
             async for chunk in reply.aiter_raw():
-                if len(answer := answer + chunk) > _MAX_ANSWER_BYTES:
-                    break
-    except (httpx.HTTPError, httpx.InvalidURL, TimeoutError) as error:
-        raise Undelivered(type(error).__name__) from None
+                answer += chunk
+                if len(answer) > MAX_ANSWER_BYTES:
+                    raise Undelivered(f"its answer is longer than {MAX_ANSWER_BYTES} bytes", "rejected")
+    except TimeoutError:
+        raise Undelivered(f"it did not answer in {WEBHOOK_SECONDS} s", "down") from None
+    except (httpx.ConnectError, httpx.ProxyError) as error:
+        problem = "its TLS certificate is not trusted" if "CERTIFICATE_VERIFY" in str(error) else None
+        raise Undelivered(problem or "no connection to it could be made", "down") from None
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        raise Undelivered(f"it gave no HTTP answer ({type(error).__name__})", "rejected") from None
+    return bytes(answer) if reply.status_code == HTTPStatus.OK else b""
+
+
+def _check_status(reply: "httpx.Response") -> None:
+    status, stated = reply.status_code, reply.headers.get("retry-after", "")
+    retry_after = min(int(stated), _MAX_RETRY_AFTER) if re.fullmatch(r"[0-9]{1,9}", stated) else None
+    if status == HTTPStatus.ACCEPTED and retry_after is not None:
+        raise Undelivered("it is still at work", "busy", retry_after)
     if not reply.is_success:
-        raise Undelivered(f"it answered HTTP {reply.status_code}", reached=True)
-    return _verdict_in(answer) if reply.status_code == httpx.codes.OK else None
+        trouble: Trouble = (
+            "final" if status == HTTPStatus.GONE else "down" if status in _NOT_NOW else "rejected"
+        )
+        remark = ", and redirects are not followed" if reply.is_redirect else ""
+        raise Undelivered(f"it answered HTTP {status}{remark}", trouble, retry_after)
 
 
-def _verdict_in(answer: bytes) -> Verdict | None:
+def verdict_in(answer: bytes, secrets: Collection[str]) -> Verdict | None:
+    """None means that the hook will answer later."""
     try:
         data = from_json(answer)
     except ValueError:
         return None
     if not isinstance(data, dict) or data.get("verdict") is None:
         return None
+    # Masked before it is cut, or the cut could leave part of a secret.
+    reason = redact(str(data.get("reason") or ""), secrets)[:MAX_SHOWN_REASON]
     try:
-        return Verdict.model_validate(data | {"reason": str(data.get("reason") or "")[:_MAX_REASON]})
-    except ValidationError:
-        raise Undelivered("its verdict is not approve, abort or wait", reached=True) from None
-
-
-async def run_command(argv: Sequence[str], body: bytes, event_type: str) -> Verdict:
-    """Exit 0 approves, and anything else aborts. The end of the output is the reason."""
-    env = {name: text for name, text in os.environ.items() if not name.startswith("STACKROLL_")}
-    try:
-        process = await asyncio.create_subprocess_exec(
-            *argv,
-            stdin=asyncio.subprocess.PIPE,
-            stdout=asyncio.subprocess.PIPE,
-            stderr=asyncio.subprocess.STDOUT,
-            env=env | {"STACKROLL_EVENT": event_type},
-            start_new_session=True,
-        )
-    except (OSError, ValueError) as error:
-        return Verdict(
-            verdict="abort", reason=f"the command could not start: {getattr(error, 'strerror', error)}"
-        )
-    assert process.stdin
-    assert process.stdout
-    output = b""
-    try:
-        with suppress(OSError, RuntimeError):  # It need not read its input.
-            process.stdin.write(body + b"\n")
-            process.stdin.close()
-        while chunk := await process.stdout.read(_MAX_ANSWER_BYTES):
-            output = (output + chunk)[-_MAX_ANSWER_BYTES:]
-        code = await process.wait()
-    finally:
-        if process.returncode is None:
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-            await process.wait()
-    words = output.decode(errors="replace").strip()
-    reason = f"exit code {code}{': ' if words else ''}{words}" if code else words
-    return Verdict.model_construct(verdict="abort" if code else "approve", reason=reason, retry_in=None)
+        return Verdict.model_validate(data | {"reason": reason})
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise Undelivered(f"its answer has a bad {first['loc'][0]!r}: {first['msg']}", "rejected") from None

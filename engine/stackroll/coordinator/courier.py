@@ -1,0 +1,60 @@
+"""Carries one message to a hook, once, by whichever way its gate names."""
+
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING
+
+from stackroll.bus.bus import Bus, Oversized
+from stackroll.coordinator import transports
+from stackroll.coordinator.hook_command import run_command
+from stackroll.coordinator.transports import Undelivered
+from stackroll.rollout.policy import GatePolicy
+from stackroll.settings import Settings
+from stackroll_schemas.amqp import hook_queue
+from stackroll_schemas.gates import BatchClosed, GateRequest, Verdict
+from stackroll_workers.link import BusError
+
+if TYPE_CHECKING:
+    import httpx
+
+
+class Courier:
+    def __init__(self, bus: Bus, settings: Settings) -> None:
+        self._bus, self._settings = bus, settings
+        self._client: httpx.AsyncClient | None = None
+
+    async def deliver(
+        self,
+        message: GateRequest | BatchClosed,
+        policy: GatePolicy,
+        sign_with: Sequence[str],
+        masked: Collection[str] = (),
+    ) -> Verdict | None:
+        """Gives the verdict if one comes at once, or raises Undelivered.
+
+        What this server allows is checked here too, since another may have accepted the job.
+        """
+        body = message.model_dump_json().encode()
+        if isinstance(message, GateRequest):
+            masked = {*masked, message.data.token}
+        if policy.run:
+            if not self._settings.allow_local:
+                raise Undelivered("this server does not have --allow-local", "final")
+            return await run_command(policy.run, body, message.type, masked)
+        headers = transports.signed_headers(message.id, body, sign_with)
+        if policy.url:
+            if not transports.may_call(policy.url, self._settings.hook_hosts):
+                raise Undelivered("this server's --allow-hook-host does not cover it", "final")
+            self._client = self._client or transports.webhook_client()
+            answer = await transports.post(self._client, policy.url, body, headers)
+            return transports.verdict_in(answer, masked) if isinstance(message, GateRequest) else None
+        try:
+            await self._bus.send_to_hook(hook_queue(message.data.project, policy.queue or ""), body, headers)
+        except Oversized as error:
+            raise Undelivered(str(error), "final") from None
+        except BusError as error:
+            raise Undelivered(f"the broker did not take the message ({error})", "down") from None
+        return None
+
+    async def close(self) -> None:
+        if self._client:
+            await self._client.aclose()

@@ -1,0 +1,88 @@
+"""Runs a gate's command: the message on its stdin, and its exit code as the verdict."""
+
+import asyncio
+import os
+import signal
+from collections.abc import Collection, Sequence
+from contextlib import ExitStack, suppress
+
+from stackroll.coordinator.transports import MAX_SHOWN_REASON
+from stackroll.settings import PREFIX
+from stackroll_schemas.gates import Verdict
+from stackroll_schemas.values import redact
+
+_KEPT_BYTES = 64 * 1024
+_READ_BYTES = 1 << 20
+"""The most that a pipe holds, so one read empties it."""
+
+
+async def run_command(argv: Sequence[str], body: bytes, event_type: str, secrets: Collection[str]) -> Verdict:
+    """Exit 0 approves, and anything else aborts. The end of the output is the reason."""
+    env = {name: text for name, text in os.environ.items() if not name.startswith(PREFIX)}
+    with _Pipes(body + b"\n") as pipes:
+        try:
+            process = await asyncio.create_subprocess_exec(
+                *argv,
+                stdin=pipes.stdin,
+                stdout=pipes.stdout,
+                stderr=pipes.stdout,
+                env=env | {f"{PREFIX}EVENT": event_type},
+                start_new_session=True,
+            )
+        except (OSError, ValueError) as error:
+            cause = getattr(error, "strerror", error)
+            return Verdict(verdict="abort", reason=f"the command could not start: {cause}")
+        try:
+            await process.wait()
+        finally:
+            # Also what it left in the background, which must not act on a batch that has moved on.
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
+            code = await process.wait()
+        words = pipes.last_words(secrets)
+    if not code:
+        return Verdict(verdict="approve", reason=words)
+    ending = f"exit code {code}" if code > 0 else f"killed by signal {-code}"
+    return Verdict(verdict="abort", reason=f"{ending}: {words}" if words else ending)
+
+
+class _Pipes(ExitStack):
+    """Feeds a command and keeps the end of its output.
+
+    The loop's own pipes will not do. With asyncio's, `wait` also waits for every child that inherited
+    them, and uvloop's are sockets, which a script cannot open as /dev/stdin or /dev/stderr.
+    """
+
+    def __init__(self, message: bytes) -> None:
+        super().__init__()
+        self._loop = asyncio.get_running_loop()
+        self._unsent, self._tail = memoryview(message), b""
+        self.stdin, feed = os.pipe()
+        self._drain, self.stdout = os.pipe()
+        self._feeding = self.enter_context(ExitStack())
+        self._feeding.callback(os.close, feed)
+        self._feeding.callback(self._loop.remove_writer, feed)
+        for end in (self.stdin, self.stdout, self._drain):
+            self.callback(os.close, end)
+        self.callback(self._loop.remove_reader, self._drain)
+        for end in (feed, self._drain):
+            os.set_blocking(end, False)
+        self._loop.add_writer(feed, self._write, feed)
+        self._loop.add_reader(self._drain, self._read)
+
+    def last_words(self, secrets: Collection[str]) -> str:
+        self._read()
+        text = redact(self._tail.decode(errors="replace"), secrets)
+        if len(self._tail) == _KEPT_BYTES:  # It was cut, perhaps in the middle of a secret.
+            text = text[max(map(len, secrets), default=0) :]
+        return text.strip()[-MAX_SHOWN_REASON:]
+
+    def _write(self, feed: int) -> None:
+        with suppress(BlockingIOError):
+            self._unsent = self._unsent[os.write(feed, self._unsent) :]
+        if not self._unsent:
+            self._feeding.close()
+
+    def _read(self) -> None:
+        with suppress(BlockingIOError):
+            self._tail = (self._tail + os.read(self._drain, _READ_BYTES))[-_KEPT_BYTES:]
