@@ -13,7 +13,9 @@ _console = structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain
 
 def _for_people(logger: Any, level: str, entry: structlog.typing.EventDict) -> str:
     # To structlog's console, "stack" is a call stack, which it would print on a line of its own.
-    named = {"stack_name" if key == "stack" else key: value for key, value in entry.items() if value is not None}
+    named = {
+        "stack_name" if key == "stack" else key: value for key, value in entry.items() if value is not None
+    }
     return _console(logger, level, named)
 
 
@@ -26,9 +28,7 @@ def configure_logging(default_level: str, *, as_json: bool) -> None:
         structlog.processors.format_exc_info,  # Plain tracebacks: a rich one would print local variables.
     ]
     renderer: structlog.typing.Processor = (
-        _for_people
-        if sys.stderr.isatty() and not as_json
-        else structlog.processors.JSONRenderer()
+        _for_people if sys.stderr.isatty() and not as_json else structlog.processors.JSONRenderer()
     )
     structlog.configure(
         processors=[*shared, renderer],

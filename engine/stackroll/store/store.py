@@ -23,7 +23,7 @@ from stackroll_schemas.sealing import Keyring, SealError
 
 class Store:
     def __init__(self, database: Database, keyring: Keyring) -> None:
-        codec = Codec(keyring)
+        self.codec = codec = Codec(keyring)
         self.database = database
         self.inbox = Inbox(database, codec)
         self.journal = Journal(database, codec)

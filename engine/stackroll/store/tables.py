@@ -48,7 +48,7 @@ resources = Table(
     Column("path", _Path, nullable=False),
     Column("depth", Integer, nullable=False),
     Column("body", LargeBinary, nullable=False),
-    Index("resources_by_path", "stack_id", "path"),
+    Index("resources_by_path", "stack_id", "depth", "path"),
 )
 
 revisions = Table(
@@ -140,6 +140,19 @@ tokens = Table(
     Column("created_at", Double, nullable=False),
     Column("revoked", Boolean, nullable=False),
     UniqueConstraint("digest", name="tokens_by_digest"),
+)
+
+# Heat's standalone software configs and deployments.
+software = Table(
+    "software",
+    metadata,
+    Column("project", Text, primary_key=True),
+    Column("id", Text, primary_key=True),
+    Column("kind", Text, nullable=False),  # "config" or "deployment".
+    Column("config_id", Text),  # Of a deployment.
+    Column("server_id", Text),  # Of a deployment.
+    Column("created_at", Double, nullable=False),
+    Column("body", LargeBinary, nullable=False),
 )
 
 # One sealed row, which tells at start-up whether the key is the one that the store was written with.

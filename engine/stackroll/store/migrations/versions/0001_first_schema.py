@@ -38,7 +38,7 @@ def upgrade() -> None:
     op.create_table(
         "resources", _key("stack_id"), _key("id", number), *_required(path=_PATH, depth=number, body=blob)
     )
-    op.create_index("resources_by_path", "resources", ["stack_id", "path"])
+    op.create_index("resources_by_path", "resources", ["stack_id", "depth", "path"])
     op.create_table(
         "revisions",
         _key("stack_id"),
@@ -77,5 +77,13 @@ def upgrade() -> None:
         _key("id"),
         *_required(digest=text, name=text, project=text, role=text, created_at=time, revoked=sa.Boolean),
         sa.UniqueConstraint("digest", name="tokens_by_digest"),
+    )
+    op.create_table(
+        "software",
+        _key("project"),
+        _key("id"),
+        *_required(kind=text),
+        *_optional(config_id=text, server_id=text),
+        *_required(created_at=time, body=blob),
     )
     op.create_table("key_check", _key("id", number), *_required(sealed=blob))
