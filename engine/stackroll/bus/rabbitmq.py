@@ -1,23 +1,26 @@
 """The bus on RabbitMQ. Tasks, reports and directives are sealed; jobs, replies and events are plain JSON."""
 
 import asyncio
+import ssl
 import time
-from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, Self, TypeVar
 
-import aio_pika
 import structlog
-from aio_pika.abc import AbstractChannel, AbstractIncomingMessage, AbstractRobustConnection
-from aio_pika.exceptions import AMQPError, ChannelInvalidStateError, ChannelPreconditionFailed
+from aio_pika.abc import AbstractChannel, AbstractIncomingMessage
+from aiormq import exceptions as amqp
 from pamqp.commands import Basic
 from pydantic import ValidationError
 
 from stackroll.bus import topology
 from stackroll.bus.bus import JobHandler, Oversized, Stop
+from stackroll.bus.channels import ANSWER_SECONDS, KeptChannel, Line, briefly, translating
+from stackroll.bus.consumer import Consumer, Handler, declare
 from stackroll.bus.topology import QueueSpec
-from stackroll.errors import Unavailable
-from stackroll_schemas.amqp import CLOUDEVENTS_JSON, EVENTS_EXCHANGE, JOBS_EXCHANGE
+from stackroll.errors import Refused, Unavailable
+from stackroll.servers import Denied, check_address, unreadable_address
+from stackroll_schemas.amqp import CLOUDEVENTS_JSON, EVENTS_EXCHANGE
 from stackroll_schemas.base import Message
 from stackroll_schemas.events import Event
 from stackroll_schemas.jobs import Reply
@@ -30,54 +33,52 @@ M = TypeVar("M", bound=Message)
 
 MAX_MESSAGE_BYTES = (16 << 20) - 1024
 """The default from RabbitMQ 4.0. A larger message would close the channel every time it was sent."""
-_CONFIRM_SECONDS = 10
 _SLOW_CONFIRM_SECONDS = 2
-_FAULTS = (AMQPError, ChannelInvalidStateError, OSError, RuntimeError)
 _PERSISTENT = 2
+_SETTING = "STACKROLL_BROKER"
+_DENIALS = (
+    amqp.AuthenticationError,
+    amqp.ProbableAuthenticationError,
+    amqp.ChannelAccessRefused,
+    amqp.ChannelPreconditionFailed,
+    ssl.SSLCertVerificationError,
+)
 
 
 class RabbitBus:
     external = True
 
-    def __init__(
-        self,
-        publishing: AbstractRobustConnection,
-        consuming: AbstractRobustConnection,
-        keyring: Keyring,
-        queue_type: str,
-    ) -> None:
+    def __init__(self, url: str, keyring: Keyring, queue_type: str) -> None:
         # Two connections: a broker that is short of memory or disk stops reading from one that publishes.
-        self._publishing, self._consuming = publishing, consuming
+        self._publishing, self._consuming = Line(url), Line(url)
         self._keyring, self._queue_type = keyring, queue_type
-        self._channel: AbstractChannel
-        self._consumers: set[AbstractChannel] = set()
+        self._publisher = KeptChannel(self._publishing, "publishing", self._declare_shared, confirms=True)
+        self._consumers: set[Consumer] = set()
         self._declared: set[str] = set()
         self._declaring = asyncio.Lock()
         self._unconfirmed: dict[object, float] = {}
 
     @classmethod
     async def connect(cls, url: str, keyring: Keyring, queue_type: str) -> Self:
-        connections = []
+        if not url.startswith(("amqp://", "amqps://")):
+            raise Refused(f"{_SETTING} must start with amqp:// or amqps://")
+        check_address(_SETTING, url)
+        bus = cls(url, keyring, queue_type)
         try:
-            # A short heartbeat returns a frozen process's unacknowledged messages to their queues.
-            for _ in range(2):
-                connections.append(
-                    await aio_pika.connect_robust(url, timeout=10, heartbeat=5, reconnect_interval=1)
-                )
-            bus = cls(connections[0], connections[1], keyring, queue_type)
-            await bus._declare_shared()
-        except _FAULTS as error:
-            for connection in connections:
-                await connection.close()
-            raise Unavailable(f"cannot reach the broker: {str(error) or type(error).__name__}") from error
+            await bus._publisher.open()
+        except ValueError:
+            raise unreadable_address(_SETTING) from None
+        except BusError as error:
+            await bus.close()
+            raise _explain(error) from error
         return bus
 
     @property
     def healthy(self) -> bool:
         oldest = next(iter(self._unconfirmed.values()), None)
         stalled = oldest is not None and time.monotonic() - oldest > _SLOW_CONFIRM_SECONDS
-        connected = self._publishing.connected.is_set() and self._consuming.connected.is_set()
-        return connected and not stalled and not any(channel.is_closed for channel in self._consumers)
+        consuming = all(consumer.channel.working for consumer in self._consumers)
+        return self._publisher.working and consuming and not stalled
 
     async def consume_tasks(
         self, types: Collection[str], handle: Callable[[TaskBatch], Awaitable[None]]
@@ -107,6 +108,8 @@ class RabbitBus:
         try:
             await self._send_sealed(topology.reports(seat, self._queue_type), report)
         except Oversized:
+            if len(report.results) < 2:
+                raise
             middle = len(report.results) // 2
             await self.send_report(seat, report.model_copy(update={"results": report.results[:middle]}))
             await self.send_report(
@@ -122,7 +125,7 @@ class RabbitBus:
             reason = "the plan is too large for a message; get it from /v1/{project}/jobs/{id}"
             body = reply.model_copy(update={"plan": None, "reason": reason}).model_dump_json().encode()
         properties: dict[str, Any] = {"correlation_id": correlation_id, "delivery_mode": _PERSISTENT}
-        await self._publish("", reply_to, body, content_type="application/json", **properties)
+        await self._offer("", reply_to, body, content_type="application/json", **properties)
 
     async def send_to_hook(self, queue: str, body: bytes, headers: Mapping[str, str]) -> None:
         await self._send(topology.hook(queue), body, content_type=CLOUDEVENTS_JSON, headers=dict(headers))
@@ -130,34 +133,27 @@ class RabbitBus:
     async def publish_events(self, events: Sequence[Event]) -> None:
         properties: dict[str, Any] = {"content_type": CLOUDEVENTS_JSON, "delivery_mode": _PERSISTENT}
         # Started in order, so they are written in order. Only the confirms overlap.
-        sends = [
-            self._publish(EVENTS_EXCHANGE, event.routing_key, event.encode(), **properties)
-            for event in events
-        ]
+        sends = [self._offer(EVENTS_EXCHANGE, e.routing_key, e.encode(), **properties) for e in events]
         for outcome in await asyncio.gather(*sends, return_exceptions=True):
-            if isinstance(outcome, BaseException) and not isinstance(outcome, Oversized):
+            if isinstance(outcome, BaseException):
                 raise outcome
 
     async def close(self) -> None:
-        for connection in (self._consuming, self._publishing):
-            with suppress(*_FAULTS):
-                await asyncio.wait_for(connection.close(), 5)
+        channels = [self._publisher, *(consumer.channel for consumer in self._consumers)]
+        await asyncio.gather(*(channel.close() for channel in channels))
+        await asyncio.gather(self._consuming.close(), self._publishing.close())
 
-    async def _declare_shared(self) -> None:
-        self._channel = channel = await self._publishing.channel(on_return_raises=True)
-        await channel.declare_exchange(EVENTS_EXCHANGE, aio_pika.ExchangeType.TOPIC, durable=True)
-        jobs = await channel.declare_exchange(JOBS_EXCHANGE, aio_pika.ExchangeType.FANOUT, durable=True)
-        await _declare(channel, topology.DEAD)
-        await (await _declare(channel, topology.JOBS)).bind(jobs)
+    async def _declare_shared(self, channel: AbstractChannel) -> None:
+        await channel.declare_exchange(EVENTS_EXCHANGE, "topic", durable=True)
+        for queue in (topology.DEAD, topology.JOBS):
+            await declare(channel, queue)
 
     def _seal(self, message: Message) -> bytes:
         return self._keyring.seal(
             message.model_dump_json(exclude_none=True).encode(), type(message).__name__.encode()
         )
 
-    def _opening(
-        self, kind: type[M], handle: Callable[[M], Awaitable[None]]
-    ) -> Callable[[AbstractIncomingMessage], Awaitable[bool]]:
+    def _opening(self, kind: type[M], handle: Callable[[M], Awaitable[None]]) -> Handler:
         async def open_and_handle(delivery: AbstractIncomingMessage) -> bool:
             try:
                 message = kind.model_validate_json(self._keyring.open(delivery.body, kind.__name__.encode()))
@@ -170,47 +166,14 @@ class RabbitBus:
 
         return open_and_handle
 
-    async def _consume(
-        self,
-        queues: list[QueueSpec],
-        handle: Callable[[AbstractIncomingMessage], Awaitable[bool]],
-        prefetch: int,
-    ) -> Stop:
-        handling: set[Any] = set()
-
-        async def settle(delivery: AbstractIncomingMessage) -> None:
-            handling.add(task := asyncio.current_task())
-            try:
-                try:
-                    settlement = delivery.ack if await handle(delivery) else delivery.reject
-                except Exception as error:
-                    log.warning(
-                        "a message will be delivered again", queue=delivery.routing_key, error=repr(error)
-                    )
-                    await asyncio.sleep(0.5)
-                    settlement = delivery.nack
-                with suppress(*_FAULTS):  # After a reconnect the broker delivers it again.
-                    await settlement()
-            finally:
-                handling.discard(task)
-
-        with _translating():
-            channel = await self._consuming.channel(publisher_confirms=False)
-            await channel.set_qos(prefetch_count=prefetch)
-            declared = [await _declare(channel, spec) for spec in queues]
-            tags = [await queue.consume(settle) for queue in declared]
-        self._consumers.add(channel)
+    async def _consume(self, queues: list[QueueSpec], handle: Handler, prefetch: int) -> Stop:
+        consumer = Consumer(self._consuming, queues, handle, prefetch)
+        await consumer.channel.open()
+        self._consumers.add(consumer)
 
         async def stop() -> None:
-            """What is not settled within a moment goes back to its queue."""
-            self._consumers.discard(channel)
-            with suppress(*_FAULTS):
-                async with asyncio.timeout(5):
-                    for queue, tag in zip(declared, tags, strict=True):
-                        await queue.cancel(tag)
-                    if handling:
-                        await asyncio.wait(handling, timeout=0.5)
-                    await channel.close()
+            self._consumers.discard(consumer)
+            await consumer.stop()
 
         return stop
 
@@ -227,14 +190,26 @@ class RabbitBus:
             raise
 
     async def _ensure(self, queue: QueueSpec) -> None:
-        # On a channel of its own, which a refusal closes.
-        with _translating():
-            async with self._declaring, asyncio.timeout(_CONFIRM_SECONDS):
-                if queue.name not in self._declared:
-                    with suppress(ChannelPreconditionFailed):  # It exists, with its owner's arguments.
-                        async with self._consuming.channel(publisher_confirms=False) as channel:
-                            await _declare(channel, queue)
+        with translating():
+            async with asyncio.timeout(ANSWER_SECONDS), self._declaring:
+                if queue.name in self._declared:
+                    return
+                channel = await self._consuming.channel()  # One of its own, which a refusal closes.
+                try:
+                    with suppress(amqp.ChannelPreconditionFailed):  # It exists, with its owner's arguments.
+                        await declare(channel, queue)
                     self._declared.add(queue.name)
+                finally:
+                    await briefly(channel.close())
+
+    async def _offer(self, exchange: str, key: str, body: bytes, **properties: Any) -> None:
+        """For other people's queues: one that is full must not hold up the stacks, or the other listeners."""
+        try:
+            await self._publish(exchange, key, body, **properties)
+        except (BusError, Oversized) as error:
+            if isinstance(error, BusError) and not isinstance(error.__cause__, amqp.DeliveryError):
+                raise
+            log.warning("a listener's queue did not take a message", key=key, problem=str(error))
 
     async def _publish(
         self, exchange: str, key: str, body: bytes, mandatory: bool = False, **properties: Any
@@ -243,9 +218,9 @@ class RabbitBus:
             raise Oversized(f"{len(body)} bytes is more than a message may have ({MAX_MESSAGE_BYTES})")
         self._unconfirmed[ticket := object()] = time.monotonic()
         try:
-            with _translating():
-                async with asyncio.timeout(_CONFIRM_SECONDS):
-                    channel = await self._channel.get_underlay_channel()
+            with translating():
+                async with asyncio.timeout(ANSWER_SECONDS):
+                    channel = await self._publisher.ready()
                     await channel.basic_publish(
                         body,
                         exchange=exchange,
@@ -257,18 +232,10 @@ class RabbitBus:
             del self._unconfirmed[ticket]
 
 
-async def _declare(channel: AbstractChannel, queue: QueueSpec) -> aio_pika.abc.AbstractQueue:
-    return await channel.declare_queue(queue.name, durable=True, arguments=queue.arguments)
-
-
-@contextmanager
-def _translating() -> Iterator[None]:
-    try:
-        yield
-    except _FAULTS as error:
-        raise BusError(type(error).__name__) from error
-    except asyncio.CancelledError:
-        # A channel that closes cancels its calls. Only our own task's cancellation is one for us.
-        if (task := asyncio.current_task()) and task.cancelling():
-            raise
-        raise BusError("the channel closed") from None
+def _explain(error: BusError) -> Unavailable:
+    cause = error.__cause__ or error
+    if isinstance(cause, amqp.InvalidFrameError) and "Connection.OpenOk" in str(cause):
+        return Denied(f"the broker has no vhost of that name for this user: see {_SETTING}")
+    if isinstance(cause, _DENIALS) or isinstance(cause.__cause__, _DENIALS):
+        return Denied(f"cannot use the broker: {cause}")
+    return Unavailable(f"cannot reach the broker: {str(cause) or type(cause).__name__}")

@@ -5,7 +5,7 @@ A queue cannot be declared again with other arguments, so new arguments need a n
 
 from typing import Any, NamedTuple
 
-from stackroll_schemas.amqp import DEAD_LETTERS
+from stackroll_schemas.amqp import DEAD_LETTERS, JOBS_EXCHANGE
 
 JOBS_QUEUE = "stackroll.inbox"
 INTERNAL_PREFIXES = (
@@ -22,10 +22,12 @@ _QUORUM = {"x-queue-type": "quorum", "x-delivery-limit": 1_000_000}
 class QueueSpec(NamedTuple):
     name: str
     arguments: dict[str, Any]
+    exchange: str | None = None
+    """A fanout exchange that feeds it."""
 
 
 DEAD = QueueSpec(DEAD_LETTERS, _QUORUM | {"x-max-length-bytes": 1 << 30})
-JOBS = QueueSpec(JOBS_QUEUE, _QUORUM | _TO_DEAD_LETTERS)
+JOBS = QueueSpec(JOBS_QUEUE, _QUORUM | _TO_DEAD_LETTERS, JOBS_EXCHANGE)
 
 
 def tasks(resource_type: str, queue_type: str) -> QueueSpec:

@@ -10,7 +10,7 @@ import structlog
 from stackroll.bus.topology import INTERNAL_PREFIXES
 from stackroll.coordinator.background import Background
 from stackroll.coordinator.outbox import persistently
-from stackroll.errors import Refused
+from stackroll.errors import Refused, Unavailable
 from stackroll.service.decoding import decode_object, parse_job
 from stackroll.service.gateway import Gateway
 from stackroll.service.submission import refusal_reply
@@ -19,26 +19,46 @@ from stackroll_schemas.jobs import Job, Reply
 
 log = structlog.get_logger()
 
+_REST_SECONDS = 1
+
 
 @asynccontextmanager
 async def taking_amqp_jobs(gateway: Gateway) -> AsyncIterator[None]:
-    assert gateway.engine.bus
     intake = _Intake(gateway)
-    stop = await gateway.engine.bus.consume_jobs(intake.take)
+    await intake.open()
     try:
         yield
     finally:
-        await stop()
-        await intake.repeats.close()
+        await intake.close()
 
 
 class _Intake:
     def __init__(self, gateway: Gateway) -> None:
-        self._gateway = gateway
+        assert gateway.engine.bus
+        self._gateway, self._bus = gateway, gateway.engine.bus
         self._turns: WeakValueDictionary[str | None, asyncio.Lock] = WeakValueDictionary()
-        self.repeats = Background()
+        self._store_failed = asyncio.Event()
+        self._replaying: set[tuple[str, str, Route]] = set()
+        self._background = Background()
 
-    async def take(self, body: bytes, reply_to: str | None, correlation_id: str | None) -> bool:
+    async def open(self) -> None:
+        self._stop = await self._bus.consume_jobs(self._take)
+        self._background.spawn(self._rest_while_the_store_fails())
+
+    async def close(self) -> None:
+        await self._background.close()
+        await self._stop()
+
+    async def _rest_while_the_store_fails(self) -> None:
+        """The jobs in hand go back to the queue, in order, where another coordinator may do better."""
+        while await self._store_failed.wait():
+            await self._stop()
+            await asyncio.sleep(_REST_SECONDS)
+            await persistently(self._gateway.engine.store.seats.owned_stacks)
+            self._store_failed.clear()
+            self._stop = await persistently(self._bus.consume_jobs, self._take)
+
+    async def _take(self, body: bytes, reply_to: str | None, correlation_id: str | None) -> bool:
         route = _route(reply_to, correlation_id)
         data, readable = {}, False
         try:
@@ -46,7 +66,7 @@ class _Intake:
             job, readable = parse_job(data), True
             # Deliveries are handled side by side, so those for one stack line up to keep their order.
             async with self._turns.setdefault(job.stack, asyncio.Lock()):
-                await persistently(self._file, job, route)
+                await persistently(self._try_to_file, job, route)
         except Refused as refusal:
             job_id = data["id"][:200] if isinstance(data.get("id"), str) else None
             await self._reply(route, refusal_reply(job_id, refusal))
@@ -57,6 +77,13 @@ class _Intake:
             return False
         return readable
 
+    async def _try_to_file(self, job: Job, route: Route | None) -> None:
+        try:
+            await self._file(job, route)
+        except Unavailable:
+            self._store_failed.set()
+            raise
+
     async def _file(self, job: Job, route: Route | None) -> None:
         caller = await self._gateway.sender_of(job)
         reply, routed = await self._gateway.submissions.file(caller, job, route)
@@ -64,20 +91,24 @@ class _Intake:
             return
         if reply.status != "queued":
             await self._reply(route, reply)
-        if route and not reply.final:
-            self.repeats.spawn(self._replay_outcome(caller.project, job.id, route))
+        if route and not reply.final and (repeat := (caller.project, job.id, route)) not in self._replaying:
+            self._replaying.add(repeat)
+            self._background.spawn(self._replay_outcome(*repeat))
 
     async def _replay_outcome(self, project: str, job_id: str, route: Route) -> None:
-        await self._reply(route, await persistently(self._gateway.submissions.outcome, project, job_id))
+        try:
+            outcome = await persistently(self._gateway.submissions.outcome, project, job_id)
+        finally:
+            self._replaying.discard((project, job_id, route))
+        await self._reply(route, outcome)
 
     async def _reply(self, route: Route | None, reply: Reply) -> None:
-        assert self._gateway.engine.bus
         if reply.status == "refused":
             log.info(
                 "job refused", job=reply.id, stack=reply.stack, code=reply.code, reason=reply.reason[:500]
             )
         if route:
-            await persistently(self._gateway.engine.bus.send_reply, *route, reply)
+            await persistently(self._bus.send_reply, *route, reply)
 
 
 def _route(reply_to: str | None, correlation_id: str | None) -> Route | None:

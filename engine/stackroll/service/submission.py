@@ -12,7 +12,7 @@ from stackroll.converge.stack import Stack
 from stackroll.converge.state import ROOT, Gate, Header, serial_id, split_id
 from stackroll.coordinator.signing import GATE_TOKEN_PREFIX, answers_gate, digests
 from stackroll.coordinator.turns import LARGE_SOURCE_BYTES, LARGE_STACK, aside_if, source_digest
-from stackroll.errors import Refused
+from stackroll.errors import Refused, Unavailable
 from stackroll.service.access import Caller
 from stackroll.service.engine import Engine
 from stackroll.service.vetting import source_size, vet
@@ -167,8 +167,9 @@ class Submissions:
             with suppress(TimeoutError):
                 async with asyncio.timeout(pause):
                     return await heard.get()
-            if (reply := await self.look_up(project, last.id or "")).status != last.status:
-                return reply
+            with suppress(Unavailable):  # The job is stored and will run, so an error here would mislead.
+                if (reply := await self.look_up(project, last.id or "")).status != last.status:
+                    return reply
             pause = min(pause * 1.5, _LAST_POLL_SECONDS)
 
 

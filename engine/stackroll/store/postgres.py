@@ -1,20 +1,39 @@
 """PostgreSQL: shared by the coordinators of a cluster."""
 
+import asyncio
+import ssl
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import asyncpg
-from sqlalchemy import Connection, Double, cast, extract, func, select
+import structlog
+from sqlalchemy import Connection, Double, cast, extract, func, select, text
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 
 from stackroll.errors import Unavailable
+from stackroll.servers import Denied, check_address, unreadable_address
 from stackroll.store.database import Database, P, T, Work
 
+log = structlog.get_logger()
+
+_SETTING = "STACKROLL_DATABASE"
 _SCHEMA_LOCK = 0x5354_4B52
-_LASTING_FAULTS = ("22", "23", "42")
-"""Classes of SQLSTATE that a retry would meet again: bad data, a broken constraint, a wrong statement."""
+_LASTING_FAULTS = ("22", "23", "42", "54")
+"""SQLSTATEs that a retry would meet again: bad data, a broken constraint, a wrong or too large statement."""
+_DENIALS = ("28", "3D", "3F", "42501")
+"""Those for a wrong password, a missing database or schema, and a missing privilege."""
+_DRIVER_FAULTS = (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
+_PATIENCE_SECONDS = 1
+
+# idle_in_transaction_session_timeout would miss a process that froze in the middle of a statement.
+_EVICT_FROZEN = text("""
+    SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+    WHERE datname = current_database() AND usename = current_user AND application_name = 'stackroll'
+      AND wait_event_type = 'Client' AND state_change < clock_timestamp() - make_interval(secs => :lease)
+      AND pid IN (SELECT unnest(pg_blocking_pids(pid)) FROM pg_stat_activity WHERE wait_event_type = 'Lock')
+""")
 
 
 class Postgres(Database):
@@ -22,15 +41,18 @@ class Postgres(Database):
     now = cast(extract("epoch", func.clock_timestamp()), Double)
 
     def __init__(self, url: str, lease: float) -> None:
-        # A frozen coordinator must not keep its rows locked against the one that takes over.
-        settings = {
-            "idle_in_transaction_session_timeout": str(int(lease * 1000)),
-            "application_name": "stackroll",
-        }
+        check_address(_SETTING, url)
+        self._lease = lease
 
         async def connect() -> asyncpg.Connection:
-            # Given the URL itself, asyncpg reads libpq's options, such as sslmode.
-            return await asyncpg.connect(url, timeout=10, command_timeout=120, server_settings=settings)
+            settings = {"application_name": "stackroll"}
+            try:
+                # Given the URL itself, asyncpg reads libpq's options, such as sslmode.
+                return await asyncpg.connect(url, timeout=10, command_timeout=120, server_settings=settings)
+            except (ssl.SSLCertVerificationError, asyncpg.ClientConfigurationError) as error:
+                raise Denied(f"cannot use the database: {error}") from None
+            except ValueError:
+                raise unreadable_address(_SETTING) from None
 
         def engine(**options: object) -> AsyncEngine:
             return create_async_engine(
@@ -46,9 +68,13 @@ class Postgres(Database):
         self._reader = engine(isolation_level="AUTOCOMMIT")
 
     async def write(self, work: Work[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        with _translating():
-            async with self._writer.begin() as connection:
-                return await connection.run_sync(work, *args, **kwargs)
+        watchdog = asyncio.create_task(self._evict_frozen())
+        try:
+            with _translating():
+                async with self._writer.begin() as connection:
+                    return await connection.run_sync(work, *args, **kwargs)
+        finally:
+            watchdog.cancel()
 
     async def read(self, work: Work[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         with _translating():
@@ -62,14 +88,28 @@ class Postgres(Database):
         await self._writer.dispose()
         await self._reader.dispose()
 
+    async def _evict_frozen(self) -> None:
+        """While a write waits: end the transactions that block others, and whose process is silent."""
+        while True:
+            await asyncio.sleep(_PATIENCE_SECONDS)
+            with suppress(Unavailable):
+                if await self.read(
+                    lambda connection: connection.scalar(_EVICT_FROZEN, {"lease": self._lease})
+                ):
+                    log.warning("ended the transaction of a coordinator that has gone silent")
+
 
 @contextmanager
 def _translating() -> Iterator[None]:
     try:
         yield
-    except DBAPIError as error:
-        if (getattr(error.orig, "sqlstate", None) or "")[:2] in _LASTING_FAULTS:
+    except (DBAPIError, PoolTimeout, *_DRIVER_FAULTS) as error:
+        cause = error.orig if isinstance(error, DBAPIError) else error
+        state, words = getattr(cause, "sqlstate", None) or "", str(cause) or type(cause).__name__
+        if state.startswith(_DENIALS):
+            raise Denied(f"cannot use the database: {words}") from error
+        if state.startswith(_LASTING_FAULTS):
             raise
-        raise Unavailable(f"the database failed: {error.orig}") from error
-    except (OSError, PoolTimeout, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
-        raise Unavailable(f"cannot reach the database: {str(error) or type(error).__name__}") from error
+        raise Unavailable(
+            f"{'the database failed' if state else 'cannot reach the database'}: {words}"
+        ) from error

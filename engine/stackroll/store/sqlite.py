@@ -3,6 +3,7 @@
 import asyncio
 import fcntl
 import os
+import sqlite3
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -11,9 +12,10 @@ from functools import partial
 from pathlib import Path
 
 from sqlalchemy import URL, Connection, NullPool, bindparam, create_engine
-from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import DBAPIError
 
 from stackroll.errors import Unavailable
+from stackroll.servers import Denied
 from stackroll.store.database import Database, P, T, Work
 
 
@@ -29,9 +31,8 @@ class Sqlite(Database):
     def __init__(self, path: Path) -> None:
         self._locks = path.with_name(f"{path.name}-locks")
         self._locks.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if (
-            not path.exists()
-        ):  # Only if absent: closing any descriptor drops this process's locks on the file.
+        # Only if absent: closing any descriptor drops this process's locks on the file.
+        if not path.exists():
             path.touch(mode=0o600)
         url = URL.create("sqlite", database=str(path))
         self._engine = create_engine(
@@ -52,7 +53,8 @@ class Sqlite(Database):
         """Every write has the file to itself."""
 
     def lock_seat(self, seat: int) -> bool:
-        descriptor = os.open(self._locks / f"seat-{seat}", os.O_CREAT | os.O_RDWR, 0o600)
+        with _translating():
+            descriptor = os.open(self._locks / f"seat-{seat}", os.O_CREAT | os.O_RDWR, 0o600)
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -95,9 +97,13 @@ class Sqlite(Database):
     def _connect(self) -> Connection:
         with self._turn():
             connection = self._engine.connect()
-            # FULL, since we acknowledge messages and create real things on the strength of a commit.
-            for pragma in ("journal_mode=WAL", "synchronous=FULL", "cache_size=-65536"):
-                connection.exec_driver_sql(f"PRAGMA {pragma}")
+            try:
+                # FULL, since we acknowledge messages and create real things on the strength of a commit.
+                for pragma in ("journal_mode=WAL", "synchronous=FULL", "cache_size=-65536"):
+                    connection.exec_driver_sql(f"PRAGMA {pragma}")
+            except DBAPIError:
+                connection.close()  # Here, in our turn, and not whenever it is collected.
+                raise
         return connection
 
 
@@ -122,8 +128,19 @@ class _Lane:
         self._thread.shutdown()
 
     def _call(self, work: Callable[[Connection], T]) -> T:
-        try:
+        with _translating():
             self._connection = self._connection or self._connect()
             return work(self._connection)
-        except OperationalError as error:
-            raise Unavailable(f"the store failed: {error.orig}") from error
+
+
+@contextmanager
+def _translating() -> Iterator[None]:
+    try:
+        yield
+    except (DBAPIError, sqlite3.Error, OSError) as error:
+        cause = error.orig if isinstance(error, DBAPIError) else error
+        if isinstance(cause, sqlite3.OperationalError | OSError):
+            raise Unavailable(f"the store failed: {cause}") from error
+        if type(cause) is sqlite3.DatabaseError:
+            raise Denied(f"the store's file is damaged, or is not a store: {cause}") from error
+        raise
