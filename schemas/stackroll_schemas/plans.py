@@ -22,6 +22,8 @@ class ResourceChange(Model):
     """False where the action depends on a value that is not known yet: "may replace"."""
     reason: str = ""
     properties: list[PropertyChange] = []
+    needs: list[str] = []
+    """The names of the resources beside it that it depends on."""
 
     @property
     def destroys(self) -> bool:

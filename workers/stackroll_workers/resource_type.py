@@ -6,13 +6,13 @@ pure core and so do no I/O; its verbs run on a worker.
 
 import enum
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Set
+from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Generic, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, TypeVar, get_origin
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
 
 from stackroll_schemas.tasks import Task
 
@@ -53,6 +53,22 @@ class PropertyModel(BaseModel):
         hide_input_in_errors=True,
     )
 
+    @model_validator(mode="before")
+    @classmethod
+    def _read_nulls(cls, given: Any) -> Any:
+        """As in Heat, null stands for a property's default or, if it has none, its type's empty value."""
+        if type(given) is not dict or None not in given.values():
+            return given
+        read = dict(given)
+        for name, info in cls.model_fields.items():
+            if read.get(key := info.alias or name, ...) is None:
+                kind = get_origin(info.annotation) or info.annotation
+                if not info.is_required():
+                    del read[key]
+                elif kind in (str, int, float, bool, list, dict):
+                    read[key] = kind()
+        return read
+
 
 P = TypeVar("P", bound=PropertyModel)
 
@@ -92,10 +108,19 @@ class ResourceType(ABC, Generic[P]):
     secret_attributes: ClassVar[Set[str]] = frozenset()
     reference_attribute: ClassVar[str | None] = None
     """What `get_resource` gives in place of the physical id."""
+    inlined_attribute: ClassVar[str | None] = None
+    """What another type's `inline` gets for this resource's id."""
+    signal_attribute: ClassVar[str | None] = None
+    """The attribute that the engine fills with the address for signals to the resource."""
     kept_for_rollback: ClassVar[bool] = False
     """A replaced copy costs nothing, so it stays until the whole operation has succeeded."""
     retried_in_place: ClassVar[bool] = False
     """After a failed update, update the object again and do not replace it."""
+
+    @classmethod
+    def inline(cls, properties: dict[str, Any], content_of: Callable[[Any], Any]) -> dict[str, Any]:
+        """The properties, not yet checked, with the content of a config wherever they may have its id."""
+        return properties
 
     @classmethod
     def change(cls, new: Mapping[str, Any], changed: Set[str]) -> Change:

@@ -77,9 +77,7 @@ class GroupNode(Container):
         return True
 
     def spawn(self, name: str) -> Node:
-        group = self.group
-        kind = group.member_types[int(name)] if group.member_types else group.member.type
-        self.nodes[name] = self.walk.spawn(self, name, kind, group.member.place)
+        self.nodes[name] = self.walk.spawn(self, name, self.group.type_of(name), self.group.member.place)
         return self.nodes[name]
 
     def spare_names(self) -> Iterator[str]:
@@ -108,6 +106,9 @@ class GroupNode(Container):
             walk.stack.changes.header = True
         walk.reader.forget(have)
         data = {key: item for key, item in (have.data or {}).items() if key != "spares" or leaving}
+        # The cooldown that follows a signal is its policy's to set.
+        if self.group.cooldown and have.status != "COMPLETE" and not walk.stack.operation.signalled:
+            data["cool_until"] = max(data.get("cool_until", 0), walk.stack.now + self.group.cooldown)
         self.conclude({}, None, data | {"settled": len(self.nodes)})
 
     def _remember(self, have: Resource, data: dict[str, Any]) -> None:

@@ -53,7 +53,8 @@ class Leaf(Node):
         if wanted.external_id is not None:
             return self._refer_to_external(have, wanted)
         model, place = self.implementation.Properties, wanted.place / "properties"
-        properties = normalise(model, wanted.properties, place, repr(self.path), stand_ins=have.properties)
+        given = self.implementation.inline(wanted.properties, walk.reader.content_of)
+        properties = normalise(model, given, place, repr(self.path), stand_ins=have.properties)
         if have.status == "FAILED" and not have.established:
             return self._clear_away(have, "create")
         decision = decide(self.implementation, have, properties, wanted.metadata or None, former)
@@ -139,6 +140,8 @@ class Leaf(Node):
 
     def _settle(self, have: Resource, wanted: Wanted) -> None:
         self.describe(have, wanted, self.needed_ids())
+        if (name := self.implementation.inlined_attribute) and not have.external:
+            self.walk.reader.offer_content(have, name)
         self.complete(have)
 
     def _refer_to_external(self, have: Resource, wanted: Wanted) -> None:

@@ -31,7 +31,7 @@ def choose_members(
     data = (have.data or {}) | {"declared": group.size, "size": size}
     if group.oldest_leaves_first:
         names = _newest(data, size, members, adopted)
-        data |= {"positional": True, "bounds": list(group.bounds or ())}
+        data |= {"positional": True, "bounds": list(group.bounds or ()), "cooldown": group.cooldown}
     else:
         older = {name: member for name, member in members.items() if 0 < member.established < operation}
         data["removed"] = _removed(group, have, older, reference, adopted)

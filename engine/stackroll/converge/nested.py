@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Any
 from stackroll.converge.container import Container
 from stackroll.converge.node import Deferred
 from stackroll.template.document import TemplateError
+from stackroll.template.inline import read_inline
 from stackroll.template.scope import Scope, bind_parameters
 from stackroll.template.template import Template
 from stackroll.template.wanted import Undetermined, Wanted, want
 from stackroll_schemas.values import Value, is_unknown
+from stackroll_workers.heat.inline_stack import InlineStack
 
 if TYPE_CHECKING:
     from stackroll.converge.walk import Walk
@@ -89,6 +91,23 @@ class Nested(Container):
                 node.wait_for(nodes[name])
             self.wait_for(node)
             node.wake()
+
+
+class Inline(Nested):
+    """An OS::Heat::Stack, whose template is known once its properties are."""
+
+    __slots__ = ()
+
+    def __init__(self, walk: Walk, parent: Container, name: str, path: str, declared_type: str) -> None:
+        Container.__init__(self, walk, parent, name, path, declared_type)
+
+    @property
+    def type(self) -> str:
+        return InlineStack.name
+
+    def evaluate(self) -> Wanted:
+        self.template, wanted = read_inline(self.walk.definition, super().evaluate(), repr(self.path))
+        return wanted
 
 
 class Top(Nested):

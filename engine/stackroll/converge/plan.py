@@ -94,6 +94,7 @@ class _Recorder(Observer):
             action=decision.action,
             certain=decision.certain,
             reason=decision.reason,
+            needs=list(node.needs),
             properties=self._differences(node, old, properties, replaces=decision.action == "replace"),
         )
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from typing import Any
+from urllib.parse import quote
 
 from stackroll.converge.stack import Stack
 from stackroll.converge.state import Resource
@@ -10,14 +11,16 @@ from stackroll.template.document import TemplateError
 from stackroll.template.groups import GROUP_TYPES
 from stackroll.template.paths import dig
 from stackroll.template.scope import child_path
-from stackroll_schemas.values import UNKNOWN, Value
+from stackroll_schemas.values import UNKNOWN, Value, reveal
+from stackroll_workers.heat.inline_stack import InlineStack
 from stackroll_workers.resource_type import Catalog
 
 _INNER = "resource."
 
 
-def member_order(name: str) -> tuple[int, str]:
-    return len(name), name
+def member_order(name: str) -> tuple[bool, int, str]:
+    """Numbers by their value. Other names were adopted, and so are older."""
+    return name.isdecimal(), len(name), name
 
 
 def nested_stack_name(stack_name: str, path: str) -> str:
@@ -30,10 +33,21 @@ class Reader:
     def __init__(self, stack: Stack, catalog: Catalog) -> None:
         self._stack, self._catalog = stack, catalog
         self._of_groups: dict[int, dict[str, Value]] = {}
+        self._contents: dict[str, Value] = {}
 
     def forget(self, group: Resource) -> None:
         """A group's attributes are gathered once for all their readers, until its members change."""
         self._of_groups.pop(group.id, None)
+
+    def offer_content(self, resource: Resource, attribute: str) -> None:
+        """A walk passes a resource before any that has its id, so these need not be stored."""
+        if type(resource.physical_id) is str:
+            self._contents[resource.physical_id] = dig(resource.attributes, [attribute])
+
+    def content_of(self, value: Value) -> Value:
+        """What the config with this id holds. Any other value is its own content."""
+        plain = reveal(value)
+        return self._contents.get(plain, value) if type(plain) is str else value
 
     def pseudo_parameter(self, name: str, path: str) -> Value:
         if name == "OS::project_id":
@@ -46,7 +60,7 @@ class Reader:
         resource = self._stack.current.get(path)
         if resource is None or not resource.established:
             return UNKNOWN
-        if resource.kind == "template":
+        if resource.kind == "template" and resource.type != InlineStack.name:
             stated = dig(resource.attributes, ["OS::stack_id"])
             return resource.physical_id if stated is None else stated
         kind = self._catalog.get(resource.type)
@@ -63,7 +77,8 @@ class Reader:
         if not resource.established:
             return UNKNOWN
         if resource.kind == "template":
-            return self._of_template(resource, keys)
+            inline = resource.type == InlineStack.name
+            return self._of_inline(resource, keys) if inline else self._of_template(resource, keys)
         return self._of_leaf(resource, keys)
 
     def serving(self, group: Resource) -> dict[str, Resource]:
@@ -77,10 +92,26 @@ class Reader:
         return {name: listed[name] for name in sorted(listed, key=member_order)}
 
     def _of_leaf(self, resource: Resource, keys: Sequence[Value]) -> Value:
-        attributes = resource.attributes or {}
+        attributes, kind = resource.attributes or {}, self._catalog.get(resource.type)
+        if kind and kind.signal_attribute:
+            attributes = attributes | {kind.signal_attribute: self._signal_path(resource)}
         if keys and not (isinstance(keys[0], str) and keys[0] in attributes) and keys[0] != "show":
-            kind = self._catalog.get(resource.type)
             _require(resource, keys[0], kind.attributes if kind else None)
+        return dig(attributes, keys)
+
+    def _signal_path(self, resource: Resource) -> str:
+        stack, owner = self._stack, self._stack.resources[resource.parent]
+        name = nested_stack_name(stack.name, owner.path)
+        steps = (stack.project, "stacks", name, stack.key(owner), "resources", resource.name)
+        return f"/v1/{'/'.join(quote(step, safe='') for step in steps)}/signal"
+
+    def _of_inline(self, resource: Resource, keys: Sequence[Value]) -> Value:
+        if len(keys) > 1 and keys[0] == "outputs" and str(keys[1]) in resource.remembered("errors", ()):
+            return self._of_template(resource, keys[1:])
+        name = nested_stack_name(self._stack.name, resource.path)
+        attributes = {"outputs": resource.attributes or {}, "stack_name": name}
+        if keys and keys[0] != "show":
+            _require(resource, keys[0], attributes)
         return dig(attributes, keys)
 
     def _of_template(self, resource: Resource, keys: Sequence[Value]) -> Value:

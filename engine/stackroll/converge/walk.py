@@ -8,7 +8,7 @@ from stackroll.converge.container import Container
 from stackroll.converge.decide import Decision
 from stackroll.converge.group import GroupNode
 from stackroll.converge.leaf import Leaf
-from stackroll.converge.nested import Nested
+from stackroll.converge.nested import Inline, Nested
 from stackroll.converge.node import Node
 from stackroll.converge.state import Resource
 from stackroll.template.definition import Definition
@@ -17,6 +17,7 @@ from stackroll.template.groups import GroupType, refuse_oversize
 from stackroll.template.scope import Scope, child_path
 from stackroll.template.template import Template
 from stackroll_schemas.values import Value
+from stackroll_workers.heat.inline_stack import InlineStack
 
 if TYPE_CHECKING:
     from stackroll.converge.run import Run
@@ -48,6 +49,8 @@ class Walk:
             node = Nested(self, parent, name, path, type_name, found)
         elif issubclass(found, GroupType):
             node = GroupNode(self, parent, name, path, type_name, found)
+        elif found is InlineStack:
+            node = Inline(self, parent, name, path, type_name)
         else:
             node = Leaf(self, parent, name, path, type_name, found)
         if not self.between_batches and path not in self.stack.current:

@@ -14,12 +14,14 @@ from stackroll.template.definition import Definition, Implementation
 from stackroll.template.document import Place, TemplateError
 from stackroll.template.graph import Graph
 from stackroll.template.groups import GroupType, refuse_oversize
+from stackroll.template.inline import read_inline
 from stackroll.template.policies import DeclaredPolicy, declared_policies
 from stackroll.template.properties import normalise
 from stackroll.template.scope import Scope, bind_parameters, child_path
 from stackroll.template.template import Template
 from stackroll.template.wanted import Undetermined, Wanted, want
 from stackroll_schemas.values import UNKNOWN, Value
+from stackroll_workers.heat.inline_stack import InlineStack
 from stackroll_workers.resource_type import ResourceType
 
 
@@ -129,6 +131,8 @@ class _Checker:
             with self._problems.collecting():
                 refuse_oversize(self._resources, limits.max_resources, wanted.place)
             self._problems.refuse_on_errors()
+        if implementation is InlineStack:
+            implementation, wanted = read_inline(self._definition, wanted, repr(path))
         if not isinstance(implementation, Template) and issubclass(implementation, ResourceType):
             self.findings.types.setdefault(implementation.name, wanted.place)
             if wanted.external_id is None:

@@ -1,132 +1,79 @@
-"""Types whose members are made from a definition in their properties."""
+"""Heat's three types of group."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any, ClassVar, Generic, Literal, TypeVar
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from stackroll.rollout.policy import RolloutPolicy, heat_policy
 from stackroll.template.document import Place, TemplateError
-from stackroll.template.properties import normalise
-from stackroll.template.wanted import Undetermined, Wanted, entries
-from stackroll_schemas.values import Secret, Value, is_unknown, reveal
+from stackroll.template.group_type import Group, GroupType
+from stackroll.template.wanted import Wanted
+from stackroll_workers.property_types import Boolean, Integer, String
 from stackroll_workers.resource_type import PropertyModel, Text
 
-P = TypeVar("P", bound=PropertyModel)
+__all__ = ["GROUP_TYPES", "Group", "GroupType", "refuse_oversize"]
 
-
-@dataclass(slots=True)
-class Group:
-    """What a group's properties ask for, in the same terms for every type of group."""
-
-    size: int | None
-    """None leaves the size as it is, within the bounds."""
-    member: Wanted
-    bounds: tuple[int, int] | None = None
-    index_var: str | None = None
-    removals: list[str] = field(default_factory=list)
-    """Names or ids of members that must go."""
-    remembers_removals: bool = True
-    oldest_leaves_first: bool = False
-    sequential: bool = False
-    member_types: list[str] | None = None
-    """If the members differ in type, that of each."""
-    rolling_update: RolloutPolicy | None = None
-    batch_create: RolloutPolicy | None = None
-
-    def wanted(self, name: str) -> Wanted:
-        member = self.member
-        properties = (
-            _substitute(member.properties, self.index_var, name) if self.index_var else member.properties
-        )
-        kind = self.member_types[int(name)] if self.member_types else member.type
-        return Wanted(kind, member.place, properties, member.metadata)
-
-
-class GroupType(ABC, Generic[P]):
-    name: ClassVar[str]
-    Properties: ClassVar[type[PropertyModel]]
-    UpdatePolicy: ClassVar[type[PropertyModel]] = PropertyModel
-    attributes: ClassVar[Mapping[str, str]]
-    """The group's own. Any other name is passed on to the members."""
-    member_definition: ClassVar[tuple[str, ...]] = ()
-    """The path to the map that describes the members."""
-    member_properties: ClassVar[str] = "properties"
-    """The key, in that map, of what is passed on unread, and so may be secret or not known yet."""
-
-    @classmethod
-    def read(cls, wanted: Wanted, owner: str) -> Group:
-        place, member_place = wanted.place / "properties", wanted.place / "properties"
-        for step in cls.member_definition:
-            member_place /= step
-        outline, properties = _split(
-            wanted.properties, (*cls.member_definition, cls.member_properties), place
-        )
-        outline, metadata = _split(outline, (*cls.member_definition, "metadata"), place)
-        outline = normalise(cls.Properties, outline, place, owner)
-        policy = normalise(
-            cls.UpdatePolicy, wanted.update_policy, wanted.place / "update_policy", owner, "policy"
-        )
-        if is_unknown([outline, policy]):
-            raise Undetermined
-        parsed: Any = cls.Properties.model_validate(reveal(outline))
-        member = Wanted("", member_place, properties, metadata)
-        return cls.describe(parsed, cls.UpdatePolicy.model_validate(reveal(policy)), member)
-
-    @classmethod
-    @abstractmethod
-    def describe(cls, properties: P, update_policy: Any, member: Wanted) -> Group:
-        """`member` has its properties and metadata, and needs its type."""
+_REFS = "The members' ids, as a list."
+_REFS_MAP = "The members' ids, by name."
+_BY_NAME = "An attribute of each member, by the member's name. The attribute's name follows."
 
 
 class MemberDefinition(PropertyModel):
-    type: str
+    type: String
+    """A resource type, or a template's file."""
     properties: dict[str, Any] | None = None
     metadata: dict[str, Any] | None = None
 
 
 class RemovalPolicy(PropertyModel):
     resource_list: list[Text] = []
+    """Names or ids of members."""
+
+
+class Batches(PropertyModel):
+    max_batch_size: Integer = Field(default=1, ge=1)
+    pause_time: float = Field(default=0, ge=0)
+    """Seconds between batches."""
+
+    def policy(self) -> RolloutPolicy:
+        return heat_policy(**self.model_dump())
+
+
+class RollingUpdate(Batches):
+    min_in_service: Integer = Field(default=0, ge=0)
+    """Spare members are added for a time if this needs them."""
 
 
 class ResourceGroupProperties(PropertyModel):
     resource_def: MemberDefinition
-    """The members' type, properties and metadata."""
-    count: int = Field(default=1, ge=0)
-    index_var: str = Field(default="%index%", min_length=3)
+    """What each member is."""
+    count: Integer = Field(default=1, ge=0)
+    """The number of members."""
+    index_var: String = Field(default="%index%", min_length=3)
     """Text in the members' properties that becomes each member's name."""
     removal_policies: list[RemovalPolicy] = []
-    """Members to remove, by name or id."""
+    """Members to remove. Unless `count` drops too, new ones take their places."""
     removal_policies_mode: Literal["append", "update"] = "append"
     """With `append`, a removed name is never used again."""
 
 
-class BatchCreate(PropertyModel):
-    max_batch_size: int = Field(default=1, ge=1)
-    pause_time: float = Field(default=0, ge=0)
-
-
-class RollingUpdate(BatchCreate):
-    min_in_service: int = Field(default=0, ge=0)
-
-
 class ResourceGroupPolicy(PropertyModel):
     rolling_update: RollingUpdate | None = None
-    batch_create: BatchCreate | None = None
+    """Change the members in batches, from the highest number down."""
+    batch_create: Batches | None = None
+    """Create the first members in batches."""
 
 
 class ResourceGroup(GroupType[ResourceGroupProperties]):
-    """A number of like resources, named 0, 1, 2 and so on."""
+    """A number of like resources, named 0, 1, 2 and so on. The highest numbers leave first."""
 
     name = "OS::Heat::ResourceGroup"
     Properties = ResourceGroupProperties
     UpdatePolicy = ResourceGroupPolicy
     attributes = {
-        "refs": "The members' ids, as a list.",
-        "refs_map": "The members' ids, by name.",
-        "attributes": "An attribute of each member, by the member's name.",
+        "refs": _REFS,
+        "refs_map": _REFS_MAP,
+        "attributes": _BY_NAME,
         "removed_rsrc_list": "The names that are not used any more.",
     }
     member_definition = ("resource_def",)
@@ -136,6 +83,8 @@ class ResourceGroup(GroupType[ResourceGroupProperties]):
         cls, properties: ResourceGroupProperties, update_policy: ResourceGroupPolicy, member: Wanted
     ) -> Group:
         member.type = properties.resource_def.type
+        # Only here does null leave a nested template's parameter at its default.
+        member.properties = {name: value for name, value in member.properties.items() if value is not None}
         rolling, creating = update_policy.rolling_update, update_policy.batch_create
         return Group(
             properties.count,
@@ -143,37 +92,98 @@ class ResourceGroup(GroupType[ResourceGroupProperties]):
             index_var=properties.index_var,
             removals=[name for policy in properties.removal_policies for name in policy.resource_list],
             remembers_removals=properties.removal_policies_mode == "append",
-            rolling_update=heat_policy(**rolling.model_dump()) if rolling else None,
-            batch_create=heat_policy(**creating.model_dump()) if creating else None,
+            rolling_update=rolling.policy() if rolling else None,
+            batch_create=creating.policy() if creating else None,
         )
 
 
-GROUP_TYPES: dict[str, type[GroupType[Any]]] = {kind.name: kind for kind in (ResourceGroup,)}
+class ScaledMemberDefinition(MemberDefinition):
+    deletion_policy: Annotated[
+        Literal["Delete", "Retain"], BeforeValidator(lambda v: str(v).capitalize())
+    ] = "Delete"
+    update_policy: dict[str, Any] = {}
+    description: String | None = None
 
 
-def _split(
-    value: dict[str, Value], path: tuple[str, ...], place: Place
-) -> tuple[dict[str, Value], dict[str, Value]]:
-    """The map without what is at the path, and what is there."""
-    step, rest = path[0], path[1:]
-    if value.get(step) is None:
-        return value, {}
-    inner = entries(value[step], step, place / step)
-    if not rest:
-        return {key: item for key, item in value.items() if key != step}, inner
-    outline, found = _split(inner, rest, place / step)
-    return value | {step: outline}, found
+class AutoScalingGroupProperties(PropertyModel):
+    resource: ScaledMemberDefinition
+    """What each member is."""
+    min_size: Integer = Field(ge=0)
+    """The fewest members."""
+    max_size: Integer = Field(ge=0)
+    """The most members."""
+    desired_capacity: Integer | None = None
+    """The size at first, and whenever this changes. Signals move the size in between."""
+    cooldown: Integer | None = None
+    """Seconds after the group has changed in which signals are ignored."""
+    rolling_updates: RollingUpdate | None = None
+    """How members change. By default one at a time."""
+
+    @model_validator(mode="after")
+    def _sizes_agree(self) -> Self:
+        if self.min_size > self.max_size:
+            raise ValueError("min_size cannot be greater than max_size")
+        if self.desired_capacity is not None and not self.min_size <= self.desired_capacity <= self.max_size:
+            raise ValueError("desired_capacity must be between min_size and max_size")
+        return self
 
 
-def _substitute(value: Value, placeholder: str, name: str) -> Value:
-    kind = type(value)
-    if kind is str:
-        return value.replace(placeholder, name)
-    if kind is dict:
-        return {key: _substitute(item, placeholder, name) for key, item in value.items()}
-    if kind is list:
-        return [_substitute(item, placeholder, name) for item in value]
-    return value.part(_substitute(value.value, placeholder, name)) if kind is Secret else value
+class AutoScalingGroup(GroupType[AutoScalingGroupProperties]):
+    """Like resources whose number a ScalingPolicy changes. Failed members leave first, then the oldest."""
+
+    name = "OS::Heat::AutoScalingGroup"
+    Properties = AutoScalingGroupProperties
+    attributes = {
+        "current_size": "The number of members.",
+        "outputs": _BY_NAME,
+        "outputs_list": "An attribute of each member, oldest first. The attribute's name follows.",
+        "refs": _REFS,
+        "refs_map": _REFS_MAP,
+    }
+    passes_on_in_heat = False
+    member_definition = ("resource",)
+
+    @classmethod
+    def describe(cls, properties: AutoScalingGroupProperties, update_policy: Any, member: Wanted) -> Group:
+        stated = properties.resource
+        member.type, member.deletion_policy = stated.type, stated.deletion_policy
+        member.update_policy = stated.update_policy
+        return Group(
+            properties.desired_capacity,
+            member,
+            bounds=(properties.min_size, properties.max_size),
+            cooldown=max(0, properties.cooldown or 0),
+            oldest_leaves_first=True,
+            rolling_update=(properties.rolling_updates or RollingUpdate()).policy(),
+        )
+
+
+class ResourceChainProperties(PropertyModel):
+    resources: list[String]
+    """The type or template file of each member."""
+    resource_properties: dict[str, Any] | None = None
+    """Given to every member."""
+    concurrent: Boolean = False
+    """Whether a member may start before the one ahead of it is complete."""
+
+
+class ResourceChain(GroupType[ResourceChainProperties]):
+    """Resources of different types with the same properties, made one after another and named 0, 1, 2."""
+
+    name = "OS::Heat::ResourceChain"
+    Properties = ResourceChainProperties
+    attributes = {"refs": _REFS, "attributes": _BY_NAME}
+    member_properties = "resource_properties"
+
+    @classmethod
+    def describe(cls, properties: ResourceChainProperties, update_policy: Any, member: Wanted) -> Group:
+        types = properties.resources
+        return Group(len(types), member, member_types=types, sequential=not properties.concurrent)
+
+
+GROUP_TYPES: dict[str, type[GroupType[Any]]] = {
+    kind.name: kind for kind in (AutoScalingGroup, ResourceChain, ResourceGroup)
+}
 
 
 def refuse_oversize(size: int, limit: int, place: Place) -> None:

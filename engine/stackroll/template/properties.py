@@ -1,7 +1,6 @@
 """Checks a resource's properties against its type's model, and fills in the defaults."""
 
 from collections.abc import Mapping
-from functools import cache
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
@@ -35,8 +34,7 @@ def normalise(
     A property that is not known yet is not checked. If `stand_ins` has a valid value for it, the
     others can still be normalised.
     """
-    required = _required(model)
-    stated = {name: value for name, value in given.items() if value is not None or name in required}
+    stated = dict(given)
     found = marks(stated)
     plain = reveal(stated) if found else stated
     if found & HAS_UNKNOWN:
@@ -57,7 +55,8 @@ def _normalise_partly(
     stand_ins: Mapping[str, Value],
 ) -> dict[str, Value]:
     unknown = {name: value for name, value in stated.items() if is_unknown(value)}
-    normal = {info.alias or name: info.default for name, info in model.model_fields.items()} | stated
+    optional = {i.alias or name: i.default for name, i in model.model_fields.items() if not i.is_required()}
+    normal = stated | {name: default for name, default in optional.items() if stated.get(name) is None}
     try:
         model.model_validate(reveal(stated))
     except ValidationError as caught:
@@ -94,8 +93,3 @@ def _keep_secret(normal: Value, given: Value) -> Value:
     if type(given) is list and type(normal) is list and len(given) == len(normal):
         return list(map(_keep_secret, normal, given))
     return derive(normal, given)
-
-
-@cache
-def _required(model: type[BaseModel]) -> frozenset[str]:
-    return frozenset(info.alias or name for name, info in model.model_fields.items() if info.is_required())

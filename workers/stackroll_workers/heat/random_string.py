@@ -7,7 +7,8 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from stackroll_workers.resource_type import Change, Context, Done, Managed, PropertyModel, Text
+from stackroll_workers.property_types import Integer, String
+from stackroll_workers.resource_type import Change, Context, Done, Managed, PropertyModel
 
 _CLASSES = {
     "lettersdigits": string.ascii_letters + string.digits,
@@ -20,29 +21,38 @@ _CLASSES = {
 }
 
 
+ClassName = Literal["lettersdigits", "letters", "lowercase", "uppercase", "digits", "hexdigits", "octdigits"]
+
+
 class CharacterClass(PropertyModel):
-    name: Literal[
-        "lettersdigits", "letters", "lowercase", "uppercase", "digits", "hexdigits", "octdigits"
-    ] = Field(default="lettersdigits", alias="class")
-    min: int = Field(default=1, ge=1, le=512)
+    name: ClassName = Field(default="lettersdigits", alias="class")
+    min: Integer = Field(default=1, ge=1, le=512)
 
 
 class CharacterSequence(PropertyModel):
-    sequence: Text = Field(min_length=1)
-    min: int = Field(default=1, ge=1, le=512)
+    sequence: String = Field(min_length=1)
+    min: Integer = Field(default=1, ge=1, le=512)
 
 
 class RandomStringProperties(PropertyModel):
-    length: int = Field(default=32, ge=1, le=512)
+    length: Integer = Field(default=32, ge=1, le=512)
+    """The number of characters."""
     character_classes: list[CharacterClass] | None = None
-    """Named sets of characters, each with the least number to take from it."""
+    """Named sets of characters, each with the least number to take from it. By default `lettersdigits`."""
     character_sequences: list[CharacterSequence] | None = None
     """Your own sets of characters, likewise."""
-    salt: Text | None = None
+    sequence: ClassName | None = None
+    """The old way to name one character class."""
+    salt: String | None = None
     """Change it to get a new string."""
 
     def alphabets(self) -> list[tuple[str, int]]:
-        named = [(_CLASSES[entry.name], entry.min) for entry in self.character_classes or ()]
+        classes = [(entry.name, entry.min) for entry in self.character_classes or ()]
+        if self.sequence:
+            classes.append((self.sequence, 1))
+        elif self.character_classes is None:  # Even beside sequences, which only add to it.
+            classes.append(("lettersdigits", 1))
+        named = [(_CLASSES[name], least) for name, least in classes]
         spelled = [(entry.sequence, entry.min) for entry in self.character_sequences or ()]
         return named + spelled or [(_CLASSES["lettersdigits"], 0)]
 

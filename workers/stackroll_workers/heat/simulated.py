@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Mapping, Set
 from typing import Annotated, Any
 
+from stackroll_workers.property_types import Boolean, String
 from stackroll_workers.resource_type import (
     Change,
     Context,
@@ -12,7 +13,6 @@ from stackroll_workers.resource_type import (
     Managed,
     PermanentError,
     PropertyModel,
-    Text,
 )
 
 
@@ -23,13 +23,13 @@ class ActionWaits(PropertyModel):
 
 
 class SimulatedProperties(PropertyModel):
-    value: Text = "test_string"
+    value: String = "test_string"
     """What the attribute `output` gives."""
-    fail: bool = False
+    fail: Boolean = False
     """Make create and update fail."""
-    update_replace: bool = False
-    """Replace the resource on any change."""
-    update_replace_value: Annotated[Text | None, ForcesReplacement] = None
+    update_replace: Boolean = False
+    """Replace the resource when `value` changes."""
+    update_replace_value: Annotated[String | None, ForcesReplacement] = None
     """A change of this replaces the resource."""
     wait_secs: float = 0
     """How long each action takes. A negative number never ends."""
@@ -39,6 +39,10 @@ class SimulatedProperties(PropertyModel):
     """Has no effect: attributes are stored, so reading one never waits."""
     constraint_prop_secs: float = 0
     """Has no effect: validation never waits."""
+    client_name: String = ""
+    """Has no effect: no cloud is polled."""
+    entity_name: String = ""
+    """Has no effect, likewise."""
 
 
 class SimulatedResource(Managed[SimulatedProperties]):
@@ -51,7 +55,8 @@ class SimulatedResource(Managed[SimulatedProperties]):
 
     @classmethod
     def change(cls, new: Mapping[str, Any], changed: Set[str]) -> Change:
-        return Change.REPLACE if new.get("update_replace") else super().change(new, changed)
+        replaces = "value" in changed and new.get("update_replace")
+        return Change.REPLACE if replaces else super().change(new, changed)
 
     @classmethod
     def foresee(cls, properties: Mapping[str, Any]) -> dict[str, Any]:

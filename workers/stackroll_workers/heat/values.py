@@ -1,27 +1,26 @@
 """Types that only hold a value, or nothing."""
 
 from collections.abc import Mapping, Set
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError, model_validator
 
-from stackroll_workers.resource_type import Change, Computed, ForcesReplacement, PropertyModel, Text
+from stackroll_workers.property_types import Boolean, String
+from stackroll_workers.resource_type import Change, Computed, PropertyModel
 
 _ACCEPTS: dict[str, Any] = {
-    "string": Text,
+    "string": String,
     "number": float,
-    "boolean": bool,
-    "json": dict[str, Any] | list[Any],
-    "comma_delimited_list": list[Any] | str,
+    "boolean": Boolean,
+    "json": dict[str, Any],
+    "comma_delimited_list": list[Any],
 }
 
 
 class ValueProperties(PropertyModel):
     value: Any
     """What the attribute `value` gives."""
-    type: Annotated[
-        Literal["string", "number", "comma_delimited_list", "json", "boolean"] | None, ForcesReplacement
-    ] = None
+    type: Literal["string", "number", "comma_delimited_list", "json", "boolean"] | None = None
     """The value is checked against this type, and not converted."""
 
     @model_validator(mode="after")

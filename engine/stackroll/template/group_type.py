@@ -1,0 +1,120 @@
+"""What all types of group have in common: members that are made from a definition in their properties."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, ClassVar, Generic, TypeVar
+
+from stackroll.rollout.policy import RolloutPolicy
+from stackroll.template.document import Place
+from stackroll.template.properties import normalise
+from stackroll.template.wanted import Undetermined, Wanted, entries
+from stackroll_schemas.values import Secret, Value, is_unknown, reveal
+from stackroll_workers.resource_type import PropertyModel
+
+P = TypeVar("P", bound=PropertyModel)
+_Indexer = Callable[[str], Value]
+
+
+@dataclass
+class Group:
+    """What a group's properties ask for, in the same terms for every type of group."""
+
+    size: int | None
+    """None leaves the size as it is, within the bounds."""
+    member: Wanted
+    bounds: tuple[int, int] | None = None
+    cooldown: float = 0
+    index_var: str | None = None
+    removals: list[str] = field(default_factory=list)
+    """Names or ids of members that must go."""
+    remembers_removals: bool = True
+    oldest_leaves_first: bool = False
+    sequential: bool = False
+    member_types: list[str] | None = None
+    """If the members differ in type, that of each."""
+    rolling_update: RolloutPolicy | None = None
+    batch_create: RolloutPolicy | None = None
+
+    def type_of(self, name: str) -> str:
+        return self.member_types[int(name)] if self.member_types else self.member.type
+
+    def wanted(self, name: str) -> Wanted:
+        properties = self._indexed(name) if self._indexed else self.member.properties
+        return replace(self.member, type=self.type_of(name), properties=properties)
+
+    @cached_property
+    def _indexed(self) -> _Indexer | None:
+        return _indexer(self.member.properties, self.index_var) if self.index_var else None
+
+
+class GroupType(ABC, Generic[P]):
+    name: ClassVar[str]
+    Properties: ClassVar[type[PropertyModel]]
+    UpdatePolicy: ClassVar[type[PropertyModel]] = PropertyModel
+    attributes: ClassVar[Mapping[str, str]]
+    """The group's own. Any other name is passed on to the members."""
+    passes_on_in_heat: ClassVar[bool] = True
+    """If not, other names are passed on only in stackroll's own version of the language."""
+    member_definition: ClassVar[tuple[str, ...]] = ()
+    """The path to the map that describes the members."""
+    member_properties: ClassVar[str] = "properties"
+    """The key, in that map, of what is passed on unread, and so may be secret or not known yet."""
+
+    @classmethod
+    def read(cls, wanted: Wanted, owner: str) -> Group:
+        place = member_place = wanted.place / "properties"
+        path = cls.member_definition
+        for step in path:
+            member_place /= step
+        outline, properties = _split(wanted.properties, (*path, cls.member_properties), place)
+        outline, metadata = _split(outline, (*path, "metadata"), place) if path else (outline, {})
+        outline = normalise(cls.Properties, outline, place, owner)
+        policy = normalise(
+            cls.UpdatePolicy, wanted.update_policy, wanted.place / "update_policy", owner, "policy"
+        )
+        if is_unknown([outline, policy]):
+            raise Undetermined
+        parsed: Any = cls.Properties.model_validate(reveal(outline))
+        member = Wanted("", member_place, properties, metadata)
+        return cls.describe(parsed, cls.UpdatePolicy.model_validate(reveal(policy)), member)
+
+    @classmethod
+    @abstractmethod
+    def describe(cls, properties: P, update_policy: Any, member: Wanted) -> Group:
+        """`member` has its properties and metadata, and needs its type."""
+
+
+def _split(
+    value: dict[str, Value], path: tuple[str, ...], place: Place
+) -> tuple[dict[str, Value], dict[str, Value]]:
+    """The map without what is at the path, and what is there."""
+    step, rest = path[0], path[1:]
+    if value.get(step) is None:
+        return value, {}
+    inner = entries(value[step], step, place / step)
+    if not rest:
+        return {key: item for key, item in value.items() if key != step}, inner
+    outline, found = _split(inner, rest, place / step)
+    return value | {step: outline}, found
+
+
+def _indexer(value: Value, placeholder: str) -> _Indexer | None:
+    """Gives the value with a member's name for the placeholder. Parts without one are shared."""
+    if type(value) is str and placeholder in value:
+        return lambda name: value.replace(placeholder, name)
+    if type(value) is Secret and (inner := _indexer(value.value, placeholder)):
+        return lambda name: value.part(inner(name))
+    if type(value) is not dict and type(value) is not list:
+        return None
+    items = value.items() if type(value) is dict else enumerate(value)
+    varying = [(key, indexer) for key, item in items if (indexer := _indexer(item, placeholder))]
+
+    def fill(name: str) -> Value:
+        filled: Any = value.copy()
+        for key, indexer in varying:
+            filled[key] = indexer(name)
+        return filled
+
+    return fill if varying else None

@@ -1,0 +1,43 @@
+"""OS::Heat::ScalingPolicy. The coordinator acts on its signals."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from stackroll_workers.property_types import Integer, String
+from stackroll_workers.resource_type import Computed, ForcesReplacement, PropertyModel
+
+
+class ScalingPolicyProperties(PropertyModel):
+    auto_scaling_group_id: Annotated[String, ForcesReplacement]
+    """The id of an AutoScalingGroup of this stack."""
+    adjustment_type: Literal["change_in_capacity", "exact_capacity", "percent_change_in_capacity"]
+    """What `scaling_adjustment` is."""
+    scaling_adjustment: float
+    """A number of members, or a percentage. A negative one shrinks the group."""
+    cooldown: float | None = None
+    """Seconds after a resize in which signals are ignored. By default the group's."""
+    min_adjustment_step: Integer | None = Field(default=None, ge=0)
+    """The fewest members that a percentage adds or removes."""
+
+    @model_validator(mode="after")
+    def _step_is_for_percentages(self) -> Self:
+        if self.min_adjustment_step is not None and self.adjustment_type != "percent_change_in_capacity":
+            raise ValueError("min_adjustment_step needs the adjustment_type percent_change_in_capacity")
+        return self
+
+
+class ScalingPolicy(Computed[ScalingPolicyProperties]):
+    """Resizes an AutoScalingGroup, within its bounds, each time that it gets a signal."""
+
+    name = "OS::Heat::ScalingPolicy"
+    Properties = ScalingPolicyProperties
+    attributes = {
+        "signal_url": "The path on the server to which a member of the project posts a signal.",
+        "alarm_url": "Null, since no URL is signed in advance.",
+    }
+    signal_attribute = "signal_url"
+
+    @classmethod
+    def compute(cls, want: ScalingPolicyProperties) -> dict[str, Any]:
+        return {"alarm_url": None}
