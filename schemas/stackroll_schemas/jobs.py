@@ -155,7 +155,7 @@ JOB_MODELS: dict[str, type[Job]] = {
 
 JobStatus = Literal["queued", "accepted", "refused", "completed", "failed", "superseded"]
 RefusalCode = Literal[
-    "invalid", "too_large", "unauthorized", "forbidden", "not_found", "conflict", "needs_consent"
+    "invalid", "too_large", "unauthorized", "forbidden", "not_found", "conflict", "needs_consent", "expired"
 ]
 
 

@@ -79,9 +79,15 @@ def answer(stack: Stack, gate: Gate, verdict: Verdict, by: str) -> Halt | None:
     return _abort(gate, f"was aborted by {by}{': ' if verdict.reason else ''}{verdict.reason}")
 
 
+def note_problem(stack: Stack, gate: Gate, problem: str) -> None:
+    """Why the hook cannot be reached, for whoever looks at the gate."""
+    gate.reason, stack.changes.gates[gate.id] = problem, gate
+
+
 def expire(stack: Stack, gate: Gate) -> Halt | None:
     approves = policy_of(gate).on_timeout == "approve"
-    reason = f"no verdict came in {gate.deadline - gate.opened_at:.4g} s"
+    last_heard = f" ({gate.reason})" if gate.reason else ""
+    reason = f"no verdict came in {round(gate.deadline - gate.opened_at, 3):g} s{last_heard}"
     _decide(stack, gate, "expired", "gate.expired", "timeout", reason, passed=approves)
     return None if approves else _abort(gate, f"timed out: {reason}")
 

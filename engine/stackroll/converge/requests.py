@@ -137,6 +137,7 @@ def _apply(operations: Operations, job: jobs.ApplyJob | jobs.TemplateJob, arrive
 def _configure(header: Header, job: jobs.ApplyJob) -> None:
     header.timeout = job.timeout or header.timeout
     header.tags = header.tags if job.tags is None else job.tags
+    header.rollback_on_failure = job.rollback_on_failure
 
 
 def _provide(operations: Operations, arrived: JobArrived) -> None:

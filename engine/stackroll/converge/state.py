@@ -176,6 +176,8 @@ class Header:
     description: str = ""
     timeout: float | None = None
     tags: list[str] = field(default_factory=list)
+    rollback_on_failure: bool = False
+    """As the last `apply` asked."""
     paused: bool = False
     policies: dict[str, Any] = field(default_factory=dict)
     withdrawn: set[str] = field(default_factory=set)
