@@ -13,6 +13,9 @@ from stackroll_workers.resource_type import Catalog, Computed, Managed, Resource
 MAX_LOSSES = 5
 """A task that takes down this many workers is not given to another."""
 
+_OVERDUE_SHARE = 0.4
+"""Of a lease. When a stack has had no owner for a whole one, its living workers' renewals are waiting."""
+
 _ACTION_OF: dict[Verb, Action] = {
     "create": "CREATE",
     "update": "UPDATE",
@@ -39,14 +42,16 @@ class Actions:
     def next_expiry(self) -> float | None:
         return next(iter(self._expiries.values()), None)
 
-    def take_over(self, workers_survive: bool) -> None:
+    def take_over(self, workers_survive: bool, *, overdue: bool = False) -> None:
         """Pick up the actions that another coordinator left running."""
         for resource in list(self.running.values()):
             assert resource.task
             if not resource.task.held:
                 self._send(resource)
             elif workers_survive:
-                self._extend(resource)
+                self._expiries[resource.id] = self._stack.now + self._lease * (
+                    _OVERDUE_SHARE if overdue else 1
+                )
             else:
                 self._retry(resource)
 
