@@ -4,11 +4,11 @@ from http import HTTPStatus
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from stackroll.api import jobs
+from stackroll.api import heat, jobs
 from stackroll.api.common import HTTP_STATUS, answer, gateway_of
-from stackroll.api.heat import stacks
 from stackroll.errors import Refused, Unavailable
 from stackroll.service.gateway import Gateway
 
@@ -18,9 +18,9 @@ def create_app(gateway: Gateway) -> FastAPI:
     app = FastAPI(title="stackroll", docs_url=None, redoc_url=None)
     app.state.gateway = gateway
     app.add_api_route("/healthz", _health, summary="200 once the server can take work")
-    for router in (stacks.router, jobs.router):
+    for router in (jobs.router, *heat.ROUTERS):
         app.include_router(router, prefix="/v1/{project}")
-    for kind in (Refused, Unavailable, HTTPException):
+    for kind in (Refused, Unavailable, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _error)
     return app
 
@@ -34,14 +34,19 @@ async def _health(request: Request) -> Response:
 async def _error(request: Request, error: Exception) -> Response:
     """In Heat's shape, which its clients need, with the diagnostics beside the message."""
     details: dict[str, Any]
+    headers = None
     if isinstance(error, Refused):
         status = HTTP_STATUS[error.code]
         details = {"type": error.code, "message": error.reason, "diagnostics": error.diagnostics}
+    elif isinstance(error, RequestValidationError):
+        problems = (f"the {' parameter '.join(map(str, e['loc'][:2]))}: {e['msg']}" for e in error.errors())
+        status, details = 400, {"type": "invalid", "message": "\n".join(problems)}
     elif isinstance(error, HTTPException):
         status, details = error.status_code, {"type": "http", "message": error.detail}
+        headers = dict(error.headers or {})
     else:
-        status, details = (
-            503,
-            {"type": "unavailable", "message": "the server cannot reach its store; try again"},
-        )
-    return answer({"code": status, "title": HTTPStatus(status).phrase, "error": details}, status)
+        status = 503
+        details = {"type": "unavailable", "message": "the server cannot reach its store; try again"}
+    known = HTTPStatus(status)
+    body = {"code": status, "title": known.phrase, "explanation": known.description, "error": details}
+    return answer(body, status, headers)

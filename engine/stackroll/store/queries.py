@@ -1,10 +1,12 @@
 """The readers' side of the store. It needs no coordinator."""
 
+import asyncio
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from pydantic_core import from_json
-from sqlalchemy import Select, and_, bindparam, or_, select
+from sqlalchemy import Select, and_, bindparam, func, or_, select
 
 from stackroll.converge.state import Gate, Happening, Header, Resource
 from stackroll.store.codec import Codec
@@ -24,6 +26,7 @@ _RESOURCES = select(resources.c.body).where(resources.c.stack_id == bindparam("s
 _RESOURCE = _RESOURCES.where(resources.c.id == bindparam("id"))
 _HAPPENING = (events.c.sequence, events.c.time, events.c.kind, events.c.path, events.c.data)
 _MAX_RUNS = 256
+_MANY_ROWS = 2000
 
 
 class StoredStack(NamedTuple):
@@ -60,14 +63,27 @@ class Queries:
         inside: str = "",
         depth: int | None = None,
         with_root: bool = False,
+        limit: int | None = None,
     ) -> list[Resource]:
-        """Those `at` a path, or `inside` one down to `depth`. Oldest first, and with replaced copies."""
-        chosen = resources.c.path == at if at is not None else _inside(resources.c.path, inside)
-        query = _RESOURCES if with_root else _RESOURCES.where(chosen)
-        if depth is not None:
-            query = query.where(resources.c.depth <= depth + (inside.count("/") + 1 if inside else 0))
-        rows = await self._all(query.order_by(resources.c.id), stack=stack_id)
-        return [self._codec.unpack(Resource, body) for (body,) in rows]
+        """Those `at` a path, or `inside` one down to `depth`. Oldest first, and with replaced copies.
+
+        `limit` takes any that many, not the oldest.
+        """
+        query, top = _RESOURCES, level_inside(inside)
+        if at is not None:
+            query = query.where(resources.c.depth == level_inside(at) - 1, resources.c.path == at)
+        elif not with_root:
+            if depth is None:
+                query = query.where(resources.c.depth >= top)
+            else:  # One range of the index for each level.
+                query = query.where(resources.c.depth.in_(range(top, top + depth + 1)))
+            query = query.where(_inside(resources.c.path, inside))
+        rows = await self._all(query.limit(limit), stack=stack_id)
+
+        def unpack() -> list[Resource]:
+            return sorted((self._codec.unpack(Resource, body) for (body,) in rows), key=attrgetter("id"))
+
+        return await asyncio.to_thread(unpack) if len(rows) > _MANY_ROWS else unpack()
 
     async def events(
         self,
@@ -78,15 +94,21 @@ class Queries:
         limit: int | None = None,
         newest_first: bool = False,
         at: str | None = None,
-        inside: str | None = None,
+        inside: str = "",
+        depth: int | None = None,
     ) -> list[Happening]:
+        """Those `at` a path, or those of the path `inside` and of what is in it down to `depth`."""
+        path = events.c.path
         query = select(*_HAPPENING).where(events.c.stack_id == stack_id, events.c.sequence > after)
         if before is not None:
             query = query.where(events.c.sequence < before)
         if at is not None:
-            query = query.where(events.c.path == at)
+            query = query.where(path == at)
         if inside:
-            query = query.where((events.c.path == inside) | _inside(events.c.path, inside))
+            query = query.where((path == inside) | _inside(path, inside))
+        if depth is not None:
+            slashes = func.length(path) - func.length(func.replace(path, "/", ""))
+            query = query.where(slashes <= level_inside(inside) + depth)
         order = events.c.sequence.desc() if newest_first else events.c.sequence
         return [_happening(row) for row in await self._all(query.order_by(order).limit(limit))]
 
@@ -159,6 +181,11 @@ class Queries:
             return None
         stack_id, project, name, header = rows[0]
         return StoredStack(StackRef(stack_id, project, name), self._codec.unpack(Header, header))
+
+
+def level_inside(path: str) -> int:
+    """The depth of what is directly inside a path. The stack's own resources are at 0."""
+    return path.count("/") + 1 if path else 0
 
 
 def _inside(path: Any, parent: str) -> Any:

@@ -1,147 +1,217 @@
-"""Heat's routes for stacks, their resources and their events."""
+"""Lists and shows stacks and their outputs."""
 
-from datetime import datetime
-from typing import Any
+from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query, Response
+from pydantic import BaseModel, Field
 
-from stackroll.api.common import CallerSession, answer, read_object
-from stackroll.converge.state import ROOT
+from stackroll.api.common import CallerSession, answer
+from stackroll.api.heat.addresses import STACK, Addresses, NamedLevel, Urls, link
+from stackroll.api.heat.wording import (
+    NO_DESCRIPTION,
+    NO_OUTPUT_DESCRIPTION,
+    commas,
+    parameter_texts,
+    stack_reason,
+    timestamp,
+)
+from stackroll.converge.state import Resource, serial_id
 from stackroll.errors import Refused
-from stackroll.service.decoding import parse_job
+from stackroll.service.levels import Level, find_level, holds_stack, nested_summary, own_resource
+from stackroll.service.outlines import outline_of
 from stackroll.service.session import Session
-from stackroll.service.views import status_of
-from stackroll.store.records import moment, summarise
-from stackroll_schemas.jobs import ApplyJob, DeleteJob, Job, Reply
-from stackroll_schemas.values import mask
 from stackroll_schemas.views import StackSummary
 
 router = APIRouter(tags=["heat"])
-STACK = "/stacks/{name}/{stack_id}"
+
+HIDDEN_TAG = "hidden"
+
+Listed = tuple[StackSummary, str | None]
+"""A stack, and the id of its parent."""
+
+_SORT_KEYS = {
+    "stack_name": lambda stack: stack.name,
+    "stack_status": lambda stack: _state(stack)[1],
+    "creation_time": lambda stack: stack.created_at,
+    "updated_time": lambda stack: stack.updated_at,
+}
+
+
+class Listing(BaseModel):
+    id: list[str] = []
+    name: list[str] = []
+    status: list[str] = []
+    action: list[str] = []
+    owner_id: list[str] = []
+    tags: str = ""
+    tags_any: str = ""
+    not_tags: str = ""
+    not_tags_any: str = ""
+    show_deleted: bool = False
+    show_nested: bool = False
+    show_hidden: bool = False
+    global_tenant: bool = False
+    with_count: bool = False
+    sort_keys: list[str] = []
+    sort_dir: Literal["asc", "desc"] | None = None
+    marker: str | None = None
+    limit: int | None = Field(default=None, ge=0)
+
+    def matching(self, stacks: list[Listed]) -> list[Listed]:
+        every, some, not_every, none = (
+            set(commas(tags)) for tags in (self.tags, self.tags_any, self.not_tags, self.not_tags_any)
+        )
+        if not self.show_hidden:
+            none.add(HIDDEN_TAG)
+        statuses, actions = {word.upper() for word in self.status}, {word.upper() for word in self.action}
+
+        def matches(stack: StackSummary, parent: str | None) -> bool:
+            tags, (action, status) = set(stack.tags), _state(stack)
+            return (
+                every <= tags
+                and not none & tags
+                and (not some or bool(some & tags))
+                and not (not_every and not_every <= tags)
+                and (not self.id or stack.id in self.id)
+                and (not self.name or stack.name in self.name)
+                and (not self.owner_id or parent in self.owner_id)
+                and (not actions or action in actions)
+                and (not statuses or bool(statuses & {status, f"{action}_{status}"}))
+            )
+
+        return [listed for listed in stacks if matches(*listed)]
+
+    def order(self, stack: StackSummary) -> list[Any]:
+        keys = (_SORT_KEYS[key](stack) for key in self.sort_keys if key in _SORT_KEYS)
+        return [*keys, stack.created_at, stack.id]
+
+    @property
+    def descending(self) -> bool:
+        return self.sort_dir == "desc" if self.sort_dir else not self.sort_keys
 
 
 @router.get("/stacks")
-async def list_stacks(session: CallerSession, tags: str = "") -> Response:
-    wanted = set(filter(None, tags.split(",")))
-    return answer(
-        {"stacks": [_summary(stack) for stack in await session.stacks() if wanted <= set(stack.tags)]}
-    )
+async def list_stacks(session: CallerSession, urls: Urls, query: Annotated[Listing, Query()]) -> Response:
+    page, count = await _page(session, query)
+    body: dict[str, Any] = {"stacks": [_brief(urls, session, *listed) for listed in page]}
+    return answer(body | {"count": count} if query.with_count else body)
 
 
-@router.post("/stacks")
-async def create_stack(session: CallerSession, request: Request) -> Response:
-    body = await read_object(request)
-    reply = await _submit(session, _apply_job(body.get("stack_name"), body, if_revision=0))
-    return answer({"stack": {"id": reply.stack_id}}, 201)
-
-
-@router.put(STACK)
-async def update_stack(session: CallerSession, request: Request, stack_id: str) -> Response:
-    await _submit(session, _apply_job((await session.find(stack_id)).ref.name, await read_object(request)))
-    return Response(status_code=202)
-
-
-@router.delete(STACK)
-async def delete_stack(session: CallerSession, stack_id: str) -> Response:
-    stack = await session.find(stack_id)
-    if not stack.header.gone:
-        await _submit(session, DeleteJob(stack=stack.ref.name))
-    return Response(status_code=204)
+@router.get("/stacks/detail")
+async def list_in_detail(session: CallerSession, urls: Urls, query: Annotated[Listing, Query()]) -> Response:
+    page, _ = await _page(session, query)
+    levels = [await find_level(session, stack.id) for stack, _ in page]
+    return answer({"stacks": [await _detail(session, urls, level, with_outputs=False) for level in levels]})
 
 
 @router.get(STACK)
-async def show_stack(session: CallerSession, stack_id: str) -> Response:
-    stack = await session.find(stack_id)
-    return answer({"stack": _summary(summarise(*stack)) | {"outputs": await _outputs(session, stack.ref.id)}})
+async def show_stack(
+    session: CallerSession, urls: Urls, level: NamedLevel, resolve_outputs: bool = True
+) -> Response:
+    return answer({"stack": await _detail(session, urls, level, with_outputs=resolve_outputs)})
 
 
-@router.get(STACK + "/outputs/{key}")
-async def show_output(session: CallerSession, stack_id: str, key: str) -> Response:
-    for output in await _outputs(session, (await session.find(stack_id)).ref.id):
+@router.get(STACK + "/outputs")
+async def list_outputs(session: CallerSession, level: NamedLevel) -> Response:
+    described = (await outline_of(session, level)).output_descriptions
+    outputs = [{"output_key": k, "description": d or NO_OUTPUT_DESCRIPTION} for k, d in described.items()]
+    return answer({"outputs": outputs})
+
+
+@router.get(STACK + "/outputs/{key:path}")
+async def show_output(session: CallerSession, level: NamedLevel, key: str) -> Response:
+    for output in await _outputs(session, level, await own_resource(session, level)):
         if output["output_key"] == key:
             return answer({"output": output})
-    raise Refused(f"there is no output {key!r}", "not_found")
+    raise Refused(f"the output {key!r:.200} could not be found", "not_found")
 
 
-@router.get(STACK + "/resources")
-async def list_resources(session: CallerSession, stack_id: str, nested_depth: int = 0) -> Response:
-    found = await session.queries.resources((await session.find(stack_id)).ref.id, depth=nested_depth)
-    listed = [
-        {
-            "resource_name": resource.name,
-            "resource_type": resource.declared_type,
-            "resource_status": status_of(resource),
-            "resource_status_reason": resource.reason,
-            "physical_resource_id": mask(resource.physical_id) or "",
-        }
-        for resource in found
-        if resource.current
-    ]
-    return answer({"resources": listed})
+async def _page(session: Session, query: Listing) -> tuple[list[Listed], int]:
+    """The stacks of one page, and how many there are on all pages."""
+    if query.global_tenant:
+        raise Refused("a token is for one project, and cannot list the stacks of all", "forbidden")
+    roots = await session.queries.summaries(session.caller.project, deleted=query.show_deleted)
+    stacks: list[Listed] = [(root, None) for root in roots]
+    for root in roots if query.show_nested else ():
+        if query.show_hidden or HIDDEN_TAG not in root.tags:
+            stacks += [
+                (nested_summary(root, resource), serial_id(root.id, resource.parent))
+                for resource in await session.queries.resources(root.id)
+                if resource.current and holds_stack(resource)
+            ]
+    stacks = query.matching(stacks)
+    stacks.sort(key=lambda listed: query.order(listed[0]), reverse=query.descending)
+    count = len(stacks)
+    if query.marker:  # It may have been deleted since the last page.
+        mark = query.order((await find_level(session, query.marker)).summary)
+        after = (lambda key: key < mark) if query.descending else (lambda key: key > mark)
+        stacks = [listed for listed in stacks if after(query.order(listed[0]))]
+    return stacks[: query.limit], count
 
 
-@router.get(STACK + "/events")
-async def list_events(session: CallerSession, stack_id: str, nested_depth: int = 0) -> Response:
-    stack = await session.find(stack_id)
-    listed = [
-        {
-            "id": str(event.sequence),
-            "event_time": _time(moment(event.time)),
-            "resource_name": event.path.rpartition("/")[2] or stack.ref.name,
-            "resource_status": f"{event.data['action']}_{event.data['status']}",
-            "resource_status_reason": event.data["reason"],
-        }
-        for event in await session.queries.events(stack.ref.id)
-        if "status" in event.data and event.path.count("/") <= nested_depth
-    ]
-    return answer({"events": listed})
+def _state(stack: StackSummary) -> tuple[str, str]:
+    """To Heat's clients, scaling by a signal is no operation of the stack."""
+    action, _, status = stack.status.partition("_")
+    return (stack.follows, "COMPLETE") if stack.follows else (action, status)
 
 
-@router.post("/validate")
-async def validate(session: CallerSession, request: Request) -> Response:
-    job = _apply_job("validated", await read_object(request))
-    definition = await session.submissions.compile(job.source, to_run=False)
-    parameters = {
-        name: {"Label": found.label or name} for name, found in definition.template.parameters.items()
-    }
-    return answer({"Description": definition.template.description, "Parameters": parameters})
-
-
-def _apply_job(name: Any, body: dict[str, Any], **options: Any) -> ApplyJob:
-    source = {key: body[key] for key in ("template", "files", "environment", "parameters") if body.get(key)}
-    tags = list(filter(None, str(body.get("tags") or "").split(",")))
-    job = parse_job(
-        {"action": "apply", "stack": name, "allow_destroy": True, "join": False, "tags": tags}
-        | source
-        | options
-    )
-    assert isinstance(job, ApplyJob)
-    return job
-
-
-async def _submit(session: Session, job: Job) -> Reply:
-    reply = await session.submit(job)
-    if reply.code:
-        raise Refused(reply.reason, reply.code, reply.diagnostics)
-    return reply
-
-
-async def _outputs(session: Session, stack_id: str) -> list[dict[str, Any]]:
-    root = await session.queries.resource(stack_id, ROOT)
-    values = session.outputs_of(root).values if root else {}
-    return [{"output_key": key, "output_value": value} for key, value in values.items()]
-
-
-def _summary(stack: StackSummary) -> dict[str, Any]:
+def _brief(urls: Addresses, session: Session, stack: StackSummary, parent: str | None) -> dict[str, Any]:
+    action, status = _state(stack)
     return {
         "id": stack.id,
+        "links": [link(urls.stack(stack.name, stack.id), "self")],
         "stack_name": stack.name,
-        "stack_status": stack.status,
-        "stack_status_reason": stack.reason,
-        "creation_time": _time(stack.created_at),
+        "description": stack.description,
+        "stack_status": f"{action}_{status}",
+        "stack_status_reason": stack_reason(action, status, stack.reason),
+        "creation_time": timestamp(stack.created_at),
+        "updated_time": timestamp(stack.updated_at) if stack.operation > 1 else None,
+        "deletion_time": timestamp(stack.updated_at) if stack.status == "DELETE_COMPLETE" else None,
+        "stack_owner": None,
+        "parent": parent,
+        "stack_user_project_id": session.caller.project,
         "tags": stack.tags,
     }
 
 
-def _time(when: datetime) -> str:
-    return f"{when:%Y-%m-%dT%H:%M:%SZ}"
+async def _detail(session: Session, urls: Addresses, level: Level, *, with_outputs: bool) -> dict[str, Any]:
+    own, summary, header = await own_resource(session, level), level.summary, level.header
+    values, description, types = own.properties if own else {}, summary.description, {}
+    # Only a list's text depends on its declared type, so most stacks are shown without their template.
+    if level.container or any(isinstance(value, list) for value in values.values()):
+        outline = await outline_of(session, level)
+        description, types = outline.description, outline.parameter_types
+    detail = _brief(urls, session, summary, level.parent_id) | {
+        "description": description or NO_DESCRIPTION,
+        "template_description": description or NO_DESCRIPTION,
+        "parameters": parameter_texts(values, types, level.root.project, level.name, level.id),
+        "disable_rollback": not rolls_back(level),
+        "timeout_mins": header.timeout and max(1, round(header.timeout / 60)),
+        "capabilities": [],
+        "notification_topics": [],
+    }
+    return detail | {"outputs": await _outputs(session, level, own)} if with_outputs else detail
+
+
+def rolls_back(level: Level) -> bool:
+    operation = level.header.operation
+    return not level.container and bool(operation and (operation.rollback_on_failure or operation.cause))
+
+
+async def _outputs(session: Session, level: Level, own: Resource | None) -> list[dict[str, Any]]:
+    if level.header.gone:
+        return []
+    descriptions = own.remembered("descriptions") if own else None
+    if descriptions is None:
+        descriptions = (await outline_of(session, level)).output_descriptions
+    values = session.disclose(own.attributes or {}) if own else {}
+    errors = own.remembered("errors", {}) if own else {}
+    return [
+        {
+            "output_key": key,
+            "description": descriptions.get(key) or NO_OUTPUT_DESCRIPTION,
+            "output_value": values.get(key),
+            **({"output_error": errors[key]} if key in errors else {}),
+        }
+        for key in descriptions | values
+    ]
