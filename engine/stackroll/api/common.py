@@ -20,6 +20,7 @@ HTTP_STATUS: dict[RefusalCode, int] = {
     "not_found": 404,
     "conflict": 409,
     "needs_consent": 409,
+    "expired": 410,
     "too_large": 413,
 }
 

@@ -28,7 +28,9 @@ async def resources_of(session: Session, level: Level, depth: int) -> list[Resou
     nested = (r for r in found if holds_stack(r) and r.status != "COMPLETE" and r.path.count("/") < deepest)
     for owner in [level, *(Level(level.root, level.header, container) for container in nested)]:
         waiting = (await _declared(session, owner)).items()
-        found += [_unstarted(owner, *entry) for entry in waiting if child_path(owner.path, entry[0]) not in paths]
+        found += [
+            _unstarted(owner, *entry) for entry in waiting if child_path(owner.path, entry[0]) not in paths
+        ]
     return found
 
 

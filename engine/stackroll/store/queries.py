@@ -9,6 +9,7 @@ from pydantic_core import from_json
 from sqlalchemy import Select, and_, bindparam, func, or_, select
 
 from stackroll.converge.state import Gate, Happening, Header, Resource
+from stackroll.errors import Refused
 from stackroll.store.codec import Codec
 from stackroll.store.database import Database
 from stackroll.store.records import StackRef
@@ -140,11 +141,14 @@ class Queries:
             spans[run.stack_id] = (spans.get(run.stack_id, (first - 1,))[0], last)
         stored = await self.spans_of_events([(key, *span) for key, span in spans.items()]) if spans else {}
         by_number = {(key, event.sequence): event for key, found in stored.items() for event in found}
-        return [
-            (number - shift, stack, by_number[stack.id, number])
-            for stack, first, last, shift in chosen
-            for number in range(first, last + 1)
-        ]
+        try:
+            return [
+                (number - shift, stack, by_number[stack.id, number])
+                for stack, first, last, shift in chosen
+                for number in range(first, last + 1)
+            ]
+        except KeyError:  # They were pruned between the two reads.
+            raise Refused("those events have expired", "expired") from None
 
     async def gate(self, gate_id: str) -> Gate | None:
         rows = await self._all(select(gates.c.body).where(gates.c.id == gate_id))
@@ -170,8 +174,9 @@ class Queries:
         query = select(revisions.c.source).where(
             revisions.c.stack_id == stack_id, revisions.c.number == revision
         )
-        [(sealed,)] = await self._all(query)
-        return Source.model_validate_json(self._codec.open(sealed))
+        if not (rows := await self._all(query)):
+            raise Refused(f"revision {revision} is no longer kept", "not_found")
+        return Source.model_validate_json(self._codec.open(rows[0].source))
 
     async def _all(self, query: Select[Any], **values: Any) -> Sequence[Any]:
         return await self._database.read(lambda connection: connection.execute(query, values).all())

@@ -32,7 +32,9 @@ async def show_template(session: CallerSession, level: NamedLevel) -> Response:
 @router.get(STACK + "/environment")
 async def show_environment(session: CallerSession, level: NamedLevel) -> Response:
     environment = (await _source(session, level)).environment
-    return answer(mask(environment | {"parameters": level.container.properties} if level.container else environment))
+    return answer(
+        mask(environment | {"parameters": level.container.properties} if level.container else environment)
+    )
 
 
 @router.get(STACK + "/files")

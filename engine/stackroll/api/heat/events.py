@@ -151,17 +151,24 @@ def _translate(root: StackRef, stored: Happening) -> list[Event]:
         return [] if data.get("follows") else [_of_stack(root, stored, 2 * sequence, root.id, ROOT)]
     if not kind.startswith("resource."):
         return []
-    action, status = ("SIGNAL", data["signal"]) if kind == "resource.signalled" else (data["action"], data["status"])
+    action, status = (
+        ("SIGNAL", data["signal"]) if kind == "resource.signalled" else (data["action"], data["status"])
+    )
     parent, _, name = path.rpartition("/")
     physical_id, reason = data["physical_id"], data["reason"] or STATE_CHANGED
-    event = Event(2 * sequence, time, parent, data["parent"], name, physical_id, data["type"], action, status, reason)
+    event = Event(
+        2 * sequence, time, parent, data["parent"], name, physical_id, data["type"], action, status, reason
+    )
     if data["kind"] == "leaf" or not physical_id or kind not in _STATUS_CHANGES:
         return [event]
     # The nested stack begins after its owner does, and ends before it.
     serial = split_id(physical_id)[1]
     if status == "IN_PROGRESS":
         return [event, _of_stack(root, stored, 2 * sequence + 1, physical_id, serial)]
-    return [_of_stack(root, stored, 2 * sequence, physical_id, serial), event._replace(position=2 * sequence + 1)]
+    return [
+        _of_stack(root, stored, 2 * sequence, physical_id, serial),
+        event._replace(position=2 * sequence + 1),
+    ]
 
 
 def _of_stack(root: StackRef, stored: Happening, position: int, stack_id: str, serial: int) -> Event:

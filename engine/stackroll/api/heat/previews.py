@@ -106,7 +106,7 @@ def _users(plan: Plan) -> dict[str, list[str]]:
     users = defaultdict(list)
     for change in plan.changes:
         parent, slash, name = change.path.rpartition("/")
-        for needed in getattr(change, "needs", ()):
+        for needed in change.needs:
             users[parent + slash + needed].append(name)
     return users
 
