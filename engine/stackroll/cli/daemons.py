@@ -53,10 +53,12 @@ async def serve(
 ) -> None:
     """Run the HTTP API and a coordinator, and take jobs from the broker if there is one."""
     from stackroll.api import server
+    from stackroll.servers import once_reachable
     from stackroll.settings import Settings
 
     settings = Settings.from_environment(allow_local=allow_local, hook_hosts=hook_hosts)
-    await server.serve(settings, *listen, _stop_signal(), auth=not no_auth, workers=not no_workers, tls=tls)
+    stop, options = _stop_signal(), {"auth": not no_auth, "workers": not no_workers}
+    await once_reachable(lambda: server.serve(settings, *listen, stop, tls=tls, **options), stop)
 
 
 @click.command(epilog="Example: stackroll worker --types 'Local::*' --allow-local")
@@ -71,12 +73,15 @@ async def worker(
     patterns: tuple[str, ...], concurrency: int | None, allow_local: bool, as_json: bool
 ) -> None:
     """Run tasks from the broker. It needs no database."""
+    from stackroll.servers import once_reachable
     from stackroll.service.engine import work
     from stackroll.settings import Settings
 
-    await work(
-        Settings.from_environment(allow_local=allow_local, concurrency=concurrency), patterns, _stop_signal()
+    settings, stop = (
+        Settings.from_environment(allow_local=allow_local, concurrency=concurrency),
+        _stop_signal(),
     )
+    await once_reachable(lambda: work(settings, patterns, stop), stop)
 
 
 COMMANDS = (serve, worker)
