@@ -5,7 +5,8 @@ import time
 from collections.abc import Mapping, Set
 from typing import Any
 
-from stackroll_workers.local.durable import replace_file, sync_folder
+from stackroll_workers.local.durable import create_once, sync_folder
+from stackroll_workers.local.fence import overtake, refuse_if_overtaken
 from stackroll_workers.local.supervised import Environment, Supervised
 from stackroll_workers.resource_type import (
     Change,
@@ -83,20 +84,20 @@ def _record(ctx: Context) -> Supervised:
 async def _run(ctx: Context, script: str, properties: CommandProperties) -> Supervised:
     run, verb = _record(ctx), ctx.task.verb
     try:
-        if run.started:
-            await run.wait()
+        overtake(ctx)
+        # An earlier attempt may start the script at any moment, so the order of these questions matters.
+        begun_here = run.started or _written_before_boot(run)
+        await run.wait()
         if run.exit_code is None:
-            # The script file is written durably first, so it also tells of a start before a power cut.
-            begun_here = run.started or _written_before_boot(run)
             begun_elsewhere = any(host != ctx.host for host in ctx.task.earlier_hosts or ())
             if (begun_here or begun_elsewhere) and not properties.repeatable:
                 raise PermanentError(
                     f"the {verb} script was interrupted and its outcome is unknown; see what it did and "
                     "run the stack again, or mark it 'repeatable: true'"
                 )
-            await asyncio.to_thread(_write_script, run, script)
+            await asyncio.to_thread(_prepare, ctx, run, script, afresh=begun_here)
             env = {**properties.env, "STACKROLL_ID": ctx.key}
-            run.start(["/bin/sh", str(run.folder / "script")], env, properties.cwd)
+            await run.start(["/bin/sh", str(run.folder / "script")], env, properties.cwd)
             await run.wait()
     except asyncio.CancelledError:
         if time.time() >= ctx.task.deadline:  # Otherwise the next attempt will collect the result.
@@ -110,15 +111,18 @@ async def _run(ctx: Context, script: str, properties: CommandProperties) -> Supe
 
 
 def _written_before_boot(run: Supervised) -> bool:
+    """The script is written durably before it starts, so it also tells of a start before a power cut."""
     script = run.folder / "script"
     return script.exists() and script.stat().st_mtime < time.time() - time.monotonic()
 
 
-def _write_script(run: Supervised, script: str) -> None:
-    run.erase()
-    run.folder.mkdir(mode=0o700, parents=True)
-    replace_file(run.folder / "script", script.encode(), 0o600, "script.part")
+def _prepare(ctx: Context, run: Supervised, script: str, *, afresh: bool) -> None:
+    refuse_if_overtaken(ctx)
+    if afresh:
+        run.erase()
+    create_once(run.folder / "script", script)
     sync_folder(run.folder.parent)
+    refuse_if_overtaken(ctx)
 
 
 def _result(ctx: Context, run: Supervised) -> Done:

@@ -1,20 +1,36 @@
 """Writing files so that a crash leaves the old content or the new, never a part."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 
-def replace_file(path: Path, content: bytes, mode: int, scratch_name: str) -> None:
-    """A fixed `scratch_name` lets a retry reuse what an interrupted write left behind."""
+@contextmanager
+def replacing(path: Path, content: bytes, mode: int, scratch_name: str) -> Iterator[None]:
+    """The block runs once the content is on disk, and may still call the replacement off by raising.
+
+    A fixed `scratch_name` lets a retry clear away what an interrupted write left behind.
+    """
     scratch = path.with_name(scratch_name)
     scratch.unlink(missing_ok=True)
-    with os.fdopen(os.open(scratch, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as stream:
-        stream.write(content)
-        stream.flush()
-        os.fchmod(stream.fileno(), mode)
-        os.fsync(stream.fileno())
-    scratch.replace(path)
+    try:
+        with os.fdopen(os.open(scratch, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as stream:
+            stream.write(content)
+            stream.flush()
+            os.fchmod(stream.fileno(), mode)
+            os.fsync(stream.fileno())
+        yield
+        scratch.replace(path)
+    except BaseException:
+        scratch.unlink(missing_ok=True)
+        raise
     sync_folder(path.parent)
+
+
+def replace_file(path: Path, content: bytes, mode: int, scratch_name: str) -> None:
+    with replacing(path, content, mode, scratch_name):
+        pass
 
 
 def create_once(path: Path, content: str) -> str:

@@ -10,7 +10,8 @@ from typing import Annotated, Any
 
 from pydantic import Field, field_validator
 
-from stackroll_workers.local.durable import replace_file
+from stackroll_workers.local.durable import replacing
+from stackroll_workers.local.fence import overtake, refuse_if_overtaken
 from stackroll_workers.resource_type import (
     Context,
     Done,
@@ -70,7 +71,7 @@ class File(Managed[FileProperties]):
 
     async def create(self, ctx: Context, want: FileProperties) -> Done:
         path = Path(ctx.task.physical_id or want.path).expanduser().absolute()
-        await asyncio.to_thread(_write, path, want.content.encode(), _mode(ctx, want), ctx.key)
+        await asyncio.to_thread(_write, ctx, path, want.content.encode(), _mode(ctx, want))
         return Done(str(path), {"path": str(path), "sha256": _digest(want.content)})
 
     async def update(self, ctx: Context, have: FileProperties, want: FileProperties) -> Done:
@@ -78,7 +79,7 @@ class File(Managed[FileProperties]):
 
     async def delete(self, ctx: Context, have: FileProperties) -> None:
         if ctx.task.physical_id:
-            await asyncio.to_thread(Path(ctx.task.physical_id).unlink, missing_ok=True)
+            await asyncio.to_thread(_remove, ctx, Path(ctx.task.physical_id))
 
     async def check(self, ctx: Context, have: FileProperties) -> None:
         await asyncio.to_thread(_compare, Path(ctx.physical_id), have.content.encode(), _mode(ctx, have))
@@ -92,12 +93,20 @@ def _mode(ctx: Context, properties: FileProperties) -> int:
     return int(properties.mode or ("600" if ctx.task.secrets else "644"), 8)
 
 
-def _write(path: Path, content: bytes, mode: int, key: str) -> None:
+def _write(ctx: Context, path: Path, content: bytes, mode: int) -> None:
+    overtake(ctx)
     target = path.resolve()  # Write through a link, not over it.
     if target.exists() and not target.is_file():
         raise PermanentError(f"{path} exists and is not a regular file")
     target.parent.mkdir(parents=True, exist_ok=True)
-    replace_file(target, content, mode, f".stackroll-{key}")
+    with replacing(target, content, mode, f".stackroll-{ctx.key}"):
+        refuse_if_overtaken(ctx)
+
+
+def _remove(ctx: Context, path: Path) -> None:
+    overtake(ctx)
+    refuse_if_overtaken(ctx)
+    path.unlink(missing_ok=True)
 
 
 def _compare(path: Path, content: bytes, mode: int) -> None:

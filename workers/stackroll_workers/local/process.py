@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import Field
 
 from stackroll_workers.local.durable import create_once
+from stackroll_workers.local.fence import overtake, refuse_if_overtaken
 from stackroll_workers.local.supervised import Environment, Supervised, until
 from stackroll_workers.resource_type import (
     Change,
@@ -74,13 +75,17 @@ class Process(Managed[ProcessProperties]):
 
     async def create(self, ctx: Context, want: ProcessProperties) -> Done:
         run = _record(ctx)
-        if not run.running:
+        overtake(ctx)
+        if run.started and not run.running:
+            refuse_if_overtaken(ctx)
             run.erase()
+        if not run.started:
             with _reserve(want.port) as reservation:
-                port = reservation.getsockname()[1]
-                await asyncio.to_thread(create_once, run.folder / "port", str(port))
+                free = str(reservation.getsockname()[1])
+                chosen = await asyncio.to_thread(create_once, run.folder / "port", free)
+            refuse_if_overtaken(ctx)
             argv = ["/bin/sh", "-c", want.command] if isinstance(want.command, str) else want.command
-            run.start(argv, {"PORT": str(port), **want.env}, want.cwd)
+            await run.start(argv, {"PORT": chosen, **want.env}, want.cwd)
         port = int((run.folder / "port").read_text(encoding="ascii"))
         if problem := await _await_readiness(run, port, want.ready):
             await run.stop(want.stop_timeout)

@@ -13,7 +13,7 @@ import subprocess
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import IO, Annotated
 
 from pydantic import Field
 
@@ -28,7 +28,7 @@ _SUPERVISOR = """
 folder=$1; shift
 exec 9<&0 </dev/null
 trap : TERM
-echo $$ > "$folder/group"
+echo $$ > "$folder/group" || exit
 sh -c 'echo $$ > "$0/pid"; exec "$@"' "$folder" "$@" >> "$folder/stdout" 2>> "$folder/stderr"
 echo $? > "$folder/exit"
 """
@@ -43,8 +43,7 @@ class Supervised:
 
     @property
     def started(self) -> bool:
-        # In this order, since the supervisor writes the file while it has the lock.
-        return self._locked() or (self.folder / "group").exists()
+        return (self.folder / "group").exists()
 
     @property
     def running(self) -> bool:
@@ -60,13 +59,14 @@ class Supervised:
     def pid(self) -> int | None:
         return self._number("pid")
 
-    def start(self, argv: Sequence[str], env: Mapping[str, str], cwd: str | None) -> None:
-        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    async def start(self, argv: Sequence[str], env: Mapping[str, str], cwd: str | None) -> None:
+        """At most once for each folder, which must exist, whoever else tries."""
         # The engine's key and its servers' passwords are not the program's business.
         inherited = {name: text for name, text in os.environ.items() if not name.startswith(_ENGINE_SETTINGS)}
+        group = self.folder / "group"
         with (self.folder / "lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            if (self.folder / "group").exists():
+            await until(lambda: _take(lock, fcntl.LOCK_EX) or group.exists())
+            if group.exists():
                 return
             self._child = subprocess.Popen(
                 ["/bin/sh", "-c", _SUPERVISOR, "stackroll", str(self.folder), *argv],
@@ -118,24 +118,30 @@ class Supervised:
 
     def erase(self) -> None:
         with suppress(FileNotFoundError):
-            shutil.rmtree(self.folder)
+            # At a stroke, so that nobody finds the folder without its record of a start.
+            shutil.rmtree(self.folder.rename(self.folder.with_name(f".{os.urandom(8).hex()}")))
             sync_folder(self.folder.parent)
 
     def _locked(self) -> bool:
         try:
             with (self.folder / "lock").open() as lock:
-                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
+                return not _take(lock, fcntl.LOCK_SH)
         except FileNotFoundError:
-            pass
-        return False
+            return False
 
     def _number(self, name: str) -> int | None:
         try:
             return int((self.folder / name).read_text(encoding="ascii"))
         except (FileNotFoundError, ValueError):  # The file is empty while it is being written.
             return None
+
+
+def _take(lock: IO[str], kind: int) -> bool:
+    try:
+        fcntl.flock(lock, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
 
 
 async def until(condition: Callable[[], bool]) -> None:
