@@ -30,10 +30,13 @@ class Machine:
         self._actions = Actions(stack, catalog, lease)
         self._operations = Operations(stack, self._actions, catalog, limits, Observer())
 
-    def take_over(self, now: float, *, workers_survive: bool) -> None:
-        """Call once after loading a stack. It sends again whatever may not have been sent."""
+    def take_over(self, now: float, *, workers_survive: bool, overdue: bool = False) -> None:
+        """Call once after loading a stack. It sends again whatever may not have been sent.
+
+        `overdue` means that its last owner has been silent for a whole lease.
+        """
         self.stack.now = now
-        self._actions.take_over(workers_survive)
+        self._actions.take_over(workers_survive, overdue=overdue)
 
     def revision_for(self, job: jobs.Job) -> int | None:
         """The stored revision whose definition must come with this job."""

@@ -160,6 +160,19 @@ class Operation:
 
 
 @dataclass(slots=True)
+class LostRun:
+    """A create or update that was allowed to start, and whose worker fell silent. It may yet take effect."""
+
+    path: str
+    type: str
+    properties: dict[str, Any]
+    forget_at: float
+    host: str | None = None
+    """Where it ran. Set once its worker has reported after all."""
+    physical_id: Any = None
+
+
+@dataclass(slots=True)
 class Header:
     """All of a stack that is not a resource, a gate or an event."""
 
@@ -184,6 +197,8 @@ class Header:
     """Members that their groups' attributes leave out."""
     unverified: set[str] = field(default_factory=set)
     """Members that were changed, and that their after-gates have not approved."""
+    lost_runs: dict[int, dict[str, LostRun]] = field(default_factory=dict)
+    """By resource and run. They outlive the resource, and the stack."""
 
     @property
     def running(self) -> Operation | None:
