@@ -96,6 +96,17 @@ class Seats:
             database.unlock_seat(seat[0])
         return not free
 
+    async def vacant(self) -> dict[int, bool]:
+        """The seats whose leases are over, each with whether its holder fell silent rather than left."""
+        query = select(seats.c.id, seats.c.expires_at).where(seats.c.expires_at <= self._database.now)
+        rows = await self._database.read(lambda connection: connection.execute(query).all())
+        return {seat_id: self._database.seats_expire and expiry > 0 for seat_id, expiry in rows}
+
+    async def wait_out(self, seat: Seat) -> None:
+        """Returns once every earlier commit under the seat has ended, even one whose answer was lost."""
+        lock = select(seats.c.id).where(seats.c.id == seat.id).with_for_update()
+        await self._database.write(lambda connection: connection.execute(lock).close())
+
     async def owned_stacks(self) -> list[tuple[str, int, int]]:
         """Each stack with work to do: its id, its seat, and how many jobs it has had."""
         return await self._database.read(
