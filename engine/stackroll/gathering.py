@@ -4,9 +4,11 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from stackroll.errors import Refused
 from stackroll.limits import Limits
+from stackroll.sandbox import sandbox
 from stackroll.template.definition import TEMPLATE_ENDINGS, Definition
 from stackroll_schemas.sources import Source
 from stackroll_workers.catalog import load_catalog
@@ -19,8 +21,12 @@ class _Folder(Mapping[str, str]):
         self.root, self.texts, self._limits = root, dict[str, str](), limits
 
     def __contains__(self, name: object) -> bool:
-        if name not in self.texts and isinstance(name, str) and os.path.isfile(self.root / name):  # noqa: PTH113
-            self.texts[name] = read_text(self.root / name, self._limits)
+        if name not in self.texts and isinstance(name, str):
+            path = self.root / (
+                unquote(name.removeprefix("file://")) if name.startswith("file:///") else name
+            )
+            if os.path.isfile(path):  # noqa: PTH113  Unlike Path.is_file, it takes any name.
+                self.texts[name] = read_text(path, self._limits)
         return name in self.texts
 
     def __getitem__(self, name: str) -> str:
@@ -62,7 +68,7 @@ def gather(
         source.environment_files.append(name := Path(os.path.relpath(environment, path.parent)).as_posix())
         folder.texts[name] = read_text(environment, limits)
     if _may_name_files(source):
-        Definition(source, load_catalog(), limits, folder).touch_files()
+        Definition(source, load_catalog(), limits, folder, sandbox=sandbox).touch_files()
     source.files = folder.texts
     return source
 

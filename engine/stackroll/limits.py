@@ -17,5 +17,15 @@ class Limits:
     """Levels of maps and lists in one file."""
     max_alias_bytes: int = 8 << 20
     """What the aliases of one YAML file may add to it."""
+    max_value_bytes: int = 16 << 20
+    """Of one output, or of one resource's properties, once functions have been applied."""
+    max_function_bytes: int = 64 << 20
+    """All that functions such as `repeat` and `map` read and make on the way to one such value."""
+    max_yaql_items: int = 10_000
+    """In one collection of a yaql expression."""
+    max_expression_seconds: int = 3
+    """Processor time for one yaql expression or `allowed_pattern`."""
+    max_expression_memory: int = 512 << 20
+    """Bytes for the process that runs them."""
     max_running_tasks: int = 1000
     """Of one stack at a time, so that a huge stack leaves room in the queues for others."""

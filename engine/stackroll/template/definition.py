@@ -2,16 +2,21 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
-from stackroll.errors import suggest
+from stackroll.errors import Refused, suggest
 from stackroll.limits import Limits
 from stackroll.template import functions  # noqa: F401  Registers them.
-from stackroll.template.document import Document, Place, Problems, TemplateError
-from stackroll.template.environment import merge_environments
+from stackroll.template.confined import Confined, Sandbox
+from stackroll.template.document import Document, Place, Problems, TemplateError, TemplateErrors
+from stackroll.template.environment import Environment
 from stackroll.template.files import Files
 from stackroll.template.graph import Graph
 from stackroll.template.groups import GROUP_TYPES, GroupType
+from stackroll.template.loader import unfit_for_json
+from stackroll.template.parameters import Parameter
+from stackroll.template.registry import Mapped
 from stackroll.template.template import Template, compile_template
 from stackroll.template.versions import STACKROLL
 from stackroll_schemas.sources import Source
@@ -26,29 +31,51 @@ EMPTY_SOURCE = {"template": {"heat_template_version": STACKROLL}}
 
 class Definition:
     def __init__(
-        self, source: Source, catalog: Catalog, limits: Limits, files: Mapping[str, str] | None = None
+        self,
+        source: Source,
+        catalog: Catalog,
+        limits: Limits,
+        files: Mapping[str, str] | None = None,
+        *,
+        sandbox: Sandbox | None = None,
     ) -> None:
-        """Raises Refused if the template cannot be read. `files` stands in for the source's own."""
+        """Raises Refused if the template cannot be read. `files` stands in for the source's own.
+
+        A template with `yaql` or an `allowed_pattern` needs the `sandbox`.
+        """
         self.source, self.catalog, self.limits = source, catalog, limits
-        self.problems = Problems()
+        self.problems, self.confined = Problems(), Confined(sandbox, limits)
         self.files = Files(source.files if files is None else files)
         self.graphs: dict[Template, Graph] = {}
         """The graphs that are the same for every use of their template."""
         self._templates: dict[str, Template] = {}
         self._resolved: dict[tuple[str, str], Implementation] = {}
         with self.problems.collecting():
-            self.template = compile_template(
-                Document(source.template_name, source.template), limits, self.problems
-            )
+            if problem := unfit_for_json(source.parameters, limits.max_value_depth):
+                raise TemplateError(f"in the parameters, {problem}")
+            self.template = self.compile(Document(source.template_name, source.template), self.problems)
         if not hasattr(self, "template"):
             self.problems.refuse_on_errors()
-        self.environment = merge_environments(self._environments(), self.template, limits, self.problems)
+        self.environment = Environment(self.template, self._declarations)
+        self._add_environments()
+        self.environment.override(
+            {name: value for name, value in source.parameters.items() if value is not None}
+        )
 
     @property
     def parameters(self) -> dict[str, Any]:
-        """The values given for the top template. Null means that none was."""
-        given = self.environment.parameters | self.source.parameters
-        return {name: value for name, value in given.items() if value is not None}
+        """The values given for the top template."""
+        return self.environment.parameters
+
+    def describe_parameters(
+        self, template: Template | None = None, given: Mapping[str, Any] | None = None
+    ) -> dict[str, dict[str, Any]]:
+        """As Heat's validate call does: of the top template, or of a nested one with its properties."""
+        values = given or (self.parameters if template is None else {})
+        return {
+            name: parameter.describe(values.get(name), self.environment.parameter_defaults.get(name))
+            for name, parameter in (template or self.template).parameters.items()
+        }
 
     @property
     def has_policies(self) -> bool:
@@ -65,34 +92,48 @@ class Definition:
 
     def touch_files(self) -> None:
         """Look up every file that any branch could use, so that a client can tell what to submit."""
-        pending, seen = [self.template], {self.template}
+        pending, seen = [self.template], set[str]()
         mapped = [(name, place.document.name) for name, place in self.environment.registry.targets()]
         while pending:
             template = pending.pop()
             beside = template.document.name
-            for name in template.files:
-                self.files.locate(name, beside)
-            for name, origin in (
-                *mapped,
-                *((name, beside) for name in _type_names(template.data.get("resources"))),
-            ):
-                with suppress(TemplateError):  # Reported if the file turns out to be used.
-                    key = self.files.locate(name, origin) if name.endswith(TEMPLATE_ENDINGS) else None
-                    if key and (nested := self.nested(key)) not in seen:
-                        seen.add(nested)
-                        pending.append(nested)
+            names = [*mapped, *((name, beside) for name in _type_names(template.data.get("resources")))]
+            keys = [
+                self.files.locate(name, origin) for name, origin in names if name.endswith(TEMPLATE_ENDINGS)
+            ]
+            keys += [self.files.locate(name, beside) for name in template.files]  # OS::Heat::Stack runs one.
+            for key in keys:
+                if key and key not in seen and (nested := self._peek(key)):
+                    seen.add(key)
+                    pending.append(nested)
             mapped = []
 
     def nested(self, key: str) -> Template:
         if key not in self._templates:
-            self._templates[key] = compile_template(
-                Document(key, self.files.text(key)), self.limits, self.problems
-            )
+            self._templates[key] = self.compile(Document(key, self.files.text(key)), self.problems)
         return self._templates[key]
+
+    def compile(self, document: Document, problems: Problems) -> Template:
+        return compile_template(document, self.limits, problems, self.confined)
+
+    def _declarations(self, name: str) -> list[Parameter]:
+        templates = (self.template, *self._all_templates)
+        return [template.parameters[name] for template in templates if name in template.parameters]
+
+    @cached_property
+    def _all_templates(self) -> list[Template]:
+        return [template for key in self.source.files if (template := self._peek(key))]
+
+    def _peek(self, key: str) -> Template | None:
+        """A file's template, if it is one. Its problems are reported only where it is used."""
+        if "heat_template_version" in (text := self.files.text(key)):
+            with suppress(TemplateError, Refused):
+                return self.compile(Document(key, text), Problems())
+        return None
 
     def _resolve(self, name: str, path: str, place: Place) -> Implementation:
         seen, origin = [name], place
-        while (mapped := self.environment.registry.lookup(name, path)) and mapped[0] != name:
+        while mapped := self._mapping(name, path, place):
             name, origin = mapped
             if name in seen or len(seen) > self.limits.max_nesting:
                 raise TemplateError(
@@ -106,13 +147,28 @@ class Definition:
         hint = suggest(name, [*GROUP_TYPES, *self.catalog]) or "map it in an environment's resource_registry"
         raise TemplateError(f"unknown resource type {name!r}", origin, hint)
 
-    def _environments(self) -> Iterator[Document]:
-        yield Document("environment", self.source.environment)
-        for name in self.source.environment_files:
-            if key := self.files.locate(name, ""):
-                yield Document(key, self.files.text(key))
-            else:
-                self.problems.record(TemplateError(f"the environment file {name!r} was not found"))
+    def _mapping(self, name: str, path: str, place: Place) -> Mapped | None:
+        """A template that stands in for a type can use the real one."""
+        for target, origin in self.environment.registry.lookup(name, path):
+            if target == name:
+                break
+            if self.files.locate(target, origin.document.name) != place.document.name:
+                return target, origin
+        return None
+
+    def _add_environments(self) -> None:
+        named = {name: self.files.locate(name, "") for name in self.source.environment_files}
+        unread = [TemplateError(f"the environment file {n!r} was not found") for n in named if not named[n]]
+        keys = filter(None, map(named.get, self.source.environment_files))
+        inline = Document("environment", self.source.environment)
+        for document in (inline, *(Document(key, self.files.text(key)) for key in keys)):
+            try:
+                self.environment.add(document, self.limits, self.problems)
+            except TemplateError as error:
+                unread.append(error)
+        if unread:  # Going on would report each value and type that they give as missing.
+            self.problems.record(TemplateErrors(unread))
+            self.problems.refuse_on_errors()
 
 
 def _type_names(data: Any) -> Iterator[str]:

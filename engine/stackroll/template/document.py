@@ -5,9 +5,11 @@ is something to report, so a correct template pays nothing for them.
 """
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import chain
 from typing import Any, Literal, NamedTuple
 
 import yaml
@@ -17,20 +19,52 @@ from stackroll_schemas.diagnostics import Diagnostic
 
 _MAX_SOURCE_LINE = 200
 _MAX_PROBLEMS = 100
-_SECRET_SECTIONS = {"parameters", "parameter_defaults"}
+_SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
+
+Path = tuple[str | int, ...]
 
 
 class Document:
     def __init__(self, name: str, content: str | dict[str, Any]) -> None:
         self.name = name
         self.content = content.removeprefix("\ufeff") if isinstance(content, str) else content
+        self.secret_paths: set[Path] | None = None
+        """The values whose lines are never quoted. None until the file has been read."""
 
     @property
     def root(self) -> "Place":
         return Place(self, ())
 
-    def position(self, path: tuple[str | int, ...], of_key: bool) -> tuple[int, int] | None:
+    @property
+    def may_show_text(self) -> bool:
+        """Whether all of it is free of secrets."""
+        return not (self._mentions_hiding if self.secret_paths is None else self.secret_paths)
+
+    def position(self, path: Path, of_key: bool) -> tuple[int, int] | None:
         """The line and column, from 1, of as much of the path as the text has."""
+        key, node, whole = self._find(path)
+        if node is None:
+            return None
+        is_block = isinstance(node, yaml.CollectionNode) and not node.flow_style
+        mark = (key if key and ((of_key and whole) or is_block) else node).start_mark
+        return mark.line + 1, mark.column + 1
+
+    def line(self, number: int) -> str:
+        return self._lines[number - 1].rstrip() if number <= len(self._lines) else ""
+
+    def quote(self, number: int) -> str | None:
+        """A line for a diagnostic, unless a secret could be on it."""
+        text = self.line(number)
+        if not 0 < len(text) <= _MAX_SOURCE_LINE or not text.replace("\t", " ").isprintable():
+            return None
+        if self.may_show_text:
+            return text
+        if self.secret_paths is None or () in self.secret_paths or self._nodes is None:
+            return None
+        return None if any(number - 1 in lines for lines in map(self._lines_of, self.secret_paths)) else text
+
+    def _find(self, path: Path) -> tuple[Any, Any, bool]:
+        """The key and the value that are furthest along the path, and whether that is all of it."""
         key, node = None, self._nodes
         for step in path:
             if isinstance(node, yaml.MappingNode) and (entry := self._entries(node).get(str(step))):
@@ -38,17 +72,29 @@ class Document:
             elif isinstance(node, yaml.SequenceNode) and isinstance(step, int) and step < len(node.value):
                 key, node = None, node.value[step]
             else:
-                of_key = False
-                break
-        if node is None:
-            return None
-        is_block = isinstance(node, yaml.CollectionNode) and not node.flow_style
-        mark = (key if key and (of_key or is_block) else node).start_mark
-        return mark.line + 1, mark.column + 1
+                return key, node, False
+        return key, node, True
 
-    def line(self, number: int) -> str | None:
-        text = self._lines[number - 1].rstrip() if number <= len(self._lines) else ""
-        return text if 0 < len(text) <= _MAX_SOURCE_LINE else None
+    def _lines_of(self, path: Path) -> set[int]:
+        """Those of each scalar in a value, which an alias may have brought from elsewhere."""
+        top = self._find(path)[1]
+        if not hasattr(top, "lines"):
+            top.lines, pending, seen = set(), [top], set()
+            while pending:
+                if (node := pending.pop()) in seen:
+                    continue
+                seen.add(node)
+                if isinstance(node, yaml.ScalarNode):
+                    top.lines.update(
+                        range(node.start_mark.line, node.end_mark.line + bool(node.end_mark.column))
+                    )
+                else:
+                    pending += chain(*node.value) if isinstance(node, yaml.MappingNode) else node.value
+        return top.lines  # type: ignore[no-any-return]
+
+    @cached_property
+    def _mentions_hiding(self) -> bool:
+        return "hidden" in self._text
 
     @cached_property
     def _text(self) -> str:
@@ -63,19 +109,28 @@ class Document:
     @cached_property
     def _nodes(self) -> Any:
         try:
-            return yaml.compose(self._text, yaml.CSafeLoader)
-        except (yaml.YAMLError, UnicodeError):  # A few JSON escapes are not YAML.
+            # JSON's surrogate pairs are not YAML, so escapes of the same length stand in for them.
+            documents = yaml.compose_all(_SURROGATE_ESCAPE.sub(r"\\u4e", self._text), yaml.CSafeLoader)
+            return next((node for node in documents if node and not node.tag.endswith(":null")), None)
+        except (yaml.YAMLError, UnicodeError):
             return None
 
     def _entries(self, node: Any) -> dict[str, tuple[Any, Any]]:
         if not hasattr(node, "entries"):
-            node.entries = {str(key.value): (key, value) for key, value in node.value}
+            node.entries = {}
+            for key, value in node.value:
+                if key.value != "<<":
+                    node.entries[str(key.value)] = (key, value)
+                    continue
+                for merged in value.value if isinstance(value, yaml.SequenceNode) else [value]:
+                    if isinstance(merged, yaml.MappingNode):
+                        node.entries = self._entries(merged) | node.entries
         return node.entries  # type: ignore[no-any-return]
 
 
 class Place(NamedTuple):
     document: Document
-    path: tuple[str | int, ...]
+    path: Path
     is_key: bool = False
 
     def __truediv__(self, step: str | int) -> "Place":
@@ -85,20 +140,19 @@ class Place(NamedTuple):
         """The key itself, where `/` gives its value."""
         return Place(self.document, (*self.path, name), True)
 
+    def conceal(self) -> None:
+        """Never quote the value that is here."""
+        if self.document.secret_paths is not None:
+            self.document.secret_paths.add(self.path)
+
     def diagnose(
         self, message: str, hint: str | None = None, severity: Literal["error", "warning"] = "error"
     ) -> Diagnostic:
         found = Diagnostic(message=message, hint=hint, severity=severity, file=self.document.name)
         if position := self.document.position(self.path, self.is_key):
             found.line, found.column = position
-            if self.path and self.path[0] not in _SECRET_SECTIONS:
-                found.source = quotable(self.document.line(found.line))
+            found.source = self.document.quote(found.line)
         return found
-
-
-def quotable(line: str | None) -> str | None:
-    """A line is not quoted if parameter values could be on it, as in a file of one line."""
-    return None if line is None or "parameter" in line or "hidden" in line else line
 
 
 class TemplateError(StackrollError):
@@ -121,6 +175,10 @@ class TemplateError(StackrollError):
         return f"{self.message} ({found.file}:{found.line}:{found.column})" if found.line else self.message
 
 
+class Discreet(TemplateError):
+    """A problem whose message quotes no value, and so can be shown even where there are secrets."""
+
+
 class TemplateErrors(TemplateError):
     """Several problems that were found together."""
 
@@ -139,10 +197,16 @@ class Problems:
         self._found: dict[str, Diagnostic] = {}
         self.errors = 0
 
+    @property
+    def full(self) -> bool:
+        return len(self._found) >= _MAX_PROBLEMS
+
     def add(self, found: Diagnostic) -> None:
+        if str(found) in self._found:
+            return
         self.errors += found.severity == "error"
-        if len(self._found) < _MAX_PROBLEMS or (found.severity == "error" and self.errors <= _MAX_PROBLEMS):
-            self._found.setdefault(str(found), found)
+        if not self.full or (found.severity == "error" and self.errors <= _MAX_PROBLEMS):
+            self._found[str(found)] = found
         if self.errors >= _MAX_PROBLEMS:
             self.refuse_on_errors()
 
@@ -150,7 +214,8 @@ class Problems:
         self.add(place.diagnose(message, hint))
 
     def warn(self, place: Place, message: str, hint: str | None = None) -> None:
-        self.add(place.diagnose(message, hint, "warning"))
+        if not self.full:
+            self.add(place.diagnose(message, hint, "warning"))
 
     def record(self, caught: TemplateError, place: Place | None = None) -> None:
         for error in caught.each():

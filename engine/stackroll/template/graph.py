@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from stackroll.errors import suggest
 from stackroll.template.document import Place, TemplateError, TemplateErrors
-from stackroll.template.expressions import Constant
+from stackroll.template.expressions import Constant, evaluate
 from stackroll.template.functions.conditions import If
 from stackroll.template.functions.references import GetAttr, Reference
 from stackroll.template.template import ResourceDefinition
@@ -35,7 +35,7 @@ def build_graph(scope: Scope) -> Graph:
     resources = scope.template.resources
     for name, resource in resources.items():
         graph.constant &= resource.condition is None
-        holds = resource.condition is None or resource.condition.evaluate(scope)
+        holds = resource.condition is None or evaluate(resource.condition, scope)
         if holds is UNKNOWN:
             graph.undecided.add(name)
         elif holds:
@@ -83,7 +83,7 @@ def _target_name(reference: Reference, scope: Scope) -> str | None:
     if type(reference.target) is not Constant:
         if any(isinstance(part, Reference) for part in reference.target.walk(scope)):
             raise TemplateError("a resource's name cannot come from another resource", reference.place)
-    name = reference.target.evaluate(scope)
+    name = evaluate(reference.target, scope)
     if isinstance(name, Secret):
         raise TemplateError("a resource's name cannot come from a secret", reference.place)
     return None if name is UNKNOWN else str(name)

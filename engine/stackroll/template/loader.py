@@ -4,6 +4,7 @@ import json
 import math
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -19,10 +20,17 @@ _LEFT_AS_TEXT = {"!", *(f"{_TAG}{name}" for name in ("str", "timestamp", "value"
 _COLLECTIONS = {None, "!", f"{_TAG}map", f"{_TAG}seq"}
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _MERGE, _NO_KEY = object(), object()
+_MAX_NUMBER_LENGTH = 400
+_TRAPS = (
+    (re.compile(r"[-+]?0+[1-7][0-7_]+"), "YAML reads a number that starts with 0 as octal"),
+    (re.compile(r".*:.*"), "YAML reads digits with colons as one number, in base 60"),
+    (re.compile(r"[1-9]\d*\.\d*[1-9]0+"), "YAML reads this as a number, and drops the last 0"),
+)
+"""Plain scalars that look like text to most people, and are numbers in YAML 1.1."""
 
 
 class LoadError(TemplateError):
-    """The text cannot be read at all. Its line is not quoted, since it may be that of a secret."""
+    """The text cannot be read at all."""
 
     def __init__(self, found: Diagnostic) -> None:
         super().__init__(found.message)
@@ -64,7 +72,18 @@ def unfit_for_json(value: Any, max_depth: int) -> str | None:
         if not below:
             return None
         level = below
+    return _too_deep(max_depth)
+
+
+def _too_deep(max_depth: int) -> str:
     return f"maps and lists nest deeper than the limit max_value_depth ({max_depth})"
+
+
+def _mark_of_unprintable(text: str) -> Any:
+    if found := yaml.reader.Reader.NON_PRINTABLE.search(text):
+        line, start = text.count("\n", 0, found.start()), text.rfind("\n", 0, found.start()) + 1
+        return yaml.Mark("", found.start(), line, found.start() - start, None, 0)
+    return None
 
 
 @dataclass(slots=True)
@@ -92,13 +111,15 @@ class _YamlBuilder:
             self._parser = yaml.CSafeLoader(text)
             data = self._read_events()
         except yaml.MarkedYAMLError as error:
+            if "nesting depth" in str(error.problem):  # The scanner reads ahead, and has a limit of its own.
+                raise self._error(error.problem_mark, _too_deep(self._limits.max_value_depth)) from None
             began = error.context_mark
             context = f" {error.context} that begins on line {began.line + 1}" if began else ""
             hint = "indent with spaces, not tabs" if "\t" in self._line_of(error.problem_mark) else None
             raise self._error(error.problem_mark, f"not valid YAML: {error.problem}{context}", hint) from None
         except (yaml.YAMLError, UnicodeError) as error:
-            reason = getattr(error, "reason", error)
-            raise self._error(None, f"not valid YAML: {reason}", "save the file as UTF-8 text") from None
+            reason, mark = getattr(error, "reason", error), _mark_of_unprintable(text)
+            raise self._error(mark, f"not valid YAML: {reason}", "save the file as UTF-8 text") from None
         if self._aliased and (problem := unfit_for_json(data, self._limits.max_value_depth)):
             raise self._error(None, problem)
         return data
@@ -135,8 +156,7 @@ class _YamlBuilder:
         elif top.key is _NO_KEY:
             top.key = value if type(value) is str or value is _MERGE else self._key(value, event)
             if top.key in top.value:
-                message = f"the key {top.key!r} is repeated, and the last one wins"
-                self._problems.add(self._diagnostic(event.start_mark, message, None, "warning"))
+                self._warn(event, "this key is repeated, and the last one wins", "remove one of them")
         else:
             if top.key is _MERGE:
                 self._merge(value, top, event)
@@ -154,6 +174,10 @@ class _YamlBuilder:
         elif (value := self._plain.get(text, _NO_KEY)) is _NO_KEY:
             tag = self._parser.resolve(yaml.ScalarNode, text, event.implicit)
             value = self._plain[text] = self._construct(tag, event)
+            if type(value) in (int, float):
+                for form, message in _TRAPS:
+                    if form.fullmatch(text):
+                        self._warn(event, message, "put it in quotes if it is text")
         if event.anchor:
             self._anchors[event.anchor] = (value, len(text) + 1)
         return value
@@ -163,18 +187,20 @@ class _YamlBuilder:
             return event.value
         if tag not in _CONVERTED:
             raise self._unknown_tag(event)
-        try:
-            value = self._parser.yaml_constructors[tag](self._parser, yaml.ScalarNode(tag, event.value))
-            if len(event.value) < 400 and (not isinstance(value, float) or math.isfinite(value)):
-                return value
-        except (ValueError, LookupError, OverflowError):
-            pass
+        if len(event.value) < _MAX_NUMBER_LENGTH:
+            with suppress(ValueError, LookupError, OverflowError):
+                value = self._parser.yaml_constructors[tag](self._parser, yaml.ScalarNode(tag, event.value))
+                if not isinstance(value, float) or math.isfinite(value):
+                    return value
         raise self._error(event.start_mark, "this is no value that JSON can hold", "put text in quotes")
 
     def _key(self, value: Any, event: Any) -> str:
         if isinstance(value, dict | list):
             raise self._error(event.start_mark, "a key must be text", "put quotes around {{ and }}")
-        return json.dumps(value)
+        key = json.dumps(value)
+        if isinstance(value, bool) and getattr(event, "value", key).lower() != key:
+            self._warn(event, f"YAML reads this key as the boolean {key}", "put it in quotes")
+        return key
 
     def _merge(self, value: Any, top: _Open, event: Any) -> None:
         for source in value if isinstance(value, list) else [value]:
@@ -185,9 +211,8 @@ class _YamlBuilder:
     def _check_opening(self, event: Any, depth: int) -> None:
         if event.tag not in _COLLECTIONS:
             raise self._unknown_tag(event)
-        if depth > (limit := self._limits.max_value_depth):
-            message = f"maps and lists nest deeper than the limit max_value_depth ({limit})"
-            raise self._error(event.start_mark, message)
+        if depth > self._limits.max_value_depth:
+            raise self._error(event.start_mark, _too_deep(self._limits.max_value_depth))
 
     def _close(self, closed: _Open) -> Any:
         value = closed.merged | closed.value if closed.merged else closed.value
@@ -197,7 +222,8 @@ class _YamlBuilder:
 
     def _alias(self, event: Any) -> Any:
         if event.anchor not in self._anchors:
-            message = f"the alias *{event.anchor} has no anchor before it, or is inside its own"
+            name = f" *{event.anchor}" if self._document.may_show_text else ""
+            message = f"the alias{name} has no anchor before it, or is inside its own"
             raise self._error(event.start_mark, message, "put quotes around text that starts with *")
         value, size = self._anchors[event.anchor]
         self._size += size
@@ -208,7 +234,13 @@ class _YamlBuilder:
 
     def _unknown_tag(self, event: Any) -> LoadError:
         hint = "a function is a map with one key, as in {get_param: name}; put text in quotes"
-        return self._error(event.start_mark, f"the YAML tag {event.tag} is not supported", hint)
+        # A password that starts with ! is read as a tag.
+        tag = f" {event.tag}" if self._document.may_show_text else ""
+        return self._error(event.start_mark, f"the YAML tag{tag} is not supported", hint)
+
+    def _warn(self, event: Any, message: str, hint: str) -> None:
+        if not self._problems.full:
+            self._problems.add(self._diagnostic(event.start_mark, message, hint, "warning"))
 
     def _line_of(self, mark: Any) -> str:
         return (mark and self._document.line(mark.line + 1)) or ""
@@ -219,6 +251,8 @@ class _YamlBuilder:
     def _diagnostic(
         self, mark: Any, message: str, hint: str | None, severity: Literal["error", "warning"]
     ) -> Diagnostic:
-        line, column = (mark.line + 1, mark.column + 1) if mark else (None, None)
-        name = self._document.name
-        return Diagnostic(message=message, hint=hint, severity=severity, file=name, line=line, column=column)
+        found = Diagnostic(message=message, hint=hint, severity=severity, file=self._document.name)
+        if mark:
+            found.line, found.column = mark.line + 1, mark.column + 1
+            found.source = self._document.quote(mark.line + 1)
+        return found

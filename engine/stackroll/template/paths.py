@@ -13,8 +13,7 @@ def dig(value: Value, path: Sequence[Value], missing: Value = None) -> Value:
         if value is UNKNOWN:
             return UNKNOWN
         if type(value) is dict:
-            # Keys are always text, whatever the template wrote.
-            value = value.get(key if type(key) is str else str(key), _ABSENT)
+            value = value.get(key, _ABSENT) if type(key) is str else _ABSENT  # As in JSON, keys are text.
         elif isinstance(value, list | str) and type(key) is int and -len(value) <= key < len(value):
             value = value[key]
         else:
@@ -27,7 +26,7 @@ def dig(value: Value, path: Sequence[Value], missing: Value = None) -> Value:
 def dig_loosely(value: Value, path: Sequence[Value], missing: Value) -> Value:
     """As `dig`, but a list's index may also be written as text."""
     for key in path:
-        if isinstance(key, str) and isinstance(value.value if type(value) is Secret else value, list):
+        if isinstance(key, str) and isinstance(value.value if type(value) is Secret else value, list | str):
             with suppress(ValueError):
                 key = int(key)
         value = dig(value, (key,), _ABSENT)

@@ -7,6 +7,7 @@ from typing import Any
 
 from stackroll.errors import suggest
 from stackroll.template.document import Place, Problems
+from stackroll.template.files import beside
 from stackroll.template.shapes import as_map, kind_of
 
 HOOKS = ("pre-create", "pre-update", "pre-delete", "post-create", "post-update", "post-delete")
@@ -24,6 +25,10 @@ class _Rules:
     lists: dict[str, list[str]] = field(default_factory=dict)
     inside: "dict[str, _Rules]" = field(default_factory=dict)
 
+    def as_data(self) -> dict[str, Any]:
+        types: dict[str, Any] = {name: target for name, (target, _) in self.types.items()}
+        return types | self.lists | {pattern: rules.as_data() for pattern, rules in self.inside.items()}
+
 
 class Registry:
     def __init__(self) -> None:
@@ -35,25 +40,28 @@ class Registry:
 
     def add(self, data: dict[str, Any], place: Place, problems: Problems) -> None:
         """Merge one environment's section over the earlier ones."""
+        base = _base_url(data, "")
         for name, target in data.items():
-            if name != "resources":
-                _map_type(self._root, name, target, place / name, problems)
+            if name not in ("resources", "base_url"):
+                _map_type(self._root, name, target, base, place / name, problems)
         within = place / "resources"
         for pattern, rules in as_map(data.get("resources"), within, "resources", problems).items():
-            _add_rules(self._root.inside.setdefault(pattern, _Rules()), rules, within / pattern, problems)
+            inner = self._root.inside.setdefault(pattern, _Rules())
+            _add_rules(inner, rules, base, within / pattern, problems)
 
-    def lookup(self, name: str, path: str) -> Mapped | None:
-        """The most specific mapping of a type name for the resource at this path."""
+    def as_data(self) -> dict[str, Any]:
+        types = {name: target for name, (target, _) in self._root.types.items()}
+        return types | {"resources": {name: rules.as_data() for name, rules in self._root.inside.items()}}
+
+    def lookup(self, name: str, path: str) -> Iterator[Mapped]:
+        """The mappings of a type name for the resource at this path, the most specific first."""
         for rules in (*self._matching(path), self._root):
             if name in rules.types:
-                return rules.types[name]
-            for pattern in sorted(rules.types, key=len, reverse=True):
-                if pattern.endswith("*") and name.startswith(pattern[:-1]):
-                    target, place = rules.types[pattern]
-                    if name == target:  # A wildcard that covers its own target, as 'OS::*' to OS::Heat::None.
-                        return None
-                    return (target[:-1] + name[len(pattern) - 1 :] if target.endswith("*") else target), place
-        return None
+                yield rules.types[name]
+            patterns = (key for key in rules.types if key.endswith("*") and name.startswith(key[:-1]))
+            for pattern in sorted(patterns, key=len, reverse=True):
+                target, place = rules.types[pattern]
+                yield (target[:-1] + name[len(pattern) - 1 :] if target.endswith("*") else target), place
 
     def listed(self, setting: str, path: str) -> list[str]:
         """The `hooks` or `restricted_actions` of the resource at this path."""
@@ -78,17 +86,27 @@ class Registry:
         return found
 
 
-def _map_type(rules: _Rules, name: str, target: Any, place: Place, problems: Problems) -> None:
+def _base_url(data: dict[str, Any], inherited: str) -> str:
+    base = data.get("base_url")
+    return base.removesuffix("/") + "/" if base and isinstance(base, str) else inherited
+
+
+def _map_type(rules: _Rules, name: str, target: Any, base: str, place: Place, problems: Problems) -> None:
     if target is None:
-        rules.types.pop(name, None)
+        for key in (
+            [key for key in rules.types if key.startswith(name[:-1])] if name.endswith("*") else [name]
+        ):
+            rules.types.pop(key, None)
     elif isinstance(target, str):
-        rules.types[name] = (target, place)
+        rules.types[name] = (target if "::" in target or not base else beside(base, target), place)
     else:
         problems.error(place, f"{name!r} must map to a type or a template file, not {kind_of(target)}")
 
 
-def _add_rules(rules: _Rules, data: Any, place: Place, problems: Problems) -> None:
-    for key, value in as_map(data, place, "an entry of 'resources'", problems).items():
+def _add_rules(rules: _Rules, data: Any, base: str, place: Place, problems: Problems) -> None:
+    entries = as_map(data, place, "an entry of 'resources'", problems)
+    base = _base_url(entries, base)
+    for key, value in entries.items():
         if key in _LISTS:
             names = value if isinstance(value, list) else [] if value is None else [value]
             rules.lists[key] = [name for name in names if name in _LISTS[key]]
@@ -96,6 +114,6 @@ def _add_rules(rules: _Rules, data: Any, place: Place, problems: Problems) -> No
                 if name not in _LISTS[key]:
                     problems.error(place / key, f"{key} has no {name!r}", suggest(name, _LISTS[key]))
         elif isinstance(value, dict):
-            _add_rules(rules.inside.setdefault(key, _Rules()), value, place / key, problems)
-        else:
-            _map_type(rules, key, value, place / key, problems)
+            _add_rules(rules.inside.setdefault(key, _Rules()), value, base, place / key, problems)
+        elif key != "base_url":
+            _map_type(rules, key, value, base, place / key, problems)

@@ -1,15 +1,17 @@
 """One use of a template: its parameters bound to values, in which expressions are evaluated."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 from stackroll.errors import suggest
 from stackroll.template.definition import Definition
-from stackroll.template.document import Place, TemplateError, TemplateErrors
-from stackroll.template.expressions import evaluate
+from stackroll.template.document import Place, Problems, TemplateError, TemplateErrors
+from stackroll.template.expressions import Exhausted, evaluate
 from stackroll.template.graph import Graph, build_graph
+from stackroll.template.parameters import PSEUDO_PARAMETERS
+from stackroll.template.shapes import kind_of
 from stackroll.template.template import Output, Template
-from stackroll_schemas.values import UNKNOWN, Value
+from stackroll_schemas.values import UNKNOWN, Secret, Value
 
 
 class World(Protocol):
@@ -22,16 +24,27 @@ class World(Protocol):
     def pseudo_parameter(self, name: str, path: str) -> Value: ...
 
 
-PSEUDO_PARAMETERS = ("OS::stack_id", "OS::stack_name", "OS::project_id")
-
-
 def child_path(parent: str, name: str) -> str:
     """The stack itself has the empty path."""
     return f"{parent}/{name}" if parent else name
 
 
 class Scope:
-    __slots__ = ("_conditions", "_graph", "definition", "facade", "parameters", "path", "template", "world")
+    __slots__ = (
+        "_conditions",
+        "_graph",
+        "allowance",
+        "definition",
+        "facade",
+        "items",
+        "parameters",
+        "path",
+        "template",
+        "world",
+    )
+
+    forgiving: ClassVar[bool] = False
+    """Whether a function that fails is recorded as a problem and is UNKNOWN, so that others show too."""
 
     def __init__(
         self,
@@ -46,6 +59,9 @@ class Scope:
         self.world, self.path, self.facade = world, path, facade
         self._conditions: dict[str, Value] | None = None
         self._graph = definition.graphs.get(template)
+        self.allowance = definition.limits.max_function_bytes
+        self.items: Sequence[Value] | None = None
+        """What `$1` and the rest stand for, inside a `map`."""
 
     @property
     def version(self) -> str:
@@ -58,6 +74,20 @@ class Scope:
             if self._graph.constant:
                 self.definition.graphs[self.template] = self._graph
         return self._graph
+
+    def spend(self, size: int) -> None:
+        """Count work on the value that is being evaluated, before doing it."""
+        self.allowance -= size
+        if self.allowance < 0:
+            limit = self.definition.limits.max_function_bytes
+            raise Exhausted(f"this value takes more work than the limit max_function_bytes ({limit})")
+
+    def recover(self, error: TemplateError) -> Value:
+        """The value of a function that failed."""
+        if not self.forgiving or isinstance(error, Exhausted):
+            raise error from None
+        self.definition.problems.record(error)
+        return UNKNOWN
 
     def parameter(self, name: str) -> Value:
         if name in self.parameters:
@@ -76,9 +106,11 @@ class Scope:
             known[name] = None
             try:
                 known[name] = declared[name].evaluate(self)
-            except TemplateError:
-                del known[name]
-                raise
+            except RecursionError:
+                raise TemplateError("too many conditions are defined each by the next", place) from None
+            finally:
+                if known[name] is None:
+                    del known[name]
         elif known[name] is None:
             raise TemplateError(f"the condition {name!r} is defined in a circle, by itself", place)
         return known[name]
@@ -87,14 +119,15 @@ class Scope:
         return self.world.reference(child_path(self.path, name)) if self._exists(name) else self._absent(name)
 
     def attribute(self, name: str, keys: Sequence[Value]) -> Value:
-        return (
-            self.world.attribute(child_path(self.path, name), keys)
-            if self._exists(name)
-            else self._absent(name)
-        )
+        if self._exists(name):
+            return self.world.attribute(child_path(self.path, name), keys)
+        if self._absent(name) is None and keys:
+            hint = "read it inside an 'if' with the same condition"
+            raise TemplateError(f"{name!r} has no attributes, since its condition is false", hint=hint)
+        return self._absent(name)
 
     def output(self, output: Output) -> Value:
-        holds = output.condition is None or output.condition.evaluate(self)
+        holds = output.condition is None or evaluate(output.condition, self)
         return UNKNOWN if holds is UNKNOWN else evaluate(output.value, self) if holds else None
 
     def _exists(self, name: str) -> bool:
@@ -107,30 +140,54 @@ class Scope:
 
 
 def bind_parameters(
-    definition: Definition, template: Template, given: Mapping[str, Any], place: Place | None
+    definition: Definition,
+    template: Template,
+    given: Mapping[str, Any],
+    place: Place | None,
+    problems: Problems | None = None,
 ) -> dict[str, Value]:
-    """Give each parameter its typed value. `place` is that of the properties of a nested template."""
-    defaults, values, errors = definition.environment.parameter_defaults, {}, []
+    """Give each parameter its typed value. `place` is that of the properties of a nested template.
+
+    With `problems`, a wrong value is recorded there and is UNKNOWN, and nothing is raised.
+    """
+    environment, values, errors = definition.environment, {}, []
 
     def where(name: str) -> Place | None:
-        if place:
-            return place.key(name)
-        return None if name in definition.source.parameters else definition.environment.places.get(name)
+        if name not in given:
+            return (
+                environment.places.get(("parameter_defaults", name))
+                or template.parameters[name].place / "default"
+            )
+        return place.key(name) if place else environment.places.get(("parameters", name))
 
     for name, parameter in template.parameters.items():
-        value = given[name] if name in given else defaults.get(name)
-        if value is None and name not in given and (value := parameter.default) is None:
-            message = f"parameter {name!r} of {template.document.name} has no value"
-            errors.append(TemplateError(message, place or parameter.place, "give it one, or a default"))
-            continue
+        value = given[name] if name in given else environment.parameter_defaults.get(name, parameter.default)
         try:
-            values[name] = parameter.accept(value)
+            if value is None and name not in given:
+                message = f"parameter {name!r} of {template.document.name} has no value"
+                raise TemplateError(message, place or parameter.place, "give it one, or a default")
+            if place and name in given and parameter.type == "string":
+                _require_scalar(name, value)
+            values[name] = parameter.accept(value, definition.confined)
         except TemplateError as error:
-            errors.append(TemplateError(error.message, where(name) or parameter.place, error.hint))
-    if len(given) > len(values) or not given.keys() <= values.keys():
-        for name in sorted(given.keys() - template.parameters.keys()):
+            values[name], error.place = UNKNOWN, error.place or where(name) or parameter.place
+            errors.append(error)
+    if not given.keys() <= values.keys():
+        for name in sorted(given.keys() - values.keys()):
             message = f"{template.document.name} has no parameter {name!r}"
             errors.append(TemplateError(message, where(name), suggest(name, template.parameters)))
+    if place and (errors or problems) and any(p.hidden for p in template.parameters.values()):
+        for name in given:
+            if name not in template.parameters or template.parameters[name].hidden:
+                (place / name).conceal()
     if errors:
-        raise TemplateErrors(errors)
+        if problems is None:
+            raise TemplateErrors(errors)
+        problems.record(TemplateErrors(errors))
     return values
+
+
+def _require_scalar(name: str, value: Value) -> None:
+    """Heat turns anything into text for a stack's own parameter, but not for a nested template's."""
+    if isinstance(value.value if type(value) is Secret else value, dict | list):
+        raise TemplateError(f"parameter {name!r} must be of type string; it is {kind_of(value)}")

@@ -27,6 +27,26 @@ def as_map(value: Any, place: Place, what: str, problems: Problems) -> dict[str,
     return {}
 
 
+def as_list(value: Any, place: Place, what: str, problems: Problems) -> list[Any]:
+    if isinstance(value, list):
+        return value
+    if value is not None and value != {}:
+        problems.error(place, f"{what} must be a list, not {kind_of(value)}")
+    return []
+
+
+def check_versioned_keys(
+    data: dict[str, Any], known: dict[str, str], version: str, place: Place, what: str, problems: Problems
+) -> None:
+    """`known` gives the version in which each key arrived."""
+    for key in data:
+        if key not in known:
+            problems.error(place.key(key), f"unknown {what} {key!r}", suggest(key, known))
+        elif known[key] > version:
+            message = f"the {what} {key!r} needs heat_template_version {known[key]} or later"
+            problems.error(place.key(key), message)
+
+
 def check_keys(
     data: dict[str, Any], known: Collection[str], place: Place, what: str, problems: Problems
 ) -> None:

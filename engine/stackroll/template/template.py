@@ -7,15 +7,17 @@ from typing import Any
 from stackroll.errors import suggest
 from stackroll.limits import Limits
 from stackroll.template import versions
-from stackroll.template.document import Document, Place, Problems, TemplateError
+from stackroll.template.confined import Confined
+from stackroll.template.document import Document, Path, Place, Problems, TemplateError
 from stackroll.template.expressions import NULL, Expression
-from stackroll.template.functions.conditions import Condition
+from stackroll.template.functions.conditions import Condition, define_condition
 from stackroll.template.functions.registry import Compiler
 from stackroll.template.loader import load
-from stackroll.template.parameters import Parameter, compile_parameter
-from stackroll.template.shapes import as_map, kind_of
+from stackroll.template.parameters import Parameter, check_parameter_groups, compile_parameter, may_be_hidden
+from stackroll.template.shapes import as_list, as_map, check_versioned_keys, kind_of
 
 _RESOURCE_NAME = re.compile(r"[^/\x00-\x1f\x7f-\x9f]{1,255}")
+_CLOUDFORMATION = {"AWSTemplateFormatVersion", "HeatTemplateFormatVersion"}
 
 
 @dataclass(slots=True)
@@ -51,6 +53,7 @@ class Template:
     version: str
     description: str = ""
     parameters: dict[str, Parameter] = field(default_factory=dict)
+    parameter_groups: list[dict[str, Any]] = field(default_factory=list)
     conditions: dict[str, Condition] = field(default_factory=dict)
     resources: dict[str, ResourceDefinition] = field(default_factory=dict)
     outputs: dict[str, Output] = field(default_factory=dict)
@@ -59,14 +62,21 @@ class Template:
     """What `get_file` names."""
 
 
-def compile_template(document: Document, limits: Limits, problems: Problems) -> Template:
+def compile_template(
+    document: Document, limits: Limits, problems: Problems, confined: Confined | None = None
+) -> Template:
     """Raises only if nothing can be made of the file. Lesser problems go to `problems`."""
+    confined = confined or Confined(None, limits)
     data, root = load(document, limits, problems), document.root
     if not isinstance(data, dict):
         raise TemplateError(f"a template must be a map, not {kind_of(data)}", root)
+    document.secret_paths = _secret_paths(data)
+    if "heat_template_version" not in data and data.keys() & _CLOUDFORMATION:
+        raise TemplateError("this template is in CloudFormation's format", root, "only HOT is supported")
     version = versions.parse_version(data.get("heat_template_version"), root / "heat_template_version")
-    compiler = Compiler(version, problems)
-    _check_keys(data, versions.SECTIONS, root, "section", compiler)
+    check_versioned_keys(data, versions.SECTIONS, version, root, "section", problems)
+    resources = as_map(data.get("resources"), root / "resources", "resources", problems)
+    compiler = Compiler(version, problems, resources=resources)
 
     def section(name: str) -> list[tuple[str, Any, Place]]:
         place = root / name
@@ -74,15 +84,20 @@ def compile_template(document: Document, limits: Limits, problems: Problems) -> 
             (key, item, place / key) for key, item in as_map(data.get(name), place, name, problems).items()
         ]
 
+    parameters = {
+        name: compile_parameter(name, item, at, version, problems, confined)
+        for name, item, at in section("parameters")
+    }
+    groups = as_list(data.get("parameter_groups"), root / "parameter_groups", "parameter_groups", problems)
+    check_parameter_groups(groups, parameters, root / "parameter_groups", problems)
     return Template(
         document,
         data,
         version,
         description=str(data.get("description") or ""),
-        parameters={
-            n: compile_parameter(n, item, at, version, problems) for n, item, at in section("parameters")
-        },
-        conditions={name: Condition(item, at, compiler) for name, item, at in section("conditions")},
+        parameters=parameters,
+        parameter_groups=groups,
+        conditions={name: define_condition(item, at, compiler) for name, item, at in section("conditions")},
         resources={name: _resource(name, item, at, compiler) for name, item, at in section("resources")},
         outputs={name: _output(name, item, at, compiler) for name, item, at in section("outputs")},
         policies={name: compiler.compile(item, at) for name, item, at in section("policies")},
@@ -90,18 +105,41 @@ def compile_template(document: Document, limits: Limits, problems: Problems) -> 
     )
 
 
+def _secret_paths(data: dict[str, Any]) -> set[Path]:
+    """The defaults of hidden parameters, and what may be a misspelt section of them."""
+    paths: set[Path] = {
+        (name,) for name in data if name not in versions.SECTIONS and "hidden" in str(data[name])
+    }
+    declared = data.get("parameters") or {}
+    if not isinstance(declared, dict):
+        return paths | {("parameters",)}
+    for name, item in declared.items():
+        if may_be_hidden(item):
+            keys = (
+                [key for key in item if key == "default" or key not in versions.PARAMETER_KEYS]
+                if isinstance(item, dict)
+                else None
+            )
+            paths |= {("parameters", name)} if keys is None else {("parameters", name, key) for key in keys}
+    return paths
+
+
 def _resource(name: str, data: Any, place: Place, compiler: Compiler) -> ResourceDefinition:
     problems = compiler.problems
     if not _RESOURCE_NAME.fullmatch(name):
         rule = "needs 1 to 255 characters, with no '/' and no control character"
         problems.error(place, f"the resource name {name!r:.80} {rule}")
-    data = as_map(data, place, f"resource {name!r}", problems)
-    _check_keys(data, versions.RESOURCE_KEYS, place, "resource key", compiler)
+    if not isinstance(data, dict):
+        problems.error(place, f"resource {name!r} must be a map with a 'type', not {kind_of(data)}")
+        return ResourceDefinition(name, "OS::Heat::None", place)
+    check_versioned_keys(data, versions.RESOURCE_KEYS, compiler.version, place, "resource key", problems)
     kind = data.get("type")
     if not isinstance(kind, str):
         problems.error(place / "type", f"resource {name!r} needs a type, as plain text")
         kind = "OS::Heat::None"
-    resource = ResourceDefinition(name, kind, place)
+    resource = ResourceDefinition(name, kind, place, condition=_condition(data, place, compiler))
+    if resource.condition:
+        compiler = compiler.for_branch()
     for key in ("properties", "metadata", "update_policy", "deletion_policy", "external_id"):
         if key in data:
             setattr(resource, key, compiler.compile(data[key], place / key))
@@ -111,30 +149,22 @@ def _resource(name: str, data: Any, place: Place, compiler: Compiler) -> Resourc
             resource.depends_on = tuple(map(str, names))
         else:
             problems.error(place / "depends_on", f"depends_on of {name!r} must be a name or a list of names")
-    resource.condition = _condition(data, place, compiler)
     return resource
 
 
 def _output(name: str, data: Any, place: Place, compiler: Compiler) -> Output:
-    data = as_map(data, place, f"output {name!r}", compiler.problems)
-    _check_keys(data, versions.OUTPUT_KEYS, place, "output key", compiler)
-    if "value" not in data:
-        compiler.problems.error(place, f"output {name!r} has no 'value'")
-    value = compiler.compile(data.get("value"), place / "value")
-    return Output(value, place, data.get("description"), _condition(data, place, compiler))
+    if not isinstance(data, dict) or "value" not in data:
+        compiler.problems.error(place, f"output {name!r} has no 'value'", "write {value: ...}")
+        return Output(NULL, place, None, None)
+    for key in data:  # Heat accepts any key here.
+        if (since := versions.OUTPUT_KEYS.get(key)) is None or since > compiler.version:
+            hint = f"it needs heat_template_version {since}" if since else suggest(key, versions.OUTPUT_KEYS)
+            compiler.problems.warn(place.key(key), f"the output key {key!r} is ignored", hint)
+    condition, description = _condition(data, place, compiler), data.get("description")
+    value = (compiler.for_branch() if condition else compiler).compile(data["value"], place / "value")
+    return Output(value, place, None if description is None else str(description), condition)
 
 
 def _condition(data: dict[str, Any], place: Place, compiler: Compiler) -> Condition | None:
-    given = data.get("condition")
+    given = data.get("condition") if compiler.version >= versions.SECTIONS["conditions"] else None
     return None if given is None else Condition(given, place / "condition", compiler)
-
-
-def _check_keys(
-    data: dict[str, Any], known: dict[str, str], place: Place, what: str, compiler: Compiler
-) -> None:
-    for key in data:
-        if key not in known:
-            compiler.problems.error(place.key(key), f"unknown {what} {key!r}", suggest(key, known))
-        elif known[key] > compiler.version:
-            message = f"the {what} {key!r} needs heat_template_version {known[key]} or later"
-            compiler.problems.error(place.key(key), message)

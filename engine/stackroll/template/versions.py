@@ -34,7 +34,7 @@ SECTIONS = {
     "conditions": "2016-10-14",
     "policies": STACKROLL,
 }
-"""This table and the next two give the version in which each key arrived."""
+"""This table and the next three give the version in which each key arrived."""
 
 RESOURCE_KEYS = {
     "type": FIRST,
@@ -48,7 +48,24 @@ RESOURCE_KEYS = {
     "condition": "2016-10-14",
 }
 
+PARAMETER_KEYS = {
+    "type": FIRST,
+    "default": FIRST,
+    "description": FIRST,
+    "label": FIRST,
+    "hidden": FIRST,
+    "immutable": FIRST,
+    "constraints": FIRST,
+    "schema": FIRST,  # Heat accepts it, and reads nothing from it.
+    "tags": "2018-03-02",
+}
+
 OUTPUT_KEYS = {"value": FIRST, "description": FIRST, "condition": "2016-10-14"}
+
+
+def date_of(name: str) -> str | None:
+    """The version that a date or an alias names."""
+    return _BY_NAME.get(name)
 
 
 def parse_version(name: object, place: Place) -> str:
@@ -58,5 +75,8 @@ def parse_version(name: object, place: Place) -> str:
         )
     if not isinstance(name, str) or name not in _BY_NAME:
         hint = suggest(name, _BY_NAME) or f"the newest is {STACKROLL}"
-        raise TemplateError(f"unknown heat_template_version {name!r}", place, hint)
+        # OpenStack's interoperability tests look for these first words.
+        raise TemplateError(
+            f"The template version is invalid: there is no heat_template_version {name!r:.80}", place, hint
+        )
     return _BY_NAME[name]

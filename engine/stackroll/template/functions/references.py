@@ -6,10 +6,11 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from stackroll.template.document import Place, TemplateError
-from stackroll.template.expressions import Expression
+from stackroll.template.expressions import Constant, Expression, ListOf, size_of
 from stackroll.template.functions.registry import Compiler, function, special_form
-from stackroll.template.paths import dig_loosely
+from stackroll.template.paths import dig, dig_loosely
 from stackroll.template.shapes import kind_of
+from stackroll.template.versions import FIRST
 from stackroll_schemas.values import HAS_UNKNOWN, UNKNOWN, Value, derive, marks, reveal
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ class Lookup(Expression):
 
     def evaluate(self, scope: Scope) -> Value:
         arguments = self.arguments.evaluate(scope)
+        scope.spend(size_of(arguments, scope))
         found = marks(arguments)
         if found & HAS_UNKNOWN:
             return UNKNOWN
@@ -38,11 +40,11 @@ class Lookup(Expression):
             value = self.read(name, path, scope)
         except TemplateError as error:
             if found:
-                raise TemplateError(
-                    f"{self.function_name} found nothing by a secret name", self.place
-                ) from None
+                return scope.recover(
+                    TemplateError(f"{self.function_name} found nothing by a secret name", self.place)
+                )
             error.place = error.place or self.place
-            raise
+            return scope.recover(error)
         return derive(value, arguments) if found else value
 
     def read(self, name: str, path: list[Value], scope: Scope) -> Value:
@@ -89,6 +91,10 @@ class GetAttr(Reference):
     function_name = "get_attr"
 
     def read(self, name: str, path: list[Value], scope: Scope) -> Value:
+        if (
+            scope.version == FIRST
+        ):  # The path selects from the attribute, and does not reach a group's members.
+            return dig(scope.attribute(name, path[:1]), path[1:])
         return scope.attribute(name, path)
 
 
@@ -104,7 +110,7 @@ def get_resource(arguments: Any, place: Place, compiler: Compiler) -> Expression
     """A resource's id."""
     if isinstance(arguments, list):
         raise TemplateError("get_resource takes one name, not a list")
-    name = compiler.compile(arguments, place / "get_resource")
+    name = _target(arguments, place / "get_resource", compiler)
     return GetResource(name, name, place)
 
 
@@ -115,7 +121,20 @@ def get_attr(arguments: Any, place: Place, compiler: Compiler) -> Expression:
     if not isinstance(arguments, list) or len(arguments) < fewest:
         raise TemplateError("get_attr takes a list", hint="write {get_attr: [resource, attribute]}")
     inside = place / "get_attr"
-    return GetAttr(compiler.compile(arguments[0], inside / 0), compiler.compile(arguments, inside), place)
+    target = _target(arguments[0], inside / 0, compiler)
+    if type(target) is Constant and not compiler.placeholders and all(type(key) is str for key in arguments):
+        return GetAttr(target, Constant(arguments), place)
+    path = [compiler.compile(key, inside / index) for index, key in enumerate(arguments[1:], 1)]
+    return GetAttr(target, ListOf([target, *path]), place)
+
+
+def _target(name: Any, place: Place, compiler: Compiler) -> Expression:
+    """The graph is known before anything runs, so an item of a `map` cannot name a resource."""
+    before = compiler.placeholders and compiler.placeholders.uses
+    target = compiler.compile(name, place)
+    if compiler.placeholders and compiler.placeholders.uses != before:
+        raise TemplateError("a resource's name cannot come from an item of a map", place)
+    return target
 
 
 class GetFile(Expression):
@@ -126,7 +145,10 @@ class GetFile(Expression):
 
     def evaluate(self, scope: Scope) -> Value:
         files = scope.definition.files
-        return files.text(files.find(self.name, self.place))
+        try:
+            return files.text(files.find(self.name, self.place))
+        except TemplateError as error:
+            return scope.recover(error)
 
 
 @special_form("get_file")
