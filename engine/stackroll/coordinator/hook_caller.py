@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -58,8 +58,15 @@ class _Errand:
 
 class HookCaller:
     def __init__(
-        self, bus: Bus, keyring: Keyring, settings: Settings, tell: Callable[[str, Fact], None]
+        self,
+        bus: Bus,
+        keyring: Keyring,
+        settings: Settings,
+        tell: Callable[[str, Fact], None],
+        confirm: Callable[[str], Awaitable[None]] | None = None,
     ) -> None:
+        """`confirm` returns once it is certain that a stack is still this coordinator's."""
+        self._confirm = confirm
         self._courier, self._keyring, self._tell = Courier(bus, settings), keyring, tell
         self._calls: dict[str, dict[str, _Call]] = {}
         self._background = Background()
@@ -142,6 +149,8 @@ class HookCaller:
 
     async def _attempt(self, errand: _Errand, message: GateRequest | BatchClosed) -> Verdict | None:
         gate, keys = errand.gate, hook_secrets(self._keyring, errand.stack.project)
+        if self._confirm:
+            await self._confirm(errand.stack.id)
         try:
             return await self._courier.deliver(message, policy_of(gate), keys, secret_texts(gate.settings))
         except Undelivered as error:
