@@ -40,4 +40,12 @@ class HookTold:
     gate: str
 
 
-Fact = JobArrived | WorkerReported | HookAnswered | HookTold
+@dataclass(frozen=True, slots=True)
+class HookUnreached:
+    """An open gate's request has not got through, for a reason that its watchers should see."""
+
+    gate: str
+    problem: str
+
+
+Fact = JobArrived | WorkerReported | HookAnswered | HookTold | HookUnreached
