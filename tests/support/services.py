@@ -134,6 +134,11 @@ class PrivatePostgres(PrivateServer):
         """SIGQUIT is its immediate shutdown, after which it recovers as from a crash."""
         super().stop(number)
 
+    def forbid_writes(self):
+        """Until the next start, as on a full disk. A limit on a process is for its own user to set."""
+        for process in self.family():
+            self.spawn(["prlimit", "--pid", str(process.pid), "--fsize=0"], user=self.user).wait()
+
 
 class PrivateRabbit(PrivateServer):
     """TEST_RABBITMQ_SERVER chooses the program. `config` is added to its rabbitmq.conf."""
@@ -172,6 +177,10 @@ class PrivateRabbit(PrivateServer):
         self.process = self.spawn([self.program], env=self.env)
         self.await_start(lambda: is_listening(self.port))
 
+    def control(self, *arguments):
+        argv = [Path(self.program).with_name("rabbitmqctl"), *arguments]
+        assert self.spawn(argv, env=self.env).wait() == 0, (self.folder / "log").read_text()[-2000:]
+
     def close(self):
         super().close()
         if self._port_mapper:
@@ -188,14 +197,19 @@ def any_postgres():
             yield server.url
 
 
-@contextmanager
-def new_database(server_url):
+def create_database(server_url):
     name = f"stackroll_test_{uuid.uuid4().hex[:12]}"
     execute(server_url, f"CREATE DATABASE {name}")
+    return f"{server_url.rpartition('/')[0]}/{name}"
+
+
+@contextmanager
+def new_database(server_url):
+    url = create_database(server_url)
     try:
-        yield f"{server_url.rpartition('/')[0]}/{name}"
+        yield url
     finally:
-        execute(server_url, f"DROP DATABASE {name} WITH (FORCE)")
+        execute(server_url, f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
 
 
 def _rabbitmqctl(*arguments):
@@ -217,7 +231,7 @@ def any_rabbit_vhost():
             yield server.url
 
 
-def empty_vhost(url):
+def empty_vhost(url, others=()):
     """Making a vhost takes seconds, so tests share one. Hook queues stay: give yours names of their own."""
     queues = [topology.JOBS, topology.DEAD]
     for kind in ("classic", "quorum"):
@@ -227,7 +241,7 @@ def empty_vhost(url):
     async def delete():
         async with await aio_pika.connect(url) as connection:
             channel = await connection.channel()
-            for queue in queues:
-                await channel.queue_delete(queue.name)
+            for name in (*(queue.name for queue in queues), *others):
+                await channel.queue_delete(name)
 
     run_apart(delete())

@@ -97,7 +97,7 @@ class _Intake:
 
     async def _replay_outcome(self, project: str, job_id: str, route: Route) -> None:
         try:
-            outcome = await persistently(self._gateway.submissions.outcome, project, job_id)
+            outcome = await self._gateway.submissions.outcome(project, job_id)
         finally:
             self._replaying.discard((project, job_id, route))
         await self._reply(route, outcome)

@@ -10,6 +10,7 @@ from stackroll.converge.gates import check_repeat, policy_of
 from stackroll.converge.plan import make_plan
 from stackroll.converge.stack import Stack
 from stackroll.converge.state import ROOT, Gate, Header, serial_id, split_id
+from stackroll.coordinator.outbox import persistently
 from stackroll.coordinator.signing import GATE_TOKEN_PREFIX, answers_gate, digests
 from stackroll.coordinator.turns import LARGE_SOURCE_BYTES, LARGE_STACK, aside_if, source_digest
 from stackroll.errors import Refused, Unavailable
@@ -53,7 +54,7 @@ class Submissions:
     async def outcome(self, project: str, job_id: str) -> Reply:
         assert self._engine.coordinator
         with self._engine.coordinator.replies.listening(project, job_id) as heard:
-            reply = await self.look_up(project, job_id)
+            reply: Reply = await persistently(self.look_up, project, job_id)
             while not reply.final:
                 reply = await self._next_reply(project, reply, heard)
         return reply
