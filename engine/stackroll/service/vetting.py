@@ -1,6 +1,7 @@
 """Compiles a source and refuses it, with every problem at once, unless this engine can run it."""
 
 from stackroll.coordinator.transports import may_call
+from stackroll.sandbox import sandbox
 from stackroll.service.decoding import too_large
 from stackroll.settings import Settings
 from stackroll.template.check import Findings, check
@@ -25,7 +26,7 @@ def vet(source: Source, catalog: Catalog, settings: Settings, *, to_run: bool = 
     """Without `to_run`, parameters need no values and what the engine allows does not matter."""
     if (size := source_size(source)) > settings.limits.max_job_bytes:
         raise too_large(size, settings.limits)
-    definition = Definition(source, catalog, settings.limits)
+    definition = Definition(source, catalog, settings.limits, sandbox=sandbox)
     findings = check(definition, values_required=to_run)
     if to_run:
         _check_permissions(definition, findings, settings)
