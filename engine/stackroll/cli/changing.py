@@ -29,7 +29,7 @@ async def up(stack: str, yes: bool, timeout: str | None, as_json: bool, **option
     job = jobs.template_job("apply", stack, options, allow_destroy=yes, timeout=jobs.seconds(timeout))
     async with connect(changing=True) as backend:
         reply = await following.carry_out_with_consent(backend, job, can_ask=sys.stdin.isatty())
-    return following.conclude(reply, as_json=as_json)
+    return following.conclude(reply, f"{stack} is at revision {reply.revision}.", as_json=as_json)
 
 
 @click.command(epilog="Example: stackroll plan web -t web.yaml -p release=v2")
@@ -86,7 +86,7 @@ async def down(stack: str, yes: bool, abandon: bool, as_json: bool) -> int:
             question = f"{'abandon' if abandon else 'delete'} stack {stack!r} and its {count} resources"
             await following.require_consent(question, can_ask=sys.stdin.isatty())
         reply = await following.carry_out(backend, job)
-    return following.conclude(reply, as_json=as_json)
+    return following.conclude(reply, f"{stack} is gone.", as_json=as_json)
 
 
 COMMANDS = (up, plan, validate, down)

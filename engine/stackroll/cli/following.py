@@ -28,7 +28,6 @@ async def carry_out(backend: Backend, job: Job) -> Reply:
     try:
         with progress_display() as display:
             reply = await _follow(backend, reply, display)
-            await backend.settle()
     except asyncio.CancelledError:
         say("Interrupted. Nothing is lost: run the same command again to go on.")
         raise
@@ -73,18 +72,17 @@ async def ask(prompt: str) -> str:
     return sys.stdin.readline().strip()
 
 
-def conclude(reply: Reply, *, as_json: bool) -> int:
+def conclude(reply: Reply, done: str, *, as_json: bool) -> int:
     if as_json:
         print_json(reply)
-    if reply.status != "completed":
-        say(f"{reply.status}: {reply.reason}")
+    say(done if reply.status == "completed" else f"{reply.status}: {reply.reason}")
     return 0 if reply.status == "completed" else FAILED
 
 
 async def _follow(backend: Backend, accepted: Reply, display: Lines) -> Reply:
-    if accepted.final or not accepted.id:
+    if accepted.sequence is None:
         return accepted
-    seen, outcome = accepted.sequence or 0, asyncio.ensure_future(backend.outcome(accepted.id))
+    seen, outcome = accepted.sequence, asyncio.ensure_future(_ending(backend, accepted))
     try:
         while True:
             ended, _ = await asyncio.wait([outcome], timeout=_REFRESH_SECONDS)
@@ -96,3 +94,9 @@ async def _follow(backend: Backend, accepted: Reply, display: Lines) -> Reply:
                 return outcome.result()
     finally:
         outcome.cancel()
+
+
+async def _ending(backend: Backend, accepted: Reply) -> Reply:
+    reply = accepted if accepted.final else await backend.outcome(accepted.id or "")
+    await backend.settle()
+    return reply
