@@ -62,7 +62,7 @@ def _amend(engine: Engine, old: Source, changes: Source, cleared: Collection[str
     }
     environment = {
         "parameters": parameters | section(new.environment, "parameters"),
-        "resource_registry": _overlay(*(section(s.environment, "resource_registry") for s in (kept, new))),
+        "resource_registry": overlay(*(section(s.environment, "resource_registry") for s in (kept, new))),
     }
     for name in ("parameter_defaults", "policies"):
         if merged := section(kept.environment, name) | section(new.environment, name):
@@ -70,7 +70,7 @@ def _amend(engine: Engine, old: Source, changes: Source, cleared: Collection[str
     return new.model_copy(update={"template": definition.source.template, "environment": environment})
 
 
-def _overlay(under: Any, over: Any) -> Any:
+def overlay(under: Any, over: Any) -> Any:
     if not (isinstance(under, dict) and isinstance(over, dict)):
         return over
-    return under | {key: _overlay(under.get(key), item) for key, item in over.items()}
+    return under | {key: overlay(under.get(key), item) for key, item in over.items()}

@@ -12,8 +12,8 @@ from stackroll.converge.state import Gate, Happening, Header, Resource
 from stackroll.errors import Refused
 from stackroll.store.codec import Codec
 from stackroll.store.database import Database
-from stackroll.store.records import StackRef
-from stackroll.store.tables import events, feed, gates, resources, revisions, stacks
+from stackroll.store.records import Seat, StackRef
+from stackroll.store.tables import events, feed, gates, resources, revisions, seats, stacks
 from stackroll_schemas.sources import Source
 from stackroll_schemas.views import StackSummary
 
@@ -177,6 +177,12 @@ class Queries:
         if not (rows := await self._all(query)):
             raise Refused(f"revision {revision} is no longer kept", "not_found")
         return Source.model_validate_json(self._codec.open(rows[0].source))
+
+    async def leased_seats(self) -> list[Seat]:
+        """Those of the living coordinators. Empty in a store whose seats are locks and not leases."""
+        query = select(seats.c.id, seats.c.epoch).where(seats.c.expires_at > self._database.now)
+        rows = await self._all(query.order_by(seats.c.id)) if self._database.seats_expire else ()
+        return [Seat(*row) for row in rows]
 
     async def _all(self, query: Select[Any], **values: Any) -> Sequence[Any]:
         return await self._database.read(lambda connection: connection.execute(query, values).all())

@@ -7,8 +7,9 @@ from fastapi import APIRouter, Request, Response
 from stackroll.api.common import CallerSession, answer, read_object
 from stackroll.api.heat.addresses import STACK, NamedLevel, RootToChange, Urls, link, require_live
 from stackroll.api.heat.bodies import StackBody, job_for, read_body, submit
-from stackroll.api.heat.stacks import rolls_back
 from stackroll.errors import Refused
+from stackroll.service.adoption import adoption
+from stackroll.service.export import export
 from stackroll.service.levels import Level, find_level
 from stackroll.service.session import Session
 from stackroll.service.sources import amend
@@ -30,8 +31,12 @@ _UPDATE_ATTEMPTS = 5
 async def create_stack(session: CallerSession, urls: Urls, request: Request) -> Response:
     session.caller.require("member", "create a stack")
     body = await read_body(request, StackBody)
-    source, adopt = body.source(), {}
-    options = _options(body, tags=[], rollback=False)
+    if body.adopt_stack_data is None:
+        source, adopt, options = body.source(), {}, _options(body, tags=[], rollback=False)
+    else:
+        source, adopt, tags = await adoption(session, body.adopt_stack_data, body.changes())
+        # Rolling back a first operation deletes everything, and these objects were there before it.
+        options = _options(body, tags=tags, rollback=False) | {"rollback_on_failure": False}
     job = job_for("apply", body.stack_name, source, if_revision=0, adopt=adopt, **options)
     await require_free_name(session, job.stack)
     stack_id = (await submit(session, job)).stack_id or ""
@@ -48,7 +53,7 @@ async def update_stack(session: CallerSession, level: RootToChange, request: Req
         if (operation := level.header.running) and operation.action == "DELETE":
             raise Refused(f"the stack {level.name!r} is being deleted", "conflict")
         source = await source_of_update(session, level, body, patching=patching)
-        options = _options(body, tags=None if patching else [], rollback=rolls_back(level))
+        options = _options(body, tags=None if patching else [], rollback=level.header.rollback_on_failure)
         # The revision keeps a patch from undoing another's change, and an update from making a new stack.
         job = job_for("apply", level.name, source, if_revision=level.header.revision, **options)
         try:
@@ -71,11 +76,29 @@ async def delete_stack(session: CallerSession, level: NamedLevel) -> Response:
     return Response(status_code=204)
 
 
+@router.get(STACK + "/export")
+async def export_stack(session: CallerSession, level: RootToChange) -> Response:
+    return answer(await export(session, level))
+
+
+@router.delete(STACK + "/abandon")
+async def abandon_stack(session: CallerSession, level: RootToChange) -> Response:
+    if level.header.running:  # What it is still making would be missing from the data.
+        raise Refused(f"cannot abandon {level.name!r} while it is {level.summary.status}", "conflict")
+    data = await export(session, level)
+    if (await find_level(session, level.id)).header.operation != level.header.operation:
+        raise Refused(f"the stack {level.name!r} changed while it was read; try again", "conflict")
+    await submit(session, job_for("delete", level.name, abandon=True, if_revision=level.header.revision))
+    return answer(data)
+
+
 @router.post(STACK + "/actions")
 async def act_on_stack(session: CallerSession, level: RootToChange, request: Request) -> Response:
     asked = list(await read_object(request))
     if len(asked) != 1 or asked[0] not in _ACTIONS:
         raise Refused(f"the body needs exactly one of the keys {', '.join(_ACTIONS)}")
+    if asked == ["cancel_update"] and level.summary.status.startswith("ADOPT"):
+        raise Refused("rolling back would delete what is being adopted; cancel without rollback", "conflict")
     action, options = _ACTIONS[asked[0]]
     await submit(session, job_for(action, level.name, **options))
     return answer(None)

@@ -185,17 +185,12 @@ async def _detail(session: Session, urls: Addresses, level: Level, *, with_outpu
         "description": description or NO_DESCRIPTION,
         "template_description": description or NO_DESCRIPTION,
         "parameters": parameter_texts(values, types, level.root.project, level.name, level.id),
-        "disable_rollback": not rolls_back(level),
+        "disable_rollback": bool(level.container) or not header.rollback_on_failure,
         "timeout_mins": header.timeout and max(1, round(header.timeout / 60)),
         "capabilities": [],
         "notification_topics": [],
     }
     return detail | {"outputs": await _outputs(session, level, own)} if with_outputs else detail
-
-
-def rolls_back(level: Level) -> bool:
-    operation = level.header.operation
-    return not level.container and bool(operation and (operation.rollback_on_failure or operation.cause))
 
 
 async def _outputs(session: Session, level: Level, own: Resource | None) -> list[dict[str, Any]]:
