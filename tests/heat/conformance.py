@@ -1,4 +1,4 @@
-"""Starts one server, and then a cluster, and plays the conformance cases against each. See .ci/conformance."""
+"""Starts one server, then a cluster, and plays the conformance cases against each. See .ci/conformance."""
 
 import os
 import signal

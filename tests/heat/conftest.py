@@ -24,7 +24,9 @@ class Heat:
 
     async def send(self, method, url, body=None, **options):
         url = url if url.startswith("http") else self.base + url
-        return await self.http.request(method, url, json=body, headers={"X-Auth-Token": self.token}, **options)
+        return await self.http.request(
+            method, url, json=body, headers={"X-Auth-Token": self.token}, **options
+        )
 
     async def call(self, method, url, body=None, *, status=200):
         response = await self.send(method, url, body)
@@ -40,7 +42,9 @@ class Heat:
         return error["error"]["message"]
 
     async def start(self, template, name="app", **body):
-        created = await self.call("POST", "/stacks", {"stack_name": name, "template": template} | body, status=201)
+        created = await self.call(
+            "POST", "/stacks", {"stack_name": name, "template": template} | body, status=201
+        )
         return created["stack"]["links"][0]["href"]
 
     async def create(self, template, name="app", *, until="CREATE_COMPLETE", **body):
@@ -61,7 +65,10 @@ class Heat:
         return shown
 
     async def outputs(self, stack):
-        return {output["output_key"]: output["output_value"] for output in (await self.get(stack))["stack"]["outputs"]}
+        return {
+            output["output_key"]: output["output_value"]
+            for output in (await self.get(stack))["stack"]["outputs"]
+        }
 
     async def resources(self, stack, query=""):
         return {r["resource_name"]: r for r in (await self.get(f"{stack}/resources?{query}"))["resources"]}

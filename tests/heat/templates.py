@@ -5,7 +5,11 @@ import json
 
 def hot(resources=None, outputs=None, **sections):
     outputs = {name: {"value": value} for name, value in (outputs or {}).items()}
-    return {"heat_template_version": "2021-04-16", "resources": resources or {}, "outputs": outputs} | sections
+    return {
+        "heat_template_version": "2021-04-16",
+        "resources": resources or {},
+        "outputs": outputs,
+    } | sections
 
 
 def probe(value="x", depends_on=(), **properties):

@@ -2,9 +2,32 @@ import uuid
 
 from tests.heat.templates import FILES, TREE, hot
 
-ODD_VALUES = (7, -1, 1e99, True, "", "\x00", "{", "- a", [], [7], ["\x00"], {"a": 7}, {"resources": 7}, {"\x00": "\x00"})
+ODD_VALUES = (
+    7,
+    -1,
+    1e99,
+    True,
+    "",
+    "\x00",
+    "{",
+    "- a",
+    [],
+    [7],
+    ["\x00"],
+    {"a": 7},
+    {"resources": 7},
+    {"\x00": "\x00"},
+)
 FIELDS = (
-    *("stack_name", "template", "files", "environment", "environment_files", "parameters", "clear_parameters"),
+    *(
+        "stack_name",
+        "template",
+        "files",
+        "environment",
+        "environment_files",
+        "parameters",
+        "clear_parameters",
+    ),
     *("tags", "timeout_mins", "disable_rollback", "adopt_stack_data", "template_url", "files_container"),
 )
 
@@ -28,8 +51,13 @@ async def test_no_field_of_a_body_gives_a_server_error(heat):
 
 async def test_no_part_of_adopt_data_gives_a_server_error(heat):
     for number, value in enumerate(ODD_VALUES):
-        parts = [{key: value} for key in ("template", "files", "environment", "tags", "sealed_values", "template_name")]
-        parts += [{"resources": {"r": entry}} for entry in (value, {"resource_id": value}, {"resources": value})]
+        parts = [
+            {key: value}
+            for key in ("template", "files", "environment", "tags", "sealed_values", "template_name")
+        ]
+        parts += [
+            {"resources": {"r": entry}} for entry in (value, {"resource_id": value}, {"resources": value})
+        ]
         for index, part in enumerate(parts):
             data = {"template": hot({"r": {"type": "OS::Heat::None"}}), "resources": {}} | part
             body = {"stack_name": f"s-{number}-{index}", "adopt_stack_data": data}
@@ -39,7 +67,15 @@ async def test_no_part_of_adopt_data_gives_a_server_error(heat):
 async def test_wrong_addresses_and_queries_are_refused_by_name(heat):
     stack = await heat.create(TREE, files=FILES)
     leaf = (await heat.resources(stack))["first"]["physical_resource_id"]
-    missing = ("nope", "%00", leaf, uuid.uuid4(), f"{stack[-36:-8]}ffffffff", f"other/{stack[-36:]}", "app/snapshots")
+    missing = (
+        "nope",
+        "%00",
+        leaf,
+        uuid.uuid4(),
+        f"{stack[-36:-8]}ffffffff",
+        f"other/{stack[-36:]}",
+        "app/snapshots",
+    )
     for url in (
         *(f"/stacks/{identity}" for identity in missing),
         *(f"{stack}/{part}/{name}" for part in ("resources", "outputs") for name in ("nope", "%00")),
@@ -52,10 +88,17 @@ async def test_wrong_addresses_and_queries_are_refused_by_name(heat):
         "/software_configs/%00",
     ):
         await heat.refusal("GET", url, status=404)
-    for url, name in (("/stacks", "limit"), ("/stacks", "sort_dir"), (f"{stack}/events", "nested_depth"), (stack, "resolve_outputs")):
+    for url, name in (
+        ("/stacks", "limit"),
+        ("/stacks", "sort_dir"),
+        (f"{stack}/events", "nested_depth"),
+        (stack, "resolve_outputs"),
+    ):
         assert name in await heat.refusal("GET", f"{url}?{name}=-7")
     for body in (None, {"fly": None}, {"check": None, "suspend": None}):
         assert "exactly one" in await heat.refusal("POST", f"{stack}/actions", body)
     assert "mark_unhealthy" in await heat.refusal("PATCH", f"{stack}/resources/first", {})
     assert "takes no signal" in await heat.refusal("POST", f"{stack}/resources/first/signal")
-    assert "fetches nothing" in await heat.refusal("POST", "/validate", {"template_url": "http://example.test/t"})
+    assert "fetches nothing" in await heat.refusal(
+        "POST", "/validate", {"template_url": "http://example.test/t"}
+    )

@@ -30,9 +30,13 @@ async def test_validate_describes_nested_parameters(heat):
 
 
 async def test_a_deployment_holds_its_config(heat):
-    config = (await heat.call("POST", "/software_configs", {"name": "c", "config": "true"}))["software_config"]
+    config = (await heat.call("POST", "/software_configs", {"name": "c", "config": "true"}))[
+        "software_config"
+    ]
     await heat.refusal("POST", "/software_deployments", {"config_id": "nope", "server_id": "s"}, status=404)
-    made = await heat.call("POST", "/software_deployments", {"config_id": config["id"], "server_id": "s", "action": "CREATE"})
+    made = await heat.call(
+        "POST", "/software_deployments", {"config_id": config["id"], "server_id": "s", "action": "CREATE"}
+    )
     url = f"/software_deployments/{made['software_deployment']['id']}"
     await heat.call("PUT", url, {"output_values": {"a": 1}})
     [listed] = (await heat.get("/software_deployments?server_id=s"))["software_deployments"]

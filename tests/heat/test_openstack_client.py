@@ -80,12 +80,18 @@ def openstack(stackroll, client_python):
     for name, content in (FILES | {"app.yaml": json.dumps(TEMPLATE)}).items():
         stackroll.write(name, content)
     token = stackroll.json("token", "create", "--role", "admin", "--project", "demo")["token"]
-    settings = {"OS_AUTH_TYPE": "admin_token", "OS_ENDPOINT": f"{stackroll.serve().url}/v1/demo", "OS_TOKEN": token}
+    settings = {
+        "OS_AUTH_TYPE": "admin_token",
+        "OS_ENDPOINT": f"{stackroll.serve().url}/v1/demo",
+        "OS_TOKEN": token,
+    }
     env = {"PATH": os.environ["PATH"], "HOME": str(stackroll.folder)} | settings
     log, pipes = stackroll.folder / "client.log", {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with (
         log.open("w") as errors,
-        subprocess.Popen([client_python, "-c", DRIVER], **pipes, stderr=errors, text=True, cwd=stackroll.folder, env=env) as process,
+        subprocess.Popen(
+            [client_python, "-c", DRIVER], **pipes, stderr=errors, text=True, cwd=stackroll.folder, env=env
+        ) as process,
     ):
         yield OpenStack(process, log)
         process.kill()
@@ -145,11 +151,18 @@ def test_hooks_and_cancelling(openstack, stackroll):
 
 def test_orchestration_commands(openstack, stackroll):
     assert "NoEcho" in openstack("orchestration template validate -t app.yaml --show-nested")
-    assert "heat_template_version.2021-04-16" in openstack.column("orchestration template version list", "Version")
-    assert "yaql" in openstack.column("orchestration template function list heat_template_version.newton", "Functions")
+    assert "heat_template_version.2021-04-16" in openstack.column(
+        "orchestration template version list", "Version"
+    )
+    assert "yaql" in openstack.column(
+        "orchestration template function list heat_template_version.newton", "Functions"
+    )
     assert "OS::Heat::Value" in openstack.column("orchestration resource type list --long", "Resource Type")
     assert "length" in openstack.json("orchestration resource type show OS::Heat::RandomString")["properties"]
-    assert "Value" in openstack.json("orchestration resource type show OS::Heat::Value --template-type hot")["resources"]
+    assert (
+        "Value"
+        in openstack.json("orchestration resource type show OS::Heat::Value --template-type hot")["resources"]
+    )
     assert "stackroll" in openstack("orchestration build info")
     assert openstack.column("orchestration service list", "Status") == ["up"]
     config = openstack.json("software config create --group script setup")["id"]

@@ -14,7 +14,10 @@ async def test_resources_are_listed_by_depth_and_filter(heat):
     stack = await heat.create(TREE, files=FILES)
     assert list(await heat.resources(stack)) == ["first", "my-web"]
     assert (await heat.resources(stack, "nested_depth=1"))["0"]["parent_resource"] == "my-web"
-    assert list(await heat.resources(stack, "nested_depth=99999&type=OS::Heat::TestResource")) == ["first", "inner"]
+    assert list(await heat.resources(stack, "nested_depth=99999&type=OS::Heat::TestResource")) == [
+        "first",
+        "inner",
+    ]
     assert (await heat.resources(stack, "name=first"))["first"]["required_by"] == ["my-web"]
 
 
@@ -37,7 +40,9 @@ async def test_a_nested_resource_is_marked_by_its_physical_id_and_then_replaced(
     stack = await heat.create(TREE, files=FILES)
     member = await heat.nested(await heat.nested(stack, "my-web"), "0")
     old = (await heat.resources(member))["inner"]["physical_resource_id"]
-    await heat.call("PATCH", f"{member}/resources/{old}", {"mark_unhealthy": True, "resource_status_reason": "ill"})
+    await heat.call(
+        "PATCH", f"{member}/resources/{old}", {"mark_unhealthy": True, "resource_status_reason": "ill"}
+    )
     marked = (await heat.resources(member))["inner"]
     assert (marked["resource_status"], marked["resource_status_reason"]) == ("CHECK_FAILED", "ill")
     await heat.update(stack, "PATCH")
@@ -49,14 +54,20 @@ async def test_scaling_by_a_signal_is_no_operation_of_the_stack(heat):
     policy = {"adjustment_type": "change_in_capacity", "scaling_adjustment": 1}
     resources = {
         "pool": {"type": "OS::Heat::AutoScalingGroup", "properties": sizes},
-        "more": {"type": "OS::Heat::ScalingPolicy", "properties": policy | {"auto_scaling_group_id": {"get_resource": "pool"}}},
+        "more": {
+            "type": "OS::Heat::ScalingPolicy",
+            "properties": policy | {"auto_scaling_group_id": {"get_resource": "pool"}},
+        },
     }
     stack = await heat.create(hot(resources))
     await heat.call("POST", f"{stack}/resources/more/signal")
     assert (await heat.get(stack))["stack"]["stack_status"] == "CREATE_COMPLETE"
     await eventually(lambda: heat.events(stack, "resource_action=SIGNAL"))
     assert story(await heat.events(stack, "resource_action=SIGNAL")) == [("more", "SIGNAL_COMPLETE")]
-    assert story(await heat.events(stack, "resource_name=app")) == [("app", "CREATE_COMPLETE"), ("app", "CREATE_IN_PROGRESS")]
+    assert story(await heat.events(stack, "resource_name=app")) == [
+        ("app", "CREATE_COMPLETE"),
+        ("app", "CREATE_IN_PROGRESS"),
+    ]
     assert len(await heat.resources(await heat.nested(stack, "pool"))) == 2
 
 
@@ -82,7 +93,9 @@ async def test_pages_of_events_join_up_in_both_directions(heat):
     stack = await heat.create(TREE, files=FILES)
     for depth, direction, limit in ((2, "asc", 1), (2, "desc", 3), (1, "desc", 1), (0, "asc", 2)):
         query, paged = f"nested_depth={depth}&sort_dir={direction}", []
-        while page := await heat.events(stack, f"{query}&limit={limit}&marker={paged[-1]['id'] if paged else ''}"):
+        while page := await heat.events(
+            stack, f"{query}&limit={limit}&marker={paged[-1]['id'] if paged else ''}"
+        ):
             assert len(page) <= limit
             paged += page
         assert paged == await heat.events(stack, query)
@@ -95,8 +108,17 @@ async def test_small_reads_do_not_load_a_large_group(heat, monkeypatch):
     unpack, happening = Codec.unpack, queries._happening
     monkeypatch.setattr(inspection, "MAX_NEIGHBOURS", 10)
     monkeypatch.setattr(queries, "_happening", lambda row: loaded.append(row) or happening(row))
-    monkeypatch.setattr(Codec, "unpack", lambda self, kind, data: loaded.append(kind is Resource) or unpack(self, kind, data))
-    paths = ("", "/resources", "/resources/first", "/resources/web", "/events", "/events?nested_depth=1&limit=5")
+    monkeypatch.setattr(
+        Codec, "unpack", lambda self, kind, data: loaded.append(kind is Resource) or unpack(self, kind, data)
+    )
+    paths = (
+        "",
+        "/resources",
+        "/resources/first",
+        "/resources/web",
+        "/events",
+        "/events?nested_depth=1&limit=5",
+    )
     for url in (*(stack + path for path in paths), web, f"{web}/resources/7", f"{web}/events?limit=5"):
         loaded.clear()
         await heat.get(url)

@@ -22,7 +22,10 @@ async def test_a_stack_shows_its_settings_and_its_parameters_as_text(heat):
     await heat.call("POST", f"{stack}/actions", {"check": None})
     shown = await heat.settle(stack, "CHECK_COMPLETE")
     assert (shown["tags"], shown["timeout_mins"], shown["disable_rollback"]) == (["x", "y"], 5, False)
-    assert shown["parameters"].items() >= {"c": "a,b", "j": '["a", "b"]', "n": "3", "OS::stack_name": "app"}.items()
+    assert (
+        shown["parameters"].items()
+        >= {"c": "a,b", "j": '["a", "b"]', "n": "3", "OS::stack_name": "app"}.items()
+    )
 
 
 async def test_put_forgets_and_patch_keeps(heat):
@@ -54,7 +57,9 @@ async def test_patch_keeps_the_registry_and_drops_parameters_that_the_template_l
 
 async def test_a_name_is_taken_also_by_a_create_that_was_rolled_back(heat):
     await heat.create(hot({"r": probe(fail=True)}), disable_rollback=False, until="ROLLBACK_COMPLETE")
-    assert "already exists" in await heat.refusal("POST", "/stacks", {"stack_name": "app", "template": ECHO}, status=409)
+    assert "already exists" in await heat.refusal(
+        "POST", "/stacks", {"stack_name": "app", "template": ECHO}, status=409
+    )
 
 
 async def test_the_address_of_a_deleted_stack_does_not_reach_its_successor(heat):
@@ -117,7 +122,12 @@ async def test_a_nested_stack_can_be_read_and_not_changed(heat):
     assert await heat.outputs(member) == {"word": "hello"}
     assert await heat.get(f"{member}/template") == json.loads(FILES["member.yaml"])
     assert list((await heat.get(f"{web}/template"))["resources"]) == ["0", "1"]
-    assert sorted(await names(heat, "show_nested=true")) == ["app", "app-my-web", "app-my-web-0", "app-my-web-1"]
+    assert sorted(await names(heat, "show_nested=true")) == [
+        "app",
+        "app-my-web",
+        "app-my-web-0",
+        "app-my-web-1",
+    ]
     for method in ("PUT", "DELETE"):
         assert "nested stack" in await heat.refusal(method, member, {"template": ECHO})
 
@@ -126,7 +136,11 @@ async def test_resources_that_wait_their_turn_are_listed_and_a_create_can_be_can
     stack = await heat.start(hot({"held": probe(), "after": probe(depends_on=["held"])}), environment=HOOKED)
 
     async def paused():
-        return [e for e in await heat.events(stack) if "paused until Hook pre-create" in e["resource_status_reason"]]
+        return [
+            e
+            for e in await heat.events(stack)
+            if "paused until Hook pre-create" in e["resource_status_reason"]
+        ]
 
     await eventually(paused)
     assert (await heat.resources(stack))["after"]["resource_status"] == "INIT_COMPLETE"

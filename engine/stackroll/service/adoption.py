@@ -1,28 +1,21 @@
 """Reads what `abandon` or `export` gave, here or in Heat, as a source and the objects that exist already."""
 
 import asyncio
-import base64
-import json
-from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from stackroll.converge.state import ROOT, Resource, serial_id
 from stackroll.errors import Refused
-from stackroll.service.hiding import MarkedSource, as_text, mark_hidden, marked_source
-from stackroll.service.levels import Level
+from stackroll.service.export import secrets_in, unseal
+from stackroll.service.hiding import MarkedSource, mark_hidden
 from stackroll.service.session import Session
 from stackroll.service.sources import define, overlay, parse, section
 from stackroll.template.scope import child_path
-from stackroll_schemas.sealing import SealError
+from stackroll_schemas.jobs import ApplyJob, PlanJob
 from stackroll_schemas.sources import Adopted, Source
-from stackroll_schemas.values import MASK, Secret, Value, leaves, marks, mask, reveal
-from stackroll_workers.resource_type import Catalog, Managed
-
-from stackroll.service.export import secrets_in, unseal
+from stackroll_schemas.values import MASK, leaves
+from stackroll_workers.resource_type import Catalog
 
 
 class _Entry(BaseModel):
@@ -53,6 +46,20 @@ async def adoption(
     return await asyncio.to_thread(_adoption, session, exported, given)
 
 
+async def refuse_orphans(session: Session, job: ApplyJob) -> None:
+    """An object that the template does not reach would belong to no stack."""
+    plan = await session.plan(cast(PlanJob, job))  # The job itself, since a PlanJob adopts nothing.
+    planned = {change.path: change for change in plan.changes}
+    for path in sorted(job.adopt.keys() - planned.keys() - {""}):
+        owner = path
+        while owner and owner not in planned:
+            owner = owner.rpartition("/")[0]
+        if not (owner and planned[owner].reason):  # A reason says that its contents cannot be told yet.
+            raise Refused(
+                f"adopt_stack_data has {path!r} and the template does not, so it would be left behind"
+            )
+
+
 def _adoption(
     session: Session, exported: str | dict[str, Any], given: Source
 ) -> tuple[Source, dict[str, Adopted], list[str]]:
@@ -78,10 +85,7 @@ def _adoption(
         environment_files=given.environment_files,
         parameters=given.parameters,
     )
-    definition = define(session.engine, source)
-    if unknown := sorted((data.resources or {}).keys() - definition.template.resources.keys()):
-        raise Refused(f"the template lacks {unknown[0]!r}, which adopt_stack_data has and which would be left behind")
-    _refuse_masked(mark_hidden(definition))
+    _refuse_masked(mark_hidden(define(session.engine, source)))
     # The stack itself is adopted, even if it holds nothing.
     objects = {"": Adopted(), **dict(_objects(data, "", session.engine.catalog))}
     return source, objects, data.tags or []

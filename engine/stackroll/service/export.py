@@ -12,18 +12,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, ValidationError
-
 from stackroll.converge.state import ROOT, Resource, serial_id
-from stackroll.errors import Refused
-from stackroll.service.hiding import MarkedSource, as_text, mark_hidden, marked_source
+from stackroll.service.hiding import MarkedSource, as_text, marked_source
 from stackroll.service.levels import Level
 from stackroll.service.session import Session
-from stackroll.service.sources import define, overlay, parse, section
-from stackroll.template.scope import child_path
 from stackroll_schemas.sealing import SealError
-from stackroll_schemas.sources import Adopted, Source
-from stackroll_schemas.values import MASK, Secret, Value, leaves, marks, mask, reveal
+from stackroll_schemas.values import MASK, Secret, Value, marks, mask, reveal
 from stackroll_workers.resource_type import Catalog, Managed
 
 _SEALED = "sealed_values"
@@ -40,7 +34,9 @@ async def export(session: Session, level: Level) -> dict[str, Any]:
     return data | {"template_name": source.template_name}
 
 
-def _describe(session: Session, level: Level, source: MarkedSource, resources: list[Resource]) -> dict[str, Any]:
+def _describe(
+    session: Session, level: Level, source: MarkedSource, resources: list[Resource]
+) -> dict[str, Any]:
     catalog, inside = session.engine.catalog, defaultdict(list)
     existing = [resource for resource in resources if resource.action != "INIT"]
     for resource in existing:
@@ -50,7 +46,11 @@ def _describe(session: Session, level: Level, source: MarkedSource, resources: l
     def entries(parent: int) -> dict[str, Value]:
         return {
             child.name: _entry(child, catalog)
-            | ({} if child.kind == "leaf" else {"id": serial_id(level.id, child.id), "resources": entries(child.id)})
+            | (
+                {}
+                if child.kind == "leaf"
+                else {"id": serial_id(level.id, child.id), "resources": entries(child.id)}
+            )
             for child in inside[parent]
         }
 
@@ -70,8 +70,12 @@ def _describe(session: Session, level: Level, source: MarkedSource, resources: l
     }
     # A failed update leaves them in the world. Nothing adopts them, so their owner must be told.
     if replaced := [r for r in existing if not r.current and r.kind == "leaf"]:
-        data["replaced_resources"] = [_entry(resource, catalog) | {"path": resource.path} for resource in replaced]
-    hidden: list[_Hidden] = [(["files", name], files[name], source.files[name]) for name in source.marked_files]
+        data["replaced_resources"] = [
+            _entry(resource, catalog) | {"path": resource.path} for resource in replaced
+        ]
+    hidden: list[_Hidden] = [
+        (["files", name], files[name], source.files[name]) for name in source.marked_files
+    ]
     if hidden := [*hidden, *secrets_in(data, [])]:
         sealed = session.engine.keyring.seal(as_text(hidden).encode(), _purpose(session))
         data[_SEALED] = base64.b64encode(sealed).decode()
@@ -83,7 +87,9 @@ def _entry(resource: Resource, catalog: Catalog) -> dict[str, Value]:
     kind, data = catalog.get(resource.type), {}
     if resource.kind == "leaf" and not (kind and not issubclass(kind, Managed)):
         # What follows from the properties is worked out again. A generated secret is the point of the data.
-        foreseen, generated = (kind.foresee(reveal(resource.properties)), kind.secret_attributes) if kind else ((), ())
+        foreseen, generated = (
+            (kind.foresee(reveal(resource.properties)), kind.secret_attributes) if kind else ((), ())
+        )
         data = {
             name: reveal(value) if name in generated else value
             for name, value in (resource.attributes or {}).items()
@@ -127,5 +133,3 @@ def unseal(session: Session, data: dict[str, Any]) -> None:
                 holder = holder[step]
             if holder[last] == shown:
                 holder[last] = value
-
-

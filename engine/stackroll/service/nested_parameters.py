@@ -39,11 +39,19 @@ def _uses(definition: Definition, template: Template, given: dict[str, Value], p
     defaults, uses = definition.environment.parameter_defaults, {}
     unset = {n: UNKNOWN for n, p in template.parameters.items() if p.default is None and n not in defaults}
     with suppress(TemplateError):
-        scope = Scope(definition, template, bind_parameters(definition, template, unset | given, None), _NothingMade(), path)
+        scope = Scope(
+            definition,
+            template,
+            bind_parameters(definition, template, unset | given, None),
+            _NothingMade(),
+            path,
+        )
         for name in scope.graph.needs:
             resource, inner = template.resources[name], child_path(path, name)
             with suppress(TemplateError, Undetermined):
-                if isinstance(nested := definition.resolve(resource.type, inner, resource.place / "type"), Template):
+                if isinstance(
+                    nested := definition.resolve(resource.type, inner, resource.place / "type"), Template
+                ):
                     passed = want(resource, scope).properties
                     known = {key: value for key, value in passed.items() if not is_unknown(value)}
                     uses[name] = Use(resource.type, nested, known, _uses(definition, nested, passed, inner))

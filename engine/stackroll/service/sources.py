@@ -5,6 +5,7 @@ from collections.abc import Collection
 from typing import Any
 
 from stackroll.limits import Limits
+from stackroll.sandbox import sandbox
 from stackroll.service.engine import Engine
 from stackroll.template.definition import Definition
 from stackroll.template.document import Document, Problems, TemplateError
@@ -28,7 +29,7 @@ def section(data: Any, name: str) -> dict[str, Any]:
 
 def define(engine: Engine, source: Source) -> Definition:
     """Reads the top template and the environments, and checks no more than that."""
-    definition = Definition(source, engine.catalog, engine.settings.limits)
+    definition = Definition(source, engine.catalog, engine.settings.limits, sandbox=sandbox)
     definition.problems.refuse_on_errors()
     return definition
 

@@ -44,7 +44,9 @@ class SoftwareRecords:
     async def change(self, kind: Kind, record_id: str, edit: Callable[[Record], Record]) -> Record:
         def update(connection: Connection) -> Record:
             record = edit(self._get(connection, kind, record_id, lock=True))
-            connection.execute(software.update().where(self._is(kind, record_id)), self._columns(connection, record))
+            connection.execute(
+                software.update().where(self._is(kind, record_id)), self._columns(connection, record)
+            )
             return record
 
         return await self._database.write(update)
@@ -52,7 +54,9 @@ class SoftwareRecords:
     async def remove(self, kind: Kind, record_id: str) -> None:
         def delete(connection: Connection) -> None:
             self._get(connection, kind, record_id, lock=True)
-            users = select(software.c.id).where(software.c.project == self._project, software.c.config_id == record_id)
+            users = select(software.c.id).where(
+                software.c.project == self._project, software.c.config_id == record_id
+            )
             if user := connection.scalar(users.limit(1)):
                 raise Refused(f"the software config is used by the deployment {user}")
             connection.execute(software.delete().where(self._is(kind, record_id)))
@@ -67,11 +71,15 @@ class SoftwareRecords:
 
     def _get(self, connection: Connection, kind: Kind, record_id: str, *, lock: bool = False) -> Record:
         query = select(software.c.body).where(self._is(kind, record_id))
-        body = connection.scalar(query.with_for_update() if lock else query) if record_id.isprintable() else None
+        body = (
+            connection.scalar(query.with_for_update() if lock else query) if record_id.isprintable() else None
+        )
         if body is None:
             raise Refused(f"the software {kind} {record_id!r:.80} could not be found", "not_found")
         record: Record = from_json(self._codec.open(body))
         return record
 
     def _is(self, kind: Kind, record_id: str) -> Any:
-        return (software.c.project == self._project) & (software.c.id == record_id) & (software.c.kind == kind)
+        return (
+            (software.c.project == self._project) & (software.c.id == record_id) & (software.c.kind == kind)
+        )

@@ -46,8 +46,14 @@ class StackBody(Body):
         for name in ("template_url", "files_container"):
             if getattr(self, name):
                 raise Refused(f"this server fetches nothing, so {name} cannot be used; send the text itself")
-        fields = ("template", "files", "environment", "environment_files", "parameters")
-        return Source(**{name: getattr(self, name) for name in fields})
+        return Source(
+            template=self.template,
+            files=self.files,
+            # Beside the files, Heat's client sends its own merge of them, which Heat ignores.
+            environment={} if self.environment_files else self.environment,
+            environment_files=self.environment_files,
+            parameters=self.parameters,
+        )
 
     def source(self) -> Source:
         source = self.changes()

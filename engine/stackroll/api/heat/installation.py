@@ -58,5 +58,7 @@ async def list_functions(session: CallerSession, name: str, with_condition_func:
     described = describe_functions(date)
     if with_condition_func:
         described = describe_functions(date, "condition") | described
-    functions = [{"functions": key, "description": _AS_IN_HEAT.get(key, text)} for key, text in described.items()]
+    functions = [
+        {"functions": key, "description": _AS_IN_HEAT.get(key, text)} for key, text in described.items()
+    ]
     return answer({"template_functions": functions})

@@ -78,7 +78,9 @@ def _types(session: Session) -> dict[str, Any]:
 def _find(session: Session, name: str) -> Any:
     if name not in (kinds := _types(session)):
         hint = suggest(name, kinds)
-        raise Refused(f"the resource type {name!r:.200} could not be found{f'; {hint}' if hint else ''}", "not_found")
+        raise Refused(
+            f"the resource type {name!r:.200} could not be found{f'; {hint}' if hint else ''}", "not_found"
+        )
     return kinds[name]
 
 

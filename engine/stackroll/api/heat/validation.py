@@ -22,7 +22,11 @@ async def validate(session: CallerSession, request: Request, show_nested: bool =
     template, parameters = definition.template, definition.describe_parameters()
     if session.caller.has("member"):  # As from the template route: forms are filled in from these.
         for name, parameter in template.parameters.items():
-            if parameter.hidden and parameter.default is not None and name not in definition.environment.parameter_defaults:
+            if (
+                parameter.hidden
+                and parameter.default is not None
+                and name not in definition.environment.parameter_defaults
+            ):
                 parameters[name]["Default"] = parameter.default
     inside = await asyncio.to_thread(nested_uses, definition) if show_nested else {}
     described = _describe(definition, template, parameters, inside)
@@ -32,12 +36,17 @@ async def validate(session: CallerSession, request: Request, show_nested: bool =
 def _describe(
     definition: Definition, template: Template, parameters: dict[str, Any], inside: dict[str, Use]
 ) -> dict[str, Any]:
-    described: dict[str, Any] = {"Description": template.description or NO_DESCRIPTION, "Parameters": parameters}
+    described: dict[str, Any] = {
+        "Description": template.description or NO_DESCRIPTION,
+        "Parameters": parameters,
+    }
     if template.parameter_groups:
         described["ParameterGroups"] = template.parameter_groups
     if inside:
         described["NestedParameters"] = {
-            name: _describe(definition, use.template, definition.describe_parameters(use.template, use.given), use.inside)
+            name: _describe(
+                definition, use.template, definition.describe_parameters(use.template, use.given), use.inside
+            )
             | {"Type": use.type}
             for name, use in inside.items()
         }
