@@ -6,86 +6,114 @@ walk converges just the consumers, with the members that are in service at that 
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING
 
 from stackroll.converge.container import Container
 from stackroll.converge.decide import Decision
 from stackroll.converge.group import GroupNode
 from stackroll.converge.leaf import Leaf
+from stackroll.converge.members import Target, is_serving
 from stackroll.converge.nested import Nested
 from stackroll.converge.node import Deferred, Node
+from stackroll.converge.references import reachable
 from stackroll.converge.state import Resource
 from stackroll.converge.steps import Step
 from stackroll.converge.walk import Walk
-from stackroll.template.definition import Definition
-from stackroll.template.scope import Scope
+from stackroll.template.scope import Scope, child_path
 from stackroll_schemas.values import Value, is_unknown
 
 if TYPE_CHECKING:
-    from stackroll.converge.run import Run
+    from stackroll.converge.pool import Pool
+
+_Sources = dict[str, Step | None]
+"""By name, what has changed in one container, and the step to wait for before reading it."""
 
 
-class Refresh(Walk):
+def refresh_consumers(pool: Pool, targets: Collection[Target]) -> list[Step]:
+    """From the targets outwards: a template's outputs carry the change to the readers of its owner."""
+    top = pool.owner.top
+    assert top
+    walk, steps = _Refresh(pool, top), list[Step]()
+    sources: dict[Container, _Sources] = {}
+    for target in targets:
+        parent = (target.node and target.node.parent) or top
+        sources.setdefault(parent, {})[target.path.rpartition("/")[2]] = None
+    while (container := max(sources, key=lambda node: len(node.path))).parent:
+        changed = sources.pop(container)
+        inside = walk.spawn_readers(container, changed) if isinstance(container, Nested) else []
+        outputs = _Republish(walk, container)
+        for step in (*inside, *filter(None, changed.values())):
+            outputs.wait_for(step)
+        outputs.wake()
+        steps.append(outputs)
+        sources.setdefault(container.parent, {})[container.name] = outputs
+    if pool.owner.undone and _has_members_to_lose(pool):
+        top = pool.owner.undone  # Only that revision's consumers list them.
+    return [*steps, *_Refresh(pool, top).spawn_readers(top, sources[container])]
+
+
+def _has_members_to_lose(pool: Pool) -> bool:
+    gone = (target for target in pool.targets.values() if target.node is None)
+    return any(is_serving(pool.stack, member) for target in gone for member in target.leaving(pool.stack))
+
+
+class _Refresh(Walk):
     between_batches = True
 
-    def __init__(self, run: Run, definition: Definition, policy: str) -> None:
-        super().__init__(run, definition)
-        self.serves = self._policy = policy
+    def __init__(self, pool: Pool, top: Nested) -> None:
+        super().__init__(pool.owner, top.walk.definition)
+        self.serves = self._policy = pool.name
         self.has_hooks = False
+        self._deferred: set[str] = set()
+        self._carriers: dict[str, list[str]] = {}
+        """For each consumer, the paths through which the pool's changes reach it."""
 
-    def start(self, targets: Iterable[Node]) -> list[Step]:
-        """From the targets outwards: a template's outputs carry the change to the readers of its owner."""
-        sources: dict[Container, dict[str, Step | None]] = {}
-        for target in targets:
-            assert target.parent
-            sources.setdefault(target.parent, {})[target.name] = None
-        steps: list[Step] = []
-        while sources:
-            container = max(sources, key=lambda node: len(node.path))
-            changed = sources.pop(container)
-            inside = self._spawn_readers(container, changed) if isinstance(container, Nested) else []
-            steps += inside
-            if container.parent:
-                steps.append(outputs := _Republish(self, container))
-                for step in (*inside, *filter(None, changed.values())):
-                    outputs.wait_for(step)
-                outputs.wake()
-                sources.setdefault(container.parent, {})[container.name] = outputs
-        return steps
-
-    def _spawn_readers(self, container: Nested, changed: dict[str, Step | None]) -> list[Step]:
+    def spawn_readers(self, container: Nested, changed: _Sources) -> list[Step]:
         graph, resources = container.scope.graph, container.template.resources
-        readers: dict[str, Node] = {}
-        pending = list(changed)
-        while pending:
-            for name in graph.readers.get(pending.pop(), ()):
-                if name not in readers and name not in changed:
-                    readers[name] = self.spawn(container, name, resources[name].type, resources[name].place)
-                    pending.append(name)
+
+        def readers_of(name: str) -> Iterable[str]:
+            path = child_path(container.path, name)
+            source = self.stack.current.get(path)
+            if name in changed and source and source.kind != "group":  # Its id may have changed too.
+                return self.run.pools.references(container).users.get(name, ())
+            return graph.readers.get(name, ())
+
+        sources = reachable(changed, readers_of)
+        readers = {
+            name: self.spawn(container, name, resources[name].type, resources[name].place)
+            for name in sources[len(changed) :]
+        }
+        for name in sources:
+            for reader in readers.keys() & readers_of(name):
+                self._carriers.setdefault(readers[reader].path, []).append(child_path(container.path, name))
         for name, node in readers.items():
             node.needs = graph.needs[name]
             for needed in node.needs:
                 if earlier := readers.get(needed) or changed.get(needed):
                     node.wait_for(earlier)
-                elif needed not in changed and not container.nodes[needed].done:
+                elif self._is_on_its_way(container.nodes.get(needed)):
                     node.wait_for(self.agenda.until_stalled(container.nodes[needed]))
             node.wake()
         return list(readers.values())
 
     def arrive(self, node: Node) -> None:
-        current, prefix = self.stack.current, node.path[: -len(node.name)]
-        needed = [current.get(path) for path in (node.path, *(prefix + name for name in node.needs))]
-        if node.path in self.run.pools.by_target or not all(found and found.established for found in needed):
+        prefix = node.path[: -len(node.name)]
+        carriers = self._carriers.get(node.path)
+        if (
+            node.path in self.run.pools.by_target
+            or (carriers and self._deferred.issuperset(carriers))
+            or not all(map(self._can_be_read, (node.path, *(prefix + name for name in node.needs))))
+        ):
             raise Deferred
 
     def refreshes(self, node: Leaf, decision: Decision, values: Value) -> bool:
-        in_place = decision.action in ("keep", "update")
-        if in_place:
+        if decision.action == "update":
             self.observer.consumer_seen(self._policy, node.path, deferred=False)
-        return in_place and (self.observer.rehearsing or not is_unknown(values))
+        return decision.action in ("keep", "update") and (self.observer.rehearsing or not is_unknown(values))
 
     def defer(self, node: Node) -> None:
+        self._deferred.add(node.path)
         self.observer.consumer_seen(self._policy, node.path, deferred=True)
         node.finish()
 
@@ -101,6 +129,20 @@ class Refresh(Walk):
 
     def reach(self, resource: Resource) -> None:
         """Only the main walk says what stays."""
+
+    def _is_on_its_way(self, node: Node | None) -> bool:
+        """Whether the main walk may finish it soon. A pool's targets are read as they stand."""
+        pooled = node and node.started and node.path in self.run.pools.by_target and node.kind == "group"
+        return node is not None and not node.done and not pooled
+
+    def _can_be_read(self, path: str) -> bool:
+        """A group that is still being filled lists the members that it has so far."""
+        found = self.stack.current.get(path)
+        filling = found and found.kind != "leaf" and found.action != "INIT" and self._holds_target(path)
+        return bool(found and (found.established or filling))
+
+    def _holds_target(self, path: str) -> bool:
+        return any(f"{target}/".startswith(f"{path}/") for target in self.run.pools.by_target)
 
 
 class _Republish(Step):

@@ -1,16 +1,19 @@
 """Jobs that act on one resource or group of a stack: retire, signal and mark."""
 
 import math
-from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
+from stackroll.converge import undoing
+from stackroll.converge.confined import outermost
 from stackroll.converge.hooks import clear_hook
 from stackroll.converge.operations import Operations
 from stackroll.converge.reading import member_order
-from stackroll.converge.run import SWEPT
 from stackroll.converge.stack import Stack
-from stackroll.converge.state import Resource
+from stackroll.converge.state import SWEPT, Resource, split_id
+from stackroll.converge.steps import Halt
 from stackroll.errors import Refused, suggest
+from stackroll.template.scope import child_path
 from stackroll_schemas.jobs import MarkJob, RetireJob, SignalJob
 from stackroll_schemas.values import reveal
 
@@ -23,6 +26,8 @@ def retire(operations: Operations, job: RetireJob) -> bool:
     group = _find(stack, job.group)
     if group.kind != "group":
         raise Refused(f"{job.group!r} is not a group")
+    if group.type == "OS::Heat::ResourceChain":
+        raise Refused(f"{job.group!r} is a chain, whose members only its template can remove")
     members = {child.name for child in stack.children(group) if child.current}
     retired = set(group.remembered("retired", ()))
     if unknown := sorted(set(job.members) - members - retired):
@@ -32,7 +37,7 @@ def retire(operations: Operations, job: RetireJob) -> bool:
         )
     if not members.intersection(job.members):
         return False
-    _require_steady(stack, "retire members")
+    _require_steady(stack, group, "retire members")
     fresh = (
         set(job.members)
         - retired
@@ -44,12 +49,16 @@ def retire(operations: Operations, job: RetireJob) -> bool:
         raise Refused(
             f"{job.group!r} would have {size} members, and its min_size is {bounds[0]}; use --replace"
         )
+    undoing.remember_membership(operations.converge_again([job.id]), group)
     group.data = (group.data or {}) | {
         "size": size,
         "retired": sorted({*retired, *job.members}, key=member_order),
     }
     stack.touch(group)
-    operations.begin("UPDATE", stack.header.revision, [job.id], ignores_floor=job.force)
+    if job.force:  # What does not count as in service can go whatever the floor is.
+        stack.header.withdrawn.update(
+            child_path(group.path, name) for name in members.intersection(job.members)
+        )
     return True
 
 
@@ -62,32 +71,38 @@ def signal(operations: Operations, job: SignalJob) -> None:
         )
     if resource.type != SCALING_POLICY or not resource.established:
         raise Refused(f"{job.resource!r} ({resource.type}) takes no signal")
-    state = job.data.get("current", job.data.get("state", "alarm")) if isinstance(job.data, dict) else "alarm"
-    return _scale(operations, resource) if str(state).lower() == "alarm" else None
+    return _scale(operations, resource)
 
 
 def _scale(operations: Operations, policy: Resource) -> None:
     """Resizes without superseding: a running operation takes the new size in its stride."""
     stack, settings = operations.stack, reveal(policy.properties)
-    _require_steady(stack, "scale")
-    groups = (r for r in stack.current.values() if r.kind == "group" and r.remembered("bounds"))
-    group = next((r for r in groups if r.physical_id == settings["auto_scaling_group_id"]), None)
+    group = _scaled_group(stack, settings["auto_scaling_group_id"])
     if group is None:
         raise Refused(f"{policy.path!r} names no autoscaling group of this stack", "not_found")
+    _require_steady(stack, group, "scale")
     (least, most), size = group.remembered("bounds"), group.remembered("size")
     wanted = min(max(_adjusted(size, settings), least), most)
     if wanted == size or stack.now < group.remembered("cool_until", 0):
         return
-    cooldown = settings.get("cooldown") or group.remembered("cooldown") or 0
-    group.data = (group.data or {}) | {"size": wanted, "cool_until": stack.now + cooldown}
-    stack.touch(group)
     if stack.header.running:
         operations.walk_again()
     else:
-        last = stack.operation
-        operations.begin("UPDATE", stack.header.revision, [], follows=last.follows or last.action)
+        operations.converge_again([], follows=stack.operation.follows or stack.operation.action)
+    undoing.remember_membership(stack.operation, group)
+    cooldown = group.remembered("cooldown", 0) if settings.get("cooldown") is None else settings["cooldown"]
+    group.data = (group.data or {}) | {"size": wanted, "cool_until": stack.now + cooldown}
+    stack.touch(group)
     stack.operation.signalled.append(policy.path)
     stack.changes.header = True
+
+
+def _scaled_group(stack: Stack, group_id: str) -> Resource | None:
+    with suppress(ValueError):
+        group = stack.resources.get(split_id(group_id)[1])
+        if group and group.current and group.physical_id == group_id and group.remembered("bounds"):
+            return group
+    return None
 
 
 def _adjusted(size: int, settings: dict[str, Any]) -> int:
@@ -110,25 +125,33 @@ def mark(operations: Operations, job: MarkJob) -> None:
     parts = [part for part in stack.subtree(marked) if part.current and part.established]
     if any(part.task for part in parts):
         raise Refused(f"{job.resource!r} is being worked on", "conflict")
-    running = stack.header.running
-    in_batch = running and any(
-        _is_inside(marked.path, p.actions) for p in running.rollouts.values() if p.batch
-    )
+    failed_rollout = _rollout_that_changed(stack, marked, parts) if job.unhealthy else None
     for part in parts:
         if job.unhealthy:
-            # A member that fails in its own batch aborts it. Any other is repaired in the next.
-            changed = running and in_batch and part.operation == running.id
-            part.operation, part.data = part.operation if changed else 0, (part.data or {}) | {"marked": True}
+            part.operation, part.data = 0, (part.data or {}) | {"marked": True}
             stack.report(part, "CHECK", "FAILED", job.reason or "marked unhealthy")
             part.intact = part.kind != "leaf"
         elif (part.action, part.status) == ("CHECK", "FAILED"):
             part.data = {key: item for key, item in (part.data or {}).items() if key != "marked"} or None
             stack.report(part, "CHECK", "COMPLETE", job.reason or "marked healthy")
     operations.walk_again()
+    if failed_rollout:
+        operations.halt(Halt(f"{marked.path}: {marked.reason}", aborts=failed_rollout))
 
 
-def _is_inside(path: str, members: Iterable[str]) -> bool:
-    return any(path == member or path.startswith(f"{member}/") for member in members)
+def _rollout_that_changed(stack: Stack, marked: Resource, parts: list[Resource]) -> str | None:
+    """A member that fails on the new revision aborts its rollout. Any other is repaired in the next batch."""
+    header, inside = stack.header, f"{marked.path}/"
+    if not header.running:
+        return None
+    changed = any(part.operation == header.running.id for part in parts)
+    if not changed and not any(inside.startswith(f"{member}/") for member in header.unverified):
+        return None
+    rolling = header.rolling.items()
+    names = (
+        name for name, resize in rolling if any(inside.startswith(f"{path}/") for path in resize.targets)
+    )
+    return next((name for name in names if undoing.policy_in_force(stack, name)), None)
 
 
 def _find(stack: Stack, path: str) -> Resource:
@@ -140,15 +163,19 @@ def _find(stack: Stack, path: str) -> Resource:
     return stack.current[path]
 
 
-def _require_steady(stack: Stack, purpose: str) -> None:
-    """Converging again would also retry whatever failed or was held, which nobody has asked for."""
-    operation = stack.operation
-    checked = operation.action == "CHECK" and operation.status != "IN_PROGRESS"
-    resumed = (operation.action, operation.status) == ("RESUME", "COMPLETE")
-    converging = operation.action not in SWEPT and operation.status != "FAILED" and not operation.failure
-    at_revision = stack.header.running or stack.header.completed[-1:] == [stack.header.revision]
+def _require_steady(stack: Stack, group: Resource, purpose: str) -> None:
+    """Converging again would also retry what failed or was held, or undo what an abort left alone."""
+    header, last = stack.header, stack.operation
+    checked = last.action == "CHECK" and last.status != "IN_PROGRESS"
+    resumed = (last.action, last.status) == ("RESUME", "COMPLETE")
+    converging = last.action not in SWEPT and last.status != "FAILED" and not last.failure
+    at_revision = header.running or header.completed[-1:] == [header.revision]
     if not ((checked or resumed or converging) and at_revision):
-        state = f"{operation.action}_{operation.status}"
-        raise Refused(
-            f"cannot {purpose} while stack {stack.name!r} is {state}; bring it up to date first", "conflict"
-        )
+        state = f"{last.action}_{last.status}"
+    elif header.confined_to and outermost(group.path) not in map(outermost, header.confined_to):
+        state = "rolled back in part"
+    else:
+        return
+    raise Refused(
+        f"cannot {purpose} while stack {stack.name!r} is {state}; bring it up to date first", "conflict"
+    )

@@ -2,17 +2,17 @@
 
 from typing import Any
 
-from stackroll.converge import gates
+from stackroll.converge import gates, undoing
 from stackroll.converge.actions import Actions
+from stackroll.converge.confined import outermost
 from stackroll.converge.observer import Observer
-from stackroll.converge.run import SWEPT, Run
+from stackroll.converge.run import Run
 from stackroll.converge.stack import Stack
-from stackroll.converge.state import DEFAULT_TIMEOUT, ROOT, Operation
+from stackroll.converge.state import DEFAULT_TIMEOUT, ROOT, SWEPT, Operation
 from stackroll.converge.steps import Halt
 from stackroll.limits import Limits
 from stackroll.template.definition import EMPTY_SOURCE, Definition
 from stackroll.template.document import TemplateError
-from stackroll.template.policies import parse_policy
 from stackroll_schemas.base import Action, Status
 from stackroll_schemas.events import EventKind
 from stackroll_schemas.gates import BatchOutcome
@@ -21,6 +21,7 @@ from stackroll_schemas.sources import Source
 from stackroll_workers.resource_type import Catalog
 
 _REMEMBERED_REVISIONS = 100
+_CARRIED_ON = ("inherited_policies", "undoes", "spares_state", "rollback_on_failure", "memberships")
 
 
 class Operations:
@@ -42,8 +43,12 @@ class Operations:
     @property
     def missing_revision(self) -> int | None:
         running = self.stack.header.running
-        needed = running.revision if running and running.action not in SWEPT and not self.run else 0
-        return needed if needed and needed not in self.definitions else None
+        if running is None or running.action in SWEPT or self.run or not running.revision:
+            return None
+        if running.revision not in self.definitions:
+            return running.revision
+        undone = self._undone_revision(running)
+        return undone if undone and undone not in self.definitions else None
 
     def begin(self, action: Action, revision: int, jobs: list[str], **options: Any) -> Operation:
         """A newer request wins: whatever is running starts nothing more."""
@@ -52,6 +57,7 @@ class Operations:
             reason = f"superseded by a newer request ({action.lower()})"
             self._stop("superseded", reason, harmless_too=action == "DELETE")
             self._end(running, "FAILED", reason, "superseded")
+        header.interrupted = header.unfinished if action in SWEPT and action != "DELETE" else None
         number = header.operation.id + 1 if header.operation else 1
         timeout = header.timeout or DEFAULT_TIMEOUT
         header.operation = Operation(
@@ -62,10 +68,21 @@ class Operations:
         self._announce("operation.started")
         return header.operation
 
-    def roll_back(self, revision: int, jobs: list[str], **options: Any) -> None:
-        header = self.stack.header
-        header.source_digest = ""
-        self.begin("ROLLBACK", revision, jobs, inherited_policies=header.policies, **options)
+    def roll_back(self, revision: int, jobs: list[str], confined_to: list[str], **options: Any) -> None:
+        """With no targets to be confined to, the whole stack goes back."""
+        header, last = self.stack.header, self.stack.header.unfinished
+        way_back: dict[str, Any] = {"inherited_policies": dict(header.policies), "undoes": header.revision}
+        if last and last.action == "ROLLBACK":
+            way_back = {name: getattr(last, name) for name in way_back}
+        header.source_digest, header.confined_to = "", confined_to
+        self.begin("ROLLBACK", revision, jobs, **way_back, **options)
+
+    def converge_again(self, jobs: list[str], **options: Any) -> Operation:
+        """Another operation towards the same revision. It carries on what the last one left unfinished."""
+        last = self.stack.header.unfinished
+        carried = {name: getattr(last, name) for name in _CARRIED_ON} if last else {}
+        action: Action = "ROLLBACK" if last and last.action == "ROLLBACK" else "UPDATE"
+        return self.begin(action, self.stack.header.revision, jobs, **carried, **options)
 
     def walk_again(self) -> None:
         """Something changed under the running operation. Its batches and gates go on as they were."""
@@ -102,17 +119,19 @@ class Operations:
         self.halted_by, hold = halt, halt.hold
         if operation.failure is not None and not roll_back:
             return
-        if halt.aborts:
-            settings = operation.inherited_policies.get(halt.aborts) or header.policies.get(halt.aborts)
-            undoes = settings is not None and parse_policy(settings).on_abort == "rollback"
-            roll_back = undoes and operation.action != "ROLLBACK" and bool(header.completed)
+        confined_to: list[str] = []
+        if halt.aborts and (policy := undoing.policy_in_force(stack, halt.aborts)):
+            roll_back = (
+                policy.on_abort == "rollback" and operation.action != "ROLLBACK" and bool(header.completed)
+            )
             hold, outcome = not roll_back, "aborted"
+            confined_to = [] if operation.rollback_on_failure else undoing.targets_to_restore(stack, policy)
         operation.failure, operation.held = halt.reason, hold
         stack.changes.header = True
         self._close_batches(outcome)
         self.actions.withdraw(halt.reason, harmless_too=False)
         if roll_back and not self.observer.rehearsing:
-            self._undo(operation, halt.reason)
+            self._undo(operation, halt.reason, confined_to)
 
     def check_timeout(self) -> None:
         stack, operation = self.stack, self.stack.header.running
@@ -122,14 +141,17 @@ class Operations:
             reason = (
                 f"the stack's timeout of {stack.header.timeout or DEFAULT_TIMEOUT:g} s has passed{waited}"
             )
-            self.halt(Halt(reason))
+            # A batch that is still open has a member that did not become ready, and that is a failure.
+            late = (name for name, progress in operation.rollouts.items() if progress.batch)
             self.actions.withdraw(reason, harmless_too=True)
-            self.fail_now(operation)
+            self.halt(Halt(reason, aborts=next((n for n in late if undoing.policy_in_force(stack, n)), None)))
+            if operation is stack.header.running:
+                self.fail_now(operation)
 
     def fail_now(self, operation: Operation) -> None:
         reason = operation.failure or ""
         if operation.rollback_on_failure and not operation.held and not self.observer.rehearsing:
-            return self._undo(operation, reason)
+            return self._undo(operation, reason, [])
         if operation.held:
             self.stack.emit("rollout.held", {"operation": operation.id, "reason": reason})
         return self._end(operation, "FAILED", f"held: {reason}" if operation.held else reason, "failed")
@@ -139,6 +161,15 @@ class Operations:
         known = {"revision": stack.header.revision, "operation": operation and operation.id}
         details = {"stack": stack.name, "stack_id": stack.id, "sequence": stack.sequence} | known | details
         stack.changes.replies.append(Reply(id=job, status=status, reason=reason, **details))
+
+    def _undone_revision(self, operation: Operation) -> int:
+        """Needed only if the rollback removes a target, which that revision's consumers alone know of."""
+        if not (operation.undoes and operation.revision) or self.observer.rehearsing:
+            return 0
+        staying = self.definitions[operation.revision].template.resources
+        targets = (path for settings in operation.inherited_policies.values() for path in settings["targets"])
+        doubtful = (path for path in targets if "/" not in path)
+        return operation.undoes if any(p not in staying or staying[p].condition for p in doubtful) else 0
 
     def _new_run(self, operation: Operation) -> Run:
         definition = None
@@ -150,7 +181,8 @@ class Operations:
                 if source
                 else self.definitions[operation.revision]
             )
-        run = Run(self.stack, self.actions, self.catalog, self.observer, definition)
+        undone = self.definitions.get(self._undone_revision(operation))
+        run = Run(self.stack, self.actions, self.catalog, self.observer, definition, undone)
         if run.top and self.stack.root.operation != operation.id:
             self.stack.root.operation, self.stack.root.properties = operation.id, run.top.scope.parameters
             self.stack.header.description, self.stack.changes.header = run.top.template.description, True
@@ -158,27 +190,45 @@ class Operations:
         return run
 
     def _conclude(self, operation: Operation, run: Run) -> None:
-        header = self.stack.header
         if operation.failure is None and operation.action == "CHECK":
             found = [r for r in self.stack.current.values() if r.broken and r.kind == "leaf"]
             more = f" (and {len(found) - 1} more)" if len(found) > 1 else ""
             operation.failure = f"{found[0].path}: {found[0].reason}{more}" if found else None
         if operation.failure is not None:
             return self.fail_now(operation)
-        if run.top:
-            header.policies = run.pools.declared
-            if operation.revision and header.completed[-1:] != [operation.revision]:
-                header.completed = [*header.completed[-_REMEMBERED_REVISIONS:], operation.revision]
+        ahead = self._arrive(operation, run) if run.top else []
         if operation.cause:
-            return self._end(operation, "COMPLETE", f"rolled back: {operation.cause}", "failed")
+            more = f" and {len(ahead) - 5} more" if len(ahead) > 5 else ""
+            note = (
+                f"; outside the pool, and so not rolled back: {', '.join(ahead[:5])}{more}" if ahead else ""
+            )
+            return self._end(operation, "COMPLETE", f"rolled back: {operation.cause}{note}", "failed")
         return self._end(operation, "COMPLETE", "", "completed")
 
-    def _undo(self, operation: Operation, reason: str) -> None:
+    def _arrive(self, operation: Operation, run: Run) -> list[str]:
+        """The walk has succeeded. Gives the resources that it was not to take to its revision."""
+        header = self.stack.header
+        ahead = run.confined.left_ahead() if run.confined else []
+        forward = operation.inherited_policies or header.policies
+        header.policies = run.pools.declared | {
+            name: settings
+            for name, settings in forward.items()
+            if any(outermost(path) in ahead for path in settings["targets"])
+        }
+        header.rolling, header.adopted = {}, set()
+        if not ahead:
+            header.confined_to, header.settled_in = [], operation.id
+        if operation.revision and header.completed[-1:] != [operation.revision]:
+            header.completed = [*header.completed[-_REMEMBERED_REVISIONS:], operation.revision]
+        return ahead
+
+    def _undo(self, operation: Operation, reason: str, confined_to: list[str]) -> None:
         """The jobs get their outcome when the rollback has ended."""
         jobs, operation.jobs = operation.jobs, []
         self._end(operation, "FAILED", reason, "failed")
         completed = self.stack.header.completed
-        self.roll_back(completed[-1] if completed else 0, jobs, cause=reason, spares_state=True)
+        self.roll_back(completed[-1] if completed else 0, jobs, confined_to, cause=reason, spares_state=True)
+        undoing.restore_memberships(self.stack, operation)
 
     def _stop(self, outcome: BatchOutcome, reason: str, *, harmless_too: bool) -> None:
         self._close_batches(outcome)

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from stackroll.converge.confined import outermost
 from stackroll.converge.group import GroupNode
 from stackroll.converge.members import Member, Target
+from stackroll.converge.nested import Nested
 from stackroll.converge.node import Node
 from stackroll.converge.pool import Pool
+from stackroll.converge.references import References
 from stackroll.converge.steps import Step
 from stackroll.template.policies import declared_policies, parse_policy
 from stackroll.template.scope import Scope
@@ -25,41 +28,57 @@ class Pools:
         self.declared: dict[str, Any] = {}
         """The settings of each policy that the definition has."""
         self.sleeping: set[Pool] = set()
+        self._references: dict[Nested, References] = {}
 
     def declare(self, scope: Scope) -> None:
         header = self._stack.header
         if not scope.path:
-            for name, settings in self._stack.operation.inherited_policies.items():
-                targets = [
-                    path for path in settings["targets"] if path.partition("/")[0] in scope.graph.needs
-                ]
-                self._add(name, settings | {"targets": targets})
+            self._inherit(scope)
         for policy in declared_policies(scope):
             self.declared[policy.name] = policy.settings
             if not same(header.policies.get(policy.name), policy.settings):
-                header.policies = header.policies | {policy.name: policy.settings}
-                self._stack.changes.header = True
+                header.policies.pop(policy.name, None)  # The latest is last.
+                header.policies[policy.name], self._stack.changes.header = policy.settings, True
             self._add(policy.name, policy.settings)
 
     def enrol_single(self, node: Node) -> None:
+        header = self._stack.header
         if pool := self.by_target.get(node.path):
-            pool.enrol(Target(node, node, {node.path: Member(pool, node)}))
-        elif node.path in self._stack.header.withdrawn and not (node.parent and node.parent.kind == "group"):
-            self._stack.header.withdrawn.discard(node.path)  # Its policy has been dropped.
+            pool.enrol(Target(node.path, node, node, {node.path: Member(pool, node)}))
+        elif node.path in header.withdrawn or node.path in header.unverified:
+            if not (node.parent and node.parent.kind == "group"):  # Its policy has been dropped.
+                header.withdrawn.discard(node.path)
+                header.unverified.discard(node.path)
+                self._stack.changes.header = True
 
     def enrol_group(self, node: GroupNode) -> bool:
+        """Whether a pool has taken charge of its members."""
         pool = self.by_target.get(node.path)
+        if pool and node.group.sequential:  # Each link waits for the one before, so a chain is one member.
+            self.enrol_single(node)
+            for link in node.nodes.values():
+                link.member = node.member
+            return False
         if pool is None:
-            policy = node.group.rolling_update if self._predates(node.path) else node.group.batch_create
+            policy = node.group.rolling_update if self.predates(node.path) else node.group.batch_create
             if policy is None:
                 return False
             pool = Pool(self._owner, node.path, policy, {})
-        target = Target(
-            node, Step(node.agenda), {inner.path: Member(pool, inner) for inner in node.nodes.values()}
-        )
+        members = {inner.path: Member(pool, inner) for inner in node.nodes.values()}
+        target = Target(node.path, node, Step(node.agenda), members, group=node)
         node.wait_for(target.release)
         pool.enrol(target)
         return True
+
+    def references(self, template: Nested) -> References:
+        if template not in self._references:
+            self._references[template] = References(template.scope)
+        return self._references[template]
+
+    def predates(self, path: str) -> bool:
+        stack = self._stack
+        copies = (stack.current.get(path), *stack.former(path))
+        return any(copy and 0 < copy.established < stack.operation.id for copy in copies)
 
     @property
     def next_alarm(self) -> float | None:
@@ -73,14 +92,27 @@ class Pools:
             assert pool.alarm
             pool.alarm.finish()
 
-    def _add(self, name: str, settings: dict[str, Any]) -> None:
+    def _inherit(self, scope: Scope) -> None:
+        """Take on the policies of the revision that is rolled back, with the targets that it added."""
+        top, confined = self._owner.top, self._stack.header.confined_to
+        assert top
+        for name, settings in reversed(self._stack.operation.inherited_policies.items()):
+            kept = [path for path in settings["targets"] if outermost(path) in scope.graph.needs]
+            added = [
+                path
+                for path in settings["targets"]
+                if "/" not in path and path not in scope.graph.needs and (path in confined or not confined)
+            ]
+            if kept and (pool := self._add(name, settings | {"targets": [*kept, *added]})):
+                for path in added:
+                    pool.enrol(target := Target(path, None, Step(pool.agenda)))
+                    top.wait_for(target.release)
+
+    def _add(self, name: str, settings: dict[str, Any]) -> Pool | None:
         targets = settings["targets"]
         taken = name in self.by_name or any(path in self.by_target for path in targets)
-        if not taken and any(map(self._predates, targets)):  # A first create is not gated.
-            self.by_name[name] = pool = Pool(self._owner, name, parse_policy(settings), settings)
-            self.by_target |= dict.fromkeys(targets, pool)
-
-    def _predates(self, path: str) -> bool:
-        stack = self._stack
-        copies = (stack.current.get(path), *stack.former(path))
-        return any(copy and 0 < copy.established < stack.operation.id for copy in copies)
+        if taken or not any(map(self.predates, targets)):  # A first create is not gated.
+            return None
+        self.by_name[name] = pool = Pool(self._owner, name, parse_policy(settings), settings)
+        self.by_target |= dict.fromkeys(targets, pool)
+        return pool

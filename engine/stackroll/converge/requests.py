@@ -4,8 +4,7 @@ from stackroll.converge import gates, interventions
 from stackroll.converge.changes import Revision
 from stackroll.converge.facts import JobArrived
 from stackroll.converge.operations import Operations
-from stackroll.converge.run import SWEPT
-from stackroll.converge.state import Gate, Header
+from stackroll.converge.state import SWEPT, Gate, Header
 from stackroll.converge.steps import Halt
 from stackroll.errors import Refused
 from stackroll.template.scope import bind_parameters
@@ -21,9 +20,10 @@ def revision_for(header: Header, job: jobs.Job) -> int | None:
     """The stored revision that a job would converge to, if it needs one."""
     if isinstance(job, jobs.RollbackJob):
         earlier = [number for number in header.completed if number != header.revision]
-        interrupted = header.operation and header.operation.action == "ROLLBACK" and not _at_revision(header)
-        number = job.revision or (header.revision if interrupted else earlier[-1] if earlier else None)
-        return number if number and number <= header.revisions else None
+        on_the_way = _is_going_back(header) or header.confined_to
+        number = job.revision or (header.revision if on_the_way else earlier[-1] if earlier else None)
+        # A rollback skips the after-gates, so it goes only where they have been passed before.
+        return number if number in header.completed else None
     return header.revision or None if isinstance(job, jobs.RetireJob) else None
 
 
@@ -89,8 +89,8 @@ def give_verdict(operations: Operations, gate: Gate, verdict: Verdict, by: str) 
 def pass_gate(operations: Operations, gate: Gate, halt: Halt | None) -> None:
     if halt:
         operations.halt(halt)
-    elif operations.run and (pool := operations.run.pools.by_name.get(gate.policy)):
-        pool.verdict_given()
+    elif operations.run and (pool := operations.run.pools.by_name.get(gate.policy)) and pool.open_batch:
+        pool.open_batch.verdict_given()
 
 
 def _answer(operations: Operations, job: jobs.VerdictJob, by: str) -> bool:
@@ -122,7 +122,8 @@ def _apply(operations: Operations, job: jobs.ApplyJob | jobs.TemplateJob, arrive
         raise Refused(f"stack {stack.name!r} exists, and only a new stack can adopt resources", "conflict")
     _configure(header, options)
     header.revisions += 1
-    header.source_digest = arrived.source_digest
+    header.source_digest, header.confined_to = arrived.source_digest, []
+    header.adopted.update(options.adopt)
     stack.changes.revisions.append(Revision(header.revisions, definition.source, arrived.author, stack.now))
     operations.begin(
         "ADOPT" if options.adopt else "UPDATE" if header.operation else "CREATE",
@@ -150,9 +151,11 @@ def _roll_back(operations: Operations, job: jobs.RollbackJob, arrived: JobArrive
     _require_awake(stack.header, stack.name)
     revision = revision_for(stack.header, job)
     if revision is None:
-        wanted = f"revision {job.revision}" if job.revision else "earlier revision that completed"
-        raise Refused(f"stack {stack.name!r} has no {wanted}", "not_found")
-    operations.roll_back(revision, [job.id], spares_state=not job.allow_destroy)
+        wanted = f"revision {job.revision}" if job.revision else "earlier revision"
+        raise Refused(f"stack {stack.name!r} has no {wanted} that completed", "not_found")
+    # Consent to go on with a rollback that is held does not widen it.
+    confined_to = stack.header.confined_to if _is_going_back(stack.header) and not job.revision else []
+    operations.roll_back(revision, [job.id], confined_to, spares_state=not job.allow_destroy)
     _provide(operations, arrived)
 
 
@@ -181,19 +184,19 @@ def _sweep(operations: Operations, job: jobs.CheckJob | jobs.SuspendJob) -> None
 
 def _pause_or_resume(operations: Operations, job: jobs.PauseJob, by: str) -> bool:
     stack, header, last = operations.stack, operations.stack.header, operations.stack.operation
-    pausing, held = job.action == "pause", last.held and last.status == "FAILED"
-    if header.paused != pausing or (held and not pausing):
+    pausing = job.action == "pause"
+    if goes_on := bool(not pausing and header.unfinished and header.unfinished.held):
+        _require_awake(header, stack.name)
+    if header.paused != pausing or goes_on:
         header.paused, stack.changes.header = pausing, True
         stack.emit("rollout.paused" if pausing else "rollout.resumed", {"operation": last.id, "by": by})
-    if pausing or not held:
-        return False
-    kept = {name: getattr(last, name) for name in ("inherited_policies", "spares_state", "ignores_floor")}
-    operations.begin("ROLLBACK" if last.action == "ROLLBACK" else "UPDATE", last.revision, [job.id], **kept)
-    return True
+    if goes_on:
+        operations.converge_again([job.id])
+    return goes_on
 
 
-def _at_revision(header: Header) -> bool:
-    return bool(header.operation and header.operation.status == "COMPLETE")
+def _is_going_back(header: Header) -> bool:
+    return header.unfinished is not None and header.unfinished.action == "ROLLBACK"
 
 
 def _is_suspended(header: Header) -> bool:

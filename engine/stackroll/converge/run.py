@@ -3,24 +3,21 @@
 from collections.abc import Iterable
 
 from stackroll.converge.actions import Actions
+from stackroll.converge.confined import ConfinedWalk
 from stackroll.converge.hooks import Hooks
 from stackroll.converge.nested import Top
 from stackroll.converge.observer import Observer
 from stackroll.converge.pools import Pools
 from stackroll.converge.reading import Reader
 from stackroll.converge.stack import Stack
-from stackroll.converge.state import ROOT, Resource
+from stackroll.converge.state import ROOT, SWEPT, Resource
 from stackroll.converge.steps import Agenda, Halt, Step
 from stackroll.converge.sweep import Sweep
 from stackroll.converge.walk import Walk
 from stackroll.template.definition import Definition
-from stackroll_schemas.base import Action
 from stackroll_schemas.tasks import Verb
 from stackroll_schemas.values import reveal
 from stackroll_workers.resource_type import Catalog
-
-SWEPT: dict[Action, Verb] = {"DELETE": "delete", "SUSPEND": "suspend", "RESUME": "resume", "CHECK": "check"}
-"""The operations that need no definition."""
 
 
 class Run:
@@ -31,13 +28,17 @@ class Run:
         catalog: Catalog,
         observer: Observer,
         definition: Definition | None,
+        undone: Definition | None = None,
     ) -> None:
         self.stack, self.actions, self.catalog, self.observer = stack, actions, catalog, observer
         self.agenda = Agenda()
         self.reader = Reader(stack, catalog)
         self.hooks = Hooks(stack)
         self.pools = Pools(self)
-        self.top = Top(Walk(self, definition)) if definition else None
+        self.confined = ConfinedWalk(self, definition) if definition and stack.header.confined_to else None
+        self.top = Top(self.confined or Walk(self, definition)) if definition else None
+        self.undone = Top(Walk(self, undone)) if undone else None
+        """In a rollback that removes one of a pool's targets, the revision that has it. It is never opened."""
         self.reached = self.top.walk.reached if self.top else set()
         self._sweeps: list[Sweep] = []
         self._last: Step | None = None
@@ -86,7 +87,8 @@ class Run:
         resources = [resource for resource in self.stack.resources.values() if resource.id != ROOT]
         action = self.stack.operation.action
         if self.top or action == "DELETE":
-            return [resource for resource in resources if resource.id not in self.reached]
+            unreached = [resource for resource in resources if resource.id not in self.reached]
+            return self.confined.deletable(unreached) if self.confined else unreached
         # Only a retry of the same work may clear a failure. The next update must see any other.
         retried = ("CHECK",) if action == "CHECK" else ("SUSPEND", "RESUME")
         existing = (r for r in resources if r.current and r.established and not r.external)
@@ -103,6 +105,8 @@ class Run:
     def discard(self, resource: Resource, *, retained: bool) -> None:
         """Start to take a resource out of the stack and, unless it is to be left, out of the world."""
         operation, kind = self.stack.operation, self.catalog.get(resource.type)
+        adopted = resource.established == 1 and resource.path in self.stack.header.adopted
+        retained = retained or (adopted and operation.action == "ROLLBACK")
         if resource.action == "INIT" or retained or resource.external or operation.abandon:
             return self.actions.forget(resource, "left in place")
         if (

@@ -15,6 +15,9 @@ Phase = Literal["before", "surge", "withdraw", "evict", "change", "publish", "af
 ROOT = 0
 """The id of the resource that stands for the stack itself, with its parameters and outputs."""
 
+SWEPT: dict[Action, Verb] = {"DELETE": "delete", "SUSPEND": "suspend", "RESUME": "resume", "CHECK": "check"}
+"""The operations that need no definition."""
+
 DEFAULT_TIMEOUT = 3600.0
 _SERIAL_DIGITS = 8
 
@@ -120,6 +123,15 @@ class Progress:
 
 
 @dataclass(slots=True)
+class Resize:
+    """A pool's size before its rollout and after it. They fix its floor and ceiling, also on the way back."""
+
+    targets: list[str]
+    old: int
+    new: int
+
+
+@dataclass(slots=True)
 class Operation:
     id: int
     action: Action
@@ -145,7 +157,6 @@ class Operation:
     abandon: bool = False
     spares_state: bool = False
     """Hold, and do not delete, a stateful resource."""
-    ignores_floor: bool = False
     signalled: list[str] = field(default_factory=list)
     """The scaling policies whose signals it carries out."""
     follows: Action | None = None
@@ -153,6 +164,10 @@ class Operation:
     adopt: dict[str, Any] = field(default_factory=dict)
     inherited_policies: dict[str, Any] = field(default_factory=dict)
     """A rollback goes back under the policies that it went forward with."""
+    undoes: int = 0
+    """For a rollback, the revision that it leaves."""
+    memberships: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """What groups remembered before `retire` or a signal resized them, in case that is aborted."""
     rollouts: dict[str, Progress] = field(default_factory=dict)
 
     def deadline(self, now: float) -> float:
@@ -179,6 +194,8 @@ class Header:
     created_at: float
     operation: Operation | None = None
     """The running one, or else the last."""
+    interrupted: Operation | None = None
+    """An update or rollback that failed or was held, once a check or a suspension has followed it."""
     revision: int = 0
     """The one that the stack is at or is going to."""
     revisions: int = 0
@@ -197,12 +214,26 @@ class Header:
     """Members that their groups' attributes leave out."""
     unverified: set[str] = field(default_factory=set)
     """Members that were changed, and that their after-gates have not approved."""
+    rolling: dict[str, Resize] = field(default_factory=dict)
+    """By policy, the rollouts that have begun and not finished."""
+    confined_to: list[str] = field(default_factory=list)
+    """After an abort, the targets that go back to `revision`. Other resources may be ahead of it."""
+    settled_in: int = 0
+    """The last operation that left every resource at one revision."""
+    adopted: set[str] = field(default_factory=set)
+    """Until the first revision completes, the paths whose objects are older than the stack."""
     lost_runs: dict[int, dict[str, LostRun]] = field(default_factory=dict)
     """By resource and run. They outlive the resource, and the stack."""
 
     @property
     def running(self) -> Operation | None:
         return self.operation if self.operation and self.operation.status == "IN_PROGRESS" else None
+
+    @property
+    def unfinished(self) -> Operation | None:
+        """The operation that was to reach `revision`, if it has not."""
+        last = self.interrupted or self.operation
+        return last if last and last.action not in SWEPT and last.status != "COMPLETE" else None
 
     @property
     def gone(self) -> bool:

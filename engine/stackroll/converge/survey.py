@@ -1,0 +1,104 @@
+"""Counts a pool's members, and sorts them by what each needs."""
+
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from itertools import zip_longest
+
+from stackroll.converge.container import Container
+from stackroll.converge.group import GroupNode
+from stackroll.converge.members import Target, is_serving, stored_members
+from stackroll.converge.membership import target_size
+from stackroll.converge.node import Node
+from stackroll.converge.stack import Stack
+from stackroll.rollout.schedule import Survey
+from stackroll.template.document import TemplateError
+from stackroll.template.scope import child_path
+from stackroll.template.wanted import Undetermined
+from stackroll_schemas.values import reveal
+from stackroll_workers.resource_type import Catalog
+
+_LISTS = ("to_verify", "to_repair", "to_discard", "to_create", "to_change", "to_remove")
+
+
+def take_survey(
+    top: Container, catalog: Catalog, targets: Collection[Target], others: Iterable[str], *, removes: bool
+) -> Survey:
+    """`others` are the pool's targets that are done, or not yet reached. They only count."""
+    stack = top.walk.stack
+    survey = Survey(unverified=set(stack.header.unverified))
+    for path in others:
+        members = stored_members(stack, path)
+        survey.old_size += len(members)
+        survey.new_size += _expected_size(top, path, len(members))
+        survey.existing += len(members)
+        survey.serving += sum(is_serving(stack, member) for member in members)
+    parts = [_survey_target(stack, target, survey, removes) for target in targets]
+    for name in _LISTS:
+        paths = _in_step([getattr(part, name) for part in parts])
+        setattr(survey, name, sorted(paths, key=lambda path: path not in survey.unverified))
+    survey.returning = len(stack.header.withdrawn.intersection(survey.to_verify))
+    survey.spares = _spares([target.group for target in targets if target.group], stack, catalog)
+    return survey
+
+
+def _survey_target(stack: Stack, target: Target, total: Survey, removes: bool) -> Survey:
+    """Adds to the counts in `total`, and gives the target's own lists."""
+    lists, header = Survey(), stack.header
+    total.new_size += len(target.members)
+    if target.group:
+        total.old_size += target.group.resource.remembered("settled", 0)
+    else:
+        total.old_size += len(stored_members(stack, target.path))
+    for leaver in reversed(target.leaving(stack)):
+        total.serving += (serving := is_serving(stack, leaver))
+        if removes:
+            total.existing += 1
+            (lists.to_remove if serving else lists.to_discard).append(leaver.path)
+    for path, member in reversed(target.members.items()):
+        resource = member.node.resource
+        if resource.action == "INIT":
+            lists.to_create.append(path)
+            continue
+        total.existing += 1
+        total.serving += (serving := is_serving(stack, resource))
+        if not member.done:
+            (lists.to_change if serving else lists.to_repair).append(path)
+        elif path in header.withdrawn or path in header.unverified:
+            lists.to_verify.append(path)
+    lists.to_create.reverse()
+    return lists
+
+
+def _expected_size(top: Container, path: str, stored: int) -> int:
+    """What a group that the walk has not reached will ask for, if that is plain already."""
+    node: Node | None = top
+    for name in path.split("/"):
+        node = node.nodes.get(name) if isinstance(node, Container) else None
+    if isinstance(node, GroupNode):
+        with suppress(TemplateError, Undetermined):
+            return target_size(node.implementation.read(node.evaluate(), repr(path)), node.resource)
+        return stored
+    return 1 if node else stored
+
+
+def _in_step(groups: list[list[str]]) -> list[str]:
+    """Merge the groups' lists so that each advances at the same rate, and all have their turn early."""
+    ranked = [(index / len(paths), path) for paths in groups for index, path in enumerate(paths)]
+    return [path for _, path in sorted(ranked, key=lambda entry: entry[0])]
+
+
+def _spares(groups: list[GroupNode], stack: Stack, catalog: Catalog) -> Iterator[str]:
+    def paths(group: GroupNode) -> Iterator[str]:
+        return (child_path(group.path, name) for name in group.spare_names())
+
+    able = [group for group in groups if _can_surge(group, stack, catalog)]
+    for turn in zip_longest(*map(paths, able)):
+        yield from turn
+
+
+def _can_surge(group: GroupNode, stack: Stack, catalog: Catalog) -> bool:
+    """A spare is no use in a group that is emptying, or whose members each hold something of their own."""
+    if not group.nodes or group.group.member_types:
+        return False
+    parts = (part for part in stack.subtree(group.resource) if part.type in catalog and part.established)
+    return not any(catalog[part.type].holdings(reveal(part.properties)) for part in parts)
