@@ -11,6 +11,7 @@ from stackroll.converge.plan import make_plan
 from stackroll.converge.stack import Stack
 from stackroll.converge.state import Gate, Header, Resource
 from stackroll.limits import Limits
+from stackroll.sandbox import sandbox
 from stackroll.store.codec import Codec
 from stackroll.template.check import check
 from stackroll.template.definition import Definition
@@ -57,7 +58,14 @@ class Thing(Managed[ThingProperties]):
         raise NotImplementedError
 
 
-CATALOG = {**load_catalog(), Thing.name: Thing}
+class Balancer(Thing):
+    """An update of it that fails does no harm, and is tried again."""
+
+    name = "Test::Balancer"
+    retried_in_place = True
+
+
+CATALOG = {**load_catalog(), Thing.name: Thing, Balancer.name: Balancer}
 
 
 @dataclass
@@ -199,7 +207,7 @@ class Bench:
             }
         job = JOB_MODELS[action](action=action, id=f"job-{next(self._numbers)}", stack="app", **fields)
         if isinstance(job, TemplateJob):
-            definition = Definition(job.source, CATALOG, self.limits)
+            definition = Definition(job.source, CATALOG, self.limits, sandbox=sandbox)
             check(definition)
             definition.problems.refuse_on_errors()
             return JobArrived(job, "tester", definition, str(hash(job.source.model_dump_json())))
@@ -207,7 +215,7 @@ class Bench:
         return JobArrived(job, "tester", self._definition(revision) if revision else None)
 
     def _definition(self, revision):
-        return Definition(self._sources[revision], CATALOG, self.limits)
+        return Definition(self._sources[revision], CATALOG, self.limits, sandbox=sandbox)
 
     def _turn(self, *facts):
         machine, facts = self.machine, list(facts)

@@ -42,7 +42,7 @@ class ConfinedWalk(Walk):
         super().declare_policies(scope)
 
     def arrive(self, node: Node) -> None:
-        if not self.covers(node.path):
+        if node.parent and not self.covers(node.path):
             if not any(self.covers(name) and self._has_moved(name) for name in self._inputs[node.name]):
                 raise Deferred
             self._covered.add(node.name)

@@ -37,7 +37,7 @@ def refresh_consumers(pool: Pool, targets: Collection[Target]) -> list[Step]:
     walk, steps = _Refresh(pool, top), list[Step]()
     sources: dict[Container, _Sources] = {}
     for target in targets:
-        parent = (target.node and target.node.parent) or top
+        parent = target.node.parent if target.node and target.node.parent else top
         sources.setdefault(parent, {})[target.path.rpartition("/")[2]] = None
     while (container := max(sources, key=lambda node: len(node.path))).parent:
         changed = sources.pop(container)

@@ -130,7 +130,7 @@ class Machine:
         job, sequence = arrived.job, self.stack.sequence
         self._expire_gates()
         try:
-            self._vet(arrived)
+            plan = self._vet(arrived)
             waits = requests.carry_out(self._operations, arrived)
         except Refused as refusal:
             return self.refuse(job.id, refusal)
@@ -138,21 +138,22 @@ class Machine:
         self._operations.reply(job.id, "accepted", sequence=sequence, diagnostics=warnings)
         return None if waits else self._operations.reply(job.id, "completed")
 
-    def _vet(self, arrived: JobArrived) -> None:
+    def _vet(self, arrived: JobArrived) -> Plan | None:
         """Try a job on a copy first, if it needs consent or could ask the impossible of a policy."""
         job, header = arrived.job, self.stack.header
         if not arrived.definition or requests.joins(header, arrived):
-            return
+            return None
         applying = job if isinstance(job, jobs.ApplyJob) else None
         has_policies = header.operation and (header.policies or arrived.definition.has_policies)
         needs_consent = applying and header.operation and not applying.allow_destroy
-        if not (has_policies or needs_consent or (applying and applying.if_plan)):
-            return
+        if not (has_policies or needs_consent or (applying and (applying.if_plan or applying.adopt))):
+            return None
         plan = make_plan(self.stack, arrived, self._catalog, self._limits)
         if applying and applying.if_plan not in (None, plan.id):
             raise Refused("the plan is not the one that was reviewed; plan again", "conflict")
         if applying and plan.needs_consent and not applying.allow_destroy:
             raise Refused(_consent_needed(plan), "needs_consent")
+        return plan
 
     def _expire_gates(self) -> None:
         stack = self.stack

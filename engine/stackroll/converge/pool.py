@@ -73,7 +73,7 @@ class Pool(Step):
         for member in self.members:
             self.wait_for(member.decided)
         if self.blockers:
-            return
+            return None
         survey, batch = self._survey(), self.progress.batch
         if batch and self._still_fits(batch, survey):
             return self._start(OpenBatch.resume(self, batch))
@@ -114,7 +114,7 @@ class Pool(Step):
 
         def is_wanted(path: str) -> bool | None:
             target = self.target_of(path)
-            return target and path in target.members
+            return path in target.members if target else None
 
         unwanted = {*batch.spares, *batch.remove}
         return batch.floor == self._floor(survey) and all(
@@ -166,7 +166,9 @@ class Pool(Step):
         self.targets, self._queue, self.consumers_are_current = {}, None, False
         if self._arrivals:
             self.wait_for(self.agenda.until_stalled(self._all_arrived))
-        elif not self._absent and self.stack.header.rolling.pop(self.name, None):
+        elif not self._absent and self.name in self.stack.header.rolling:
+            del self.stack.header.rolling[self.name]
             self.stack.changes.header = True
-        if not self.native and self.stack.operation.rollouts.pop(self.name, None):
+        if not self.native and self.name in self.stack.operation.rollouts:
+            del self.stack.operation.rollouts[self.name]
             self.stack.changes.header = True

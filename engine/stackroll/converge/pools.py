@@ -54,11 +54,6 @@ class Pools:
     def enrol_group(self, node: GroupNode) -> bool:
         """Whether a pool has taken charge of its members."""
         pool = self.by_target.get(node.path)
-        if pool and node.group.sequential:  # Each link waits for the one before, so a chain is one member.
-            self.enrol_single(node)
-            for link in node.nodes.values():
-                link.member = node.member
-            return False
         if pool is None:
             policy = node.group.rolling_update if self.predates(node.path) else node.group.batch_create
             if policy is None:
@@ -96,8 +91,10 @@ class Pools:
         """Take on the policies of the revision that is rolled back, with the targets that it added."""
         top, confined = self._owner.top, self._stack.header.confined_to
         assert top
+        own = {policy.name: policy.settings["targets"] for policy in declared_policies(scope)}
         for name, settings in reversed(self._stack.operation.inherited_policies.items()):
-            kept = [path for path in settings["targets"] if outermost(path) in scope.graph.needs]
+            targets = dict.fromkeys([*settings["targets"], *own.get(name, ())])
+            kept = [path for path in targets if outermost(path) in scope.graph.needs]
             added = [
                 path
                 for path in settings["targets"]

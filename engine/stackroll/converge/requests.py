@@ -129,7 +129,7 @@ def _apply(operations: Operations, job: jobs.ApplyJob | jobs.TemplateJob, arrive
         "ADOPT" if options.adopt else "UPDATE" if header.operation else "CREATE",
         header.revisions,
         [job.id],
-        rollback_on_failure=options.rollback_on_failure,
+        rollback_on_failure=options.rollback_on_failure and not options.adopt,
         adopt={path: Secret(adopted.model_dump()) for path, adopted in options.adopt.items()},
     )
     _provide(operations, arrived)
@@ -163,8 +163,8 @@ def _cancel(operations: Operations, job: jobs.CancelJob, by: str) -> None:
     stack, running = operations.stack, operations.stack.header.running
     if running is None:
         raise Refused(f"stack {stack.name!r} has no operation in progress", "conflict")
-    if job.rollback and (running.action in SWEPT or running.action == "ROLLBACK"):
-        raise Refused(f"a {running.action.lower()} cannot be rolled back", "conflict")
+    if job.rollback and (running.action in SWEPT or running.action in ("ROLLBACK", "ADOPT")):
+        raise Refused(f"{running.action}_IN_PROGRESS cannot be rolled back, only cancelled", "conflict")
     running.rollback_on_failure = False
     operations.halt(Halt(f"cancelled by {by}"), "cancelled", roll_back=job.rollback)
     stack.operation.cancellers.append(job.id)

@@ -38,7 +38,7 @@ class Run:
         self.confined = ConfinedWalk(self, definition) if definition and stack.header.confined_to else None
         self.top = Top(self.confined or Walk(self, definition)) if definition else None
         self.undone = Top(Walk(self, undone)) if undone else None
-        """In a rollback that removes one of a pool's targets, the revision that has it. It is never opened."""
+        """In a rollback that removes one of a pool's targets, the revision that has it. Never opened."""
         self.reached = self.top.walk.reached if self.top else set()
         self._sweeps: list[Sweep] = []
         self._last: Step | None = None

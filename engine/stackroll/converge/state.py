@@ -84,6 +84,8 @@ class Resource:
     metadata: dict[str, Any] | None = None
     needs: tuple[int, ...] = ()
     """The resources that it uses, none of which may be deleted before it."""
+    earlier_needs: tuple[int, ...] | None = None
+    """If `needs` has changed since the stack last converged, what it was. Its users may hold those ids."""
     retain: bool = False
     external: bool = False
     hooks: tuple[str, ...] = ()
