@@ -114,6 +114,8 @@ class HookCaller:
             await asyncio.wait(errand.after)
         if gate.asked > 1:
             await asyncio.sleep(max(gate.ask_at - time.time(), _LEAST_PAUSE))
+        if gate.deadline <= time.time():  # It passed while no engine ran, and the gate is about to expire.
+            return None
         try:
             verdict = await self._persist(errand, message, lambda: False)
         except Undelivered as error:

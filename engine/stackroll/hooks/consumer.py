@@ -5,18 +5,13 @@ Each connection starts from scratch, since it must read the whole backlog before
 """
 
 import asyncio
+import time
 from contextlib import suppress
 
 import aio_pika
 import structlog
 from aio_pika.abc import AbstractChannel, AbstractConnection, AbstractExchange, AbstractIncomingMessage
-from aio_pika.exceptions import (
-    AMQPError,
-    AuthenticationError,
-    ChannelInvalidStateError,
-    ChannelPreconditionFailed,
-    ProbableAuthenticationError,
-)
+from aio_pika.exceptions import AMQPError, ChannelInvalidStateError, ChannelPreconditionFailed
 
 from stackroll.errors import Refused
 from stackroll.hooks.dispatcher import Answer, Dispatcher, verdict_of
@@ -28,7 +23,9 @@ from stackroll_schemas.jobs import VerdictJob
 log = structlog.get_logger()
 
 _RECONNECT_SECONDS = 1
-_BROKER_SECONDS = 15
+_BROKER_SECONDS = 30
+_BACKLOG_SECONDS = 15
+"""A quorum queue hands out only 2,000 messages at a time, so a longer backlog never arrives whole."""
 _UNVERIFIED_SECONDS = 600
 """How long a message with a bad signature is held. If the fault is our secret, a restart gets it back."""
 _FAULTS = (AMQPError, ChannelInvalidStateError, OSError, RuntimeError)
@@ -68,8 +65,6 @@ class _Session:
                 # The backlog is taken without yielding, so a batch.closed in it stops its request in time.
                 while delivery := await self._arrivals.get():
                     self._take(delivery, jobs)
-        except (AuthenticationError, ProbableAuthenticationError):
-            raise Refused("the broker does not accept the hook's user and password") from None
         except _FAULTS as error:
             return "another copy of the hook has the queue" if "exclusive" in str(error) else repr(error)
         except asyncio.CancelledError:
@@ -91,7 +86,8 @@ class _Session:
         queue = await channel.get_queue(self._queue)
         # Exclusive, or a request and its batch.closed could go to different copies of the hook.
         await queue.consume(self._arrivals.put, exclusive=True)
-        while (await queue.declare()).message_count:
+        enough = time.monotonic() + _BACKLOG_SECONDS
+        while (await queue.declare()).message_count and time.monotonic() < enough:
             await asyncio.sleep(0.01)
         await queue.declare()  # The broker can report an empty queue just ahead of its last deliveries.
         return channel
