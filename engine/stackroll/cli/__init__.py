@@ -2,7 +2,7 @@
 
 import click
 
-from stackroll.cli import changing, daemons, demo_command, operating, reading, tokens
+from stackroll.cli import changing, daemons, demo_command, hook, operating, reading, tokens
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -14,6 +14,6 @@ def main() -> None:
     """
 
 
-for module in (changing, reading, operating, daemons, tokens, demo_command):
+for module in (changing, reading, operating, hook, daemons, tokens, demo_command):
     for command in module.COMMANDS:
         main.add_command(command)
