@@ -110,6 +110,9 @@ class Bench:
         assert len(found) == len(self.world), sorted(item.path for item in self.world.values())
         return found
 
+    def job(self, action, **fields):
+        return JOB_MODELS[action](action=action, id=f"job-{next(self._numbers)}", stack="app", **fields)
+
     def submit(self, action, **fields):
         """Give the core a job, and run no task. Returns its id, the key of `replies`."""
         arrived = self._arrive(action, fields)
@@ -205,7 +208,7 @@ class Bench:
             fields["files"] = {
                 n: f if isinstance(f, str) else json.dumps(f) for n, f in fields["files"].items()
             }
-        job = JOB_MODELS[action](action=action, id=f"job-{next(self._numbers)}", stack="app", **fields)
+        job = self.job(action, **fields)
         if isinstance(job, TemplateJob):
             definition = Definition(job.source, CATALOG, self.limits, sandbox=sandbox)
             check(definition)
