@@ -44,7 +44,10 @@ class Shape:
         files = {"member.yaml": _MEMBER} if self.nested_members else {}
         rest = {"bystander": thing(value=bystander)}
         if not self.nested_pool:
-            return {"template": hot(pool | rest | {"lb": _balancer(listed)}, policies=policies), "files": files}
+            return {
+                "template": hot(pool | rest | {"lb": _balancer(listed)}, policies=policies),
+                "files": files,
+            }
         front = {"type": "front.yaml", "properties": {"listed": attr("tier", "listed")}}
         return {
             "template": hot(rest | {"tier": {"type": "tier.yaml"}, "front": front}),

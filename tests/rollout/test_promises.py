@@ -8,7 +8,13 @@ from dataclasses import replace
 import pytest
 from hypothesis import HealthCheck, Phase, reject, seed, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule, run_state_machine_as_test
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 
 from stackroll.errors import Refused
 from stackroll.rollout.policy import RolloutPolicy
@@ -94,7 +100,9 @@ class Rollouts(RuleBasedStateMachine):
             self.expect(self.revisions[revision])
         self.request("rollback", revision=named)
 
-    @rule(job=st.sampled_from([("pause", {}), ("resume", {}), ("cancel", {}), ("cancel", {"rollback": True})]))
+    @rule(
+        job=st.sampled_from([("pause", {}), ("resume", {}), ("cancel", {}), ("cancel", {"rollback": True})])
+    )
     def intervene(self, job):
         self.request(job[0], **job[1])
 
@@ -153,10 +161,8 @@ class Rollouts(RuleBasedStateMachine):
         copies = [item.path for item in bench.servers().values()]
         if servers := [(key, item) for key, item in bench.servers().items() if copies.count(item.path) == 1]:
             key, server = servers[choice % len(servers)]
-            bench.sick.add(key)
-            if bench.replies[bench.submit("mark", resource=server.path)].status == "refused":
-                bench.sick.discard(key)
-            else:
+            if bench.replies[bench.submit("mark", resource=server.path)].status != "refused":
+                bench.sick.add(key)
                 bench.surprises += bool(bench.queued or bench.running)
             self.observe()
 

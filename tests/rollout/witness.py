@@ -92,7 +92,9 @@ class Witness(Bench):
 
     def _check_floor(self, before):
         left, floor = self.in_service(), math.ceil(share(self.policy["min_in_service"], min(self.sizes)))
-        assert len(left) >= min(floor, len(before)) - self.surprises, f"P4: {left} serve, the floor is {floor}"
+        assert len(left) >= min(floor, len(before)) - self.surprises, (
+            f"P4: {left} serve, the floor is {floor}"
+        )
 
     def _check_ceiling(self, before):
         members, largest = self.members() | self._being_created(), max(self.sizes)

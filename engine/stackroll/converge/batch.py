@@ -89,11 +89,12 @@ class OpenBatch(Step):
         self._header.withdrawn.difference_update(batch.surge)
         if self._resumed:
             self._confirm_floor()
+        self._progress.withdrawing += [path for path in batch.outgoing if path not in self._header.withdrawn]
         self._header.withdrawn.update(batch.outgoing)
         return self._refresh([*batch.surge, *batch.outgoing])
 
     def _evict(self) -> Iterable[Step]:
-        batch = self._batch
+        batch, self._progress.withdrawing = self._batch, []
         return self._delete(all_rows(self._stack, batch.remove) if batch.succeed else [])
 
     def _change(self) -> Iterable[Step]:
@@ -181,6 +182,8 @@ class OpenBatch(Step):
         """Show the consumers that these members have entered or left service."""
         stack, pool = self._stack, self._pool
         targets = {target.path: target for target in map(self._target, moved)}
+        if moved and any(target.node is None for target in pool.targets.values()):
+            targets = pool.targets  # The revision that is rolled back to has no readers of that one.
         if moved and not pool.consumers_are_current:
             pool.consumers_are_current, targets = True, pool.targets
             members = (member for path in targets for member in stored_members(stack, path))

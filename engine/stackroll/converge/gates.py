@@ -102,7 +102,8 @@ def close_batch(stack: Stack, policy: str, progress: Progress, outcome: BatchOut
         if policy_of(gate).transport == "person":
             finish_gate(stack, gate)
     stack.emit("batch.closed", batch_event(stack, policy, progress, batch.number) | {"outcome": outcome})
-    progress.actions, progress.originals = {}, {}
+    stack.header.withdrawn.difference_update(progress.withdrawing)  # Nothing was done to them.
+    progress.actions, progress.originals, progress.withdrawing = {}, {}, []
     stack.changes.header = True
 
 

@@ -168,6 +168,7 @@ def _cancel(operations: Operations, job: jobs.CancelJob, by: str) -> None:
     running.rollback_on_failure = False
     operations.halt(Halt(f"cancelled by {by}"), "cancelled", roll_back=job.rollback)
     stack.operation.cancellers.append(job.id)
+    stack.changes.header = True
 
 
 def _sweep(operations: Operations, job: jobs.CheckJob | jobs.SuspendJob) -> None:

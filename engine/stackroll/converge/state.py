@@ -120,6 +120,8 @@ class Progress:
     actions: dict[str, MemberAction] = field(default_factory=dict)
     originals: dict[str, Any] = field(default_factory=dict)
     """The batch's members' attributes as they were, for its gates."""
+    withdrawing: list[str] = field(default_factory=list)
+    """Members that the consumers are being told to drop, and may still list."""
     next_at: float = 0
     """When the policy's pause ends."""
 
