@@ -16,8 +16,16 @@ from tests.support.commands import end_local_programs
 def attempt(tmp_path):
     def context(number, verb="create", step=1, **fields):
         task = Task(
-            **{"stack_id": "id", "resource": 1, "project": "p", "stack": "s", "operation": 1, "path": "it"},
-            **{"type": "Local", "key": "key", "properties": {}, "deadline": time.time() + 600},
+            stack_id="id",
+            resource=1,
+            project="p",
+            stack="s",
+            operation=1,
+            path="it",
+            type="Local",
+            key="key",
+            properties={},
+            deadline=time.time() + 600,
             verb=verb,
             step=step,
             attempt=number,

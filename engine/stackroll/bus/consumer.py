@@ -28,8 +28,11 @@ async def declare(channel: AbstractChannel, spec: QueueSpec) -> AbstractQueue:
 
 
 class Consumer:
-    def __init__(self, line: Line, queues: Sequence[QueueSpec], handle: Handler, prefetch: int) -> None:
+    def __init__(
+        self, line: Line, queues: Sequence[QueueSpec], handle: Handler, prefetch: int, priority: int
+    ) -> None:
         self._queues, self._handle, self._prefetch = queues, handle, prefetch
+        self._arguments: dict[str, Any] = {"x-priority": priority}
         self.channel = KeptChannel(line, queues[0].name, self._subscribe, confirms=False)
         self._tags: dict[str, AbstractQueue] = {}
         self._handling: set[Any] = set()
@@ -45,7 +48,9 @@ class Consumer:
     async def _subscribe(self, channel: AbstractChannel) -> None:
         await channel.set_qos(prefetch_count=self._prefetch)
         declared = [await declare(channel, spec) for spec in self._queues]
-        self._tags = {await queue.consume(self._settle): queue for queue in declared}
+        self._tags = {
+            await queue.consume(self._settle, arguments=self._arguments): queue for queue in declared
+        }
 
     async def _wind_down(self) -> None:
         for tag, queue in self._tags.items():

@@ -88,7 +88,10 @@ class RabbitBus:
 
     async def consume_reports(self, seat: int, handle: Callable[[Report], Awaitable[None]]) -> Stop:
         queue = topology.reports(seat, self._queue_type)
-        return await self._consume([queue], self._opening(Report, handle), prefetch=256)
+        # The newest holder comes first, or one that is frozen would still be dealt every other report.
+        return await self._consume(
+            [queue], self._opening(Report, handle), prefetch=256, priority=int(time.time())
+        )
 
     async def consume_directives(self, worker: str, handle: Callable[[Directive], None]) -> None:
         async def obey(directive: Directive) -> None:
@@ -166,8 +169,10 @@ class RabbitBus:
 
         return open_and_handle
 
-    async def _consume(self, queues: list[QueueSpec], handle: Handler, prefetch: int) -> Stop:
-        consumer = Consumer(self._consuming, queues, handle, prefetch)
+    async def _consume(
+        self, queues: list[QueueSpec], handle: Handler, prefetch: int, priority: int = 0
+    ) -> Stop:
+        consumer = Consumer(self._consuming, queues, handle, prefetch, priority)
         await consumer.channel.open()
         self._consumers.add(consumer)
 
