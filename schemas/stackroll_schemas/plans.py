@@ -3,6 +3,7 @@
 from typing import Any, Literal
 
 from stackroll_schemas.base import Model
+from stackroll_schemas.diagnostics import Diagnostic
 from stackroll_schemas.gates import MemberAction
 
 
@@ -56,6 +57,9 @@ class Plan(Model):
     unchanged: list[str]
     rollouts: list[PlannedRollout] = []
     dropped_policies: list[str] = []
+    leftovers: list[str] = []
+    """Paths at which an earlier operation left a replaced copy or a failed create. Those are deleted."""
+    warnings: list[Diagnostic] = []
 
     @property
     def needs_consent(self) -> bool:

@@ -4,11 +4,16 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from stackroll.converge.decide import Decision
+from stackroll.converge.decide import CREATE, Decision
 from stackroll.converge.node import Deferred, Node
 from stackroll.converge.state import Resource
-from stackroll.template.wanted import Wanted
-from stackroll_schemas.values import Value, reveal, same
+from stackroll.errors import suggest
+from stackroll.template.document import TemplateError
+from stackroll.template.scope import child_path
+from stackroll.template.sharing import SharedParameters
+from stackroll.template.template import Template
+from stackroll.template.wanted import Wanted, refuse_external
+from stackroll_schemas.values import UNKNOWN, Value, is_unknown, reveal, same
 
 if TYPE_CHECKING:
     from stackroll.converge.walk import Walk
@@ -41,33 +46,75 @@ class Container(Node):
             have = self.resource
             if have.task:
                 return self.walk.actions.wait(have, self)
-            wanted = self.evaluate()
+            if not self.may_pass():
+                return None
+            refuse_external(wanted := self.evaluate())
             if not self.open(wanted):
                 return None
+            self.require_adopted()
             self.wanted = wanted
         return None if self.blockers else self.close()
 
     def prepare(self, wanted: Wanted) -> Resource | None:
         """Create the container itself, if need be. None if it may not begin yet."""
-        stack, have = self.walk.stack, self.resource
-        other_kind = have.kind != self.kind or (self.kind == "group" and have.type != self.type)
-        if other_kind or have.physical_id is None:
+        have = self.resource
+        if not self._fits(have) or have.physical_id is None:
             if self.walk.between_batches:
                 raise Deferred
             if not self.may_change("replace" if have.established else "create"):
                 return None
-            reason = f"its type changes from {have.type} to {self.type}" if have.established else ""
-            self.walk.observer.decided(
-                self, have, Decision("replace" if reason else "create", reason=reason), {}
-            )
-            have = self.new_incarnation() if other_kind and have.action != "INIT" else have
-            have.kind, have.type, have.physical_id = self.kind, self.type, stack.key(have)
+            have = self._take_place_of(have)
             self.begin_change()
-        # What is deleted from inside it later may still use what it needed before.
-        needed = (stack.resources.get(old) for old in have.needs)
-        stale = [old.id for old in needed if old and (not old.current or not self._is_sibling(old))]
-        self.describe(have, wanted, (*stale, *self.needed_ids()))
+        self.describe(have, wanted)
         return have
+
+    def _fits(self, resource: Resource) -> bool:
+        """A template stays what it is when its file is renamed."""
+        return resource.kind == self.kind and (self.kind != "group" or resource.type == self.type)
+
+    def _take_place_of(self, have: Resource) -> Resource:
+        walk, stack = self.walk, self.walk.stack
+        original = next((old for old in stack.former(self.path) if self._fits(old) and old.physical_id), None)
+        if original:
+            decision = Decision("restore", reason="the copy that it replaced still exists")
+        elif have.established:
+            decision = Decision("replace", reason=f"its type changes from {have.type} to {self.type}")
+        else:
+            decision = CREATE
+        walk.observer.decided(self, have, decision, {})
+        if original:
+            stack.restore(taken := original)
+        else:
+            taken = have if have.action == "INIT" else self.new_incarnation()
+            taken.kind, taken.type = self.kind, self.type
+            taken.physical_id = UNKNOWN if walk.observer.rehearsing else stack.key(taken)
+        if taken is not have and have.kind != "leaf":
+            # What keeps its path is moved over. It still uses, and is used by, what it was before.
+            taken.earlier_needs = (*(taken.earlier_needs or ()), *(have.earlier_needs or ()), *have.needs)
+            have.needs = (*have.needs, taken.id)
+        return taken
+
+    def shares(self, template: Template) -> SharedParameters | None:
+        """What its nested templates have in common, if they are alike."""
+        return None
+
+    def require_adopted(self) -> None:
+        """A misspelt path would leave the object behind, and have another made in its place."""
+        for name in self.walk.adopted.get(self.path, ()):
+            if name not in self.nodes:
+                path, hint = child_path(self.path, name), suggest(name, self.nodes)
+                raise TemplateError(
+                    f"{path!r} is to be adopted, but the template has no such resource", hint=hint
+                )
+
+    def leaving(self) -> list[Resource]:
+        children = self.walk.stack.children(self.resource)
+        return [child for child in children if child.current and child.name not in self.nodes]
+
+    def defer_if_unknown(self, values: Value) -> None:
+        """Between batches a value may come from what the main walk has not made yet."""
+        if self.walk.between_batches and not self.walk.observer.rehearsing and is_unknown(values):
+            raise Deferred
 
     def begin_change(self) -> None:
         """Called when something inside is about to change, so that an untouched container has no events."""
@@ -78,16 +125,13 @@ class Container(Node):
         stack, resource = self.walk.stack, self.resource
         if resource.status != "IN_PROGRESS" or resource.operation != stack.operation.id:
             resource.operation = stack.operation.id
-            adopting = self.path in stack.operation.adopt
+            adopting = self.path in stack.operation.adopt or self.path in self.walk.adopted
             action: Any = "UPDATE" if resource.established else "ADOPT" if adopting else "CREATE"
             stack.report(resource, action, "IN_PROGRESS")
 
     def may_shed(self) -> bool:
         """Losing a resource is a change like any other, so in a pool it waits for its batch."""
-        children = self.walk.stack.children(self.resource)
-        if not any(
-            child.current and child.name not in self.nodes and child.action != "INIT" for child in children
-        ):
+        if all(child.action == "INIT" for child in self.leaving()):
             return True
         if self.walk.between_batches or not self.parent:
             return True
@@ -96,7 +140,9 @@ class Container(Node):
         self.begin_change()
         return True
 
-    def conclude(self, properties: dict[str, Value], attributes: Value, data: dict[str, Any] | None) -> None:
+    def conclude(
+        self, properties: dict[str, Value], attributes: Value, data: dict[str, Any] | None, remark: str = ""
+    ) -> None:
         stack, resource = self.walk.stack, self.resource
         metadata = (self.wanted and self.wanted.metadata) or None
         stored = [resource.properties, resource.metadata, resource.type, resource.attributes, resource.data]
@@ -109,10 +155,7 @@ class Container(Node):
             stack.touch(resource)
         if self.parent and (resource.status != "COMPLETE" or not resource.established):
             self.begin_change()
-            stack.report(resource, resource.action, "COMPLETE")
+            stack.report(resource, resource.action, "COMPLETE", remark)
             self.walk.observer.concluded(self, resource)
         self._changing = False
         self.complete(resource)
-
-    def _is_sibling(self, other: Resource) -> bool:
-        return self.parent is not None and other.name in self.parent.nodes

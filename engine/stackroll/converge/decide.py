@@ -55,7 +55,9 @@ def changed_properties(old: Mapping[str, Value], new: Mapping[str, Value]) -> se
 def _compare(kind: type[ResourceType[Any]], have: Resource, properties: dict[str, Value]) -> Decision:
     if have.kind != "leaf" or have.type != kind.name:
         return Decision("replace", reason=f"its type changes from {have.type} to {kind.name}")
-    if not have.broken and (have.external or same(have.properties, properties)):
+    if have.external:
+        return Decision("replace", reason="it is no longer external")
+    if not have.broken and same(have.properties, properties):
         return KEEP
     changed, plain = changed_properties(have.properties, properties), reveal(properties)
     needed = kind.change(plain, changed) if changed else Change.RECORD
@@ -68,5 +70,6 @@ def _compare(kind: type[ResourceType[Any]], have: Resource, properties: dict[str
     if needed is Change.RECORD:
         return KEEP
     known = {name for name in changed if not is_unknown(properties.get(name))}
-    certain = known == changed or (bool(known) and kind.change(plain, known) is needed)
+    at_least = plain | {name: reveal(have.properties.get(name)) for name in changed - known}
+    certain = known == changed or (bool(known) and kind.change(at_least, known) is needed)
     return Decision("update" if needed is Change.UPDATE else "replace", changed, certain=certain)

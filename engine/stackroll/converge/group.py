@@ -7,20 +7,23 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from stackroll.converge.container import Container
-from stackroll.converge.membership import choose_members, free_names, target_size
+from stackroll.converge.membership import Membership, free_names, target_size
 from stackroll.converge.node import Deferred, Node
 from stackroll.converge.state import Resource
+from stackroll.template.document import Place
 from stackroll.template.groups import Group, GroupType, refuse_oversize
 from stackroll.template.scope import child_path
+from stackroll.template.sharing import SharedParameters
+from stackroll.template.template import Template
 from stackroll.template.wanted import Wanted
-from stackroll_schemas.values import same
+from stackroll_schemas.values import MASK, marks, same
 
 if TYPE_CHECKING:
     from stackroll.converge.walk import Walk
 
 
 class GroupNode(Container):
-    __slots__ = ("group", "implementation")
+    __slots__ = ("_shared", "_warning", "group", "implementation")
     kind = "group"
     group: Group
 
@@ -35,6 +38,8 @@ class GroupNode(Container):
     ) -> None:
         super().__init__(walk, parent, name, path, declared_type)
         self.implementation = implementation
+        self._shared: dict[Template, SharedParameters] = {}
+        self._warning = ""
 
     @property
     def type(self) -> str:
@@ -48,22 +53,23 @@ class GroupNode(Container):
         self.group = group = self.implementation.read(wanted, repr(self.path))
         if walk.between_batches and group.rolling_update:
             raise Deferred
+        self.defer_if_unknown([group.stated, wanted.metadata])
         if not (have := self.prepare(wanted)):
             return False
         refuse_oversize(target_size(group, have), walk.definition.limits.max_resources, wanted.place)
         members = {child.name: child for child in walk.stack.children(have) if child.current}
-        operation = walk.stack.operation
-        adopted = [
-            path.rpartition("/")[2] for path in operation.adopt if path.rpartition("/")[0] == self.path
-        ]
-        names, data = choose_members(group, have, members, operation.id, walk.reader.reference, adopted)
+        adopted = walk.adopted.get(self.path, ())
+        membership = Membership(group, have, members, adopted, walk.reader.reference, walk.is_sound)
+        names = membership.choose()
         if members.keys() != set(names):
             if walk.between_batches:
                 raise Deferred
             if have.established and not self.may_change("update"):
                 return False
             self.begin_change()
-        self._remember(have, data)
+        self._remember(have, membership.data)
+        if membership.strangers:
+            self._warn_of(membership.strangers, wanted.place / "properties" / "removal_policies")
         nodes = [self.spawn(name) for name in names]
         if group.sequential:
             for earlier, later in pairwise(nodes):
@@ -91,9 +97,10 @@ class GroupNode(Container):
         self._remember(have, (have.data or {}) | {"spares": spares})
         return self.spawn(name)
 
-    def leaving(self) -> list[Resource]:
-        children = self.walk.stack.children(self.resource)
-        return [child for child in children if child.current and child.name not in self.nodes]
+    def shares(self, template: Template) -> SharedParameters | None:
+        if self.group.bulky and template not in self._shared:
+            self._shared[template] = SharedParameters(self.walk.definition, template, self.group.bulky)
+        return self._shared.get(template)
 
     def close(self) -> None:
         walk, have = self.walk, self.resource
@@ -109,9 +116,17 @@ class GroupNode(Container):
         # The cooldown that follows a signal is its policy's to set.
         if self.group.cooldown and have.status != "COMPLETE" and not walk.stack.operation.signalled:
             data["cool_until"] = max(data.get("cool_until", 0), walk.stack.now + self.group.cooldown)
-        self.conclude({}, None, data | {"settled": len(self.nodes)})
+        self.conclude(self.group.stated, None, data | {"settled": len(self.nodes)}, self._warning)
 
     def _remember(self, have: Resource, data: dict[str, Any]) -> None:
         if not same(have.data, data):
             have.data = data
             self.walk.stack.touch(have)
+
+    def _warn_of(self, strangers: list[str], place: Place) -> None:
+        """Heat ignores them, so a shrink that was meant for one member silently takes another."""
+        hidden = marks(self.group.stated.get("removal_policies"))
+        listed = MASK if hidden else ", ".join(f"{entry!r:.80}" for entry in strangers[:10])
+        self._warning = f"removal_policies has {listed}, and {self.path!r} has no such member"
+        hint = "it is ignored, and a smaller count removes the highest numbers"
+        self.walk.observer.warned(place.diagnose(self._warning, hint, "warning"))

@@ -49,24 +49,40 @@ class Leaf(Node):
                     raise self.halt(copy.reason)
         if self._acted and self._acted[0] is have and have.established:
             return self._settle(*self._acted)
+        if have.kind != "leaf" and not have.established:
+            return self._set_aside()
         wanted = self.evaluate()
-        if wanted.external_id is not None:
-            return self._refer_to_external(have, wanted)
-        model, place = self.implementation.Properties, wanted.place / "properties"
-        given = self.implementation.inline(wanted.properties, walk.reader.content_of)
-        properties = normalise(model, given, place, repr(self.path), stand_ins=have.properties)
+        properties = self._properties(have, wanted) if wanted.external_id is None else {}
         if have.status == "FAILED" and not have.established:
             return self._clear_away(have, "create")
+        if wanted.external_id is not None or (have.external and have.type == self.type):
+            return self._refer_to_external(have, wanted)
         decision = decide(self.implementation, have, properties, wanted.metadata or None, former)
         if walk.between_batches and not walk.refreshes(self, decision, [properties, wanted.metadata]):
             raise Deferred
         if decision.action == "keep":
-            return self._keep(have, wanted, properties)
-        self._refuse_if_restricted(decision)
-        if self.may_change("replace" if decision.action == "restore" else decision.action):
+            return self._keep(have, wanted, properties) if self.may_pass() else None
+        action = "replace" if decision.action == "restore" else decision.action
+        if self.may_change(action, certain=decision.certain):
             walk.observer.decided(self, have, decision, properties)
             self._carry_out(decision, have, wanted, properties)
         return None
+
+    def _properties(self, have: Resource, wanted: Wanted) -> dict[str, Value]:
+        kind, place = self.implementation, wanted.place / "properties"
+        given = kind.inline(wanted.properties, self.walk.reader.content_of)
+        return normalise(kind.Properties, given, place, repr(self.path), stand_ins=have.properties)
+
+    def _set_aside(self) -> None:
+        """A nested template or a group that was begun here and never finished is deleted with the rest."""
+        if self.walk.between_batches:
+            raise Deferred
+        stack = self.walk.stack
+        if copies := [copy for copy in stack.former(self.path) if copy.established]:
+            stack.restore(max(copies, key=lambda copy: copy.id))
+        else:
+            self.new_incarnation()
+        self.wake()
 
     def _carry_out(
         self, decision: Decision, have: Resource, wanted: Wanted, properties: dict[str, Value]
@@ -78,16 +94,13 @@ class Leaf(Node):
             stack.report(decision.original, "UPDATE", "COMPLETE", decision.reason)
             return self._keep(decision.original, wanted, properties)
         if decision.action == "update":
-            target, needs = (
-                have,
-                tuple({*have.needs, *self.needed_ids()}),
-            )  # Until it succeeds, it may use both.
+            target = have
         elif rival := self._rival(properties):
             return self._clear_away(rival, "replace")
         else:
-            target, needs = self.new_incarnation() if have.established else have, self.needed_ids()
+            target = self.new_incarnation() if have.established else have
             target.kind, target.type, target.properties = "leaf", self.type, properties
-        self.describe(target, wanted, needs)
+        self.describe(target, wanted)
         target.metadata = wanted.metadata or None
         self._acted = (target, wanted)
         if not decision.acts:
@@ -104,6 +117,8 @@ class Leaf(Node):
 
     def _adopt(self, target: Resource, adopted: dict[str, Any]) -> None:
         kind, actions = self.implementation, self.walk.actions
+        if missing := [name for name in kind.secret_attributes if adopted["attributes"].get(name) is None]:
+            self.fail(f"it cannot be adopted without its attribute {missing[0]!r}")
         known = actions.foreseen(kind, target.properties)
         attributes = known if issubclass(kind, Computed) else known | adopted["attributes"]
         actions.take_on(target, "ADOPT", adopted["physical_id"] or self.walk.stack.key(target), attributes)
@@ -130,8 +145,8 @@ class Leaf(Node):
 
     def _keep(self, have: Resource, wanted: Wanted, properties: dict[str, Value]) -> None:
         stack, metadata = self.walk.stack, wanted.metadata or None
-        if have.external or not same([have.properties, have.metadata], [properties, metadata]):
-            have.properties, have.metadata, have.external = properties, metadata, False
+        if not have.external and not same([have.properties, have.metadata], [properties, metadata]):
+            have.properties, have.metadata = properties, metadata
             self.walk.actions.mark_again(have)  # A value may be the same, and newly secret.
         if have.status == "FAILED":
             have.operation = stack.operation.id
@@ -139,33 +154,26 @@ class Leaf(Node):
         self._settle(have, wanted)
 
     def _settle(self, have: Resource, wanted: Wanted) -> None:
-        self.describe(have, wanted, self.needed_ids())
+        self.describe(have, wanted)
         if (name := self.implementation.inlined_attribute) and not have.external:
             self.walk.reader.offer_content(have, name)
         self.complete(have)
 
     def _refer_to_external(self, have: Resource, wanted: Wanted) -> None:
-        external_id = wanted.external_id
-        if (
-            have.established
-            and not is_unknown(external_id)
-            and reveal(have.physical_id) != reveal(external_id)
-        ):
-            self.fail("the external_id of an existing resource cannot change")
-        if not have.established:
-            if self.walk.between_batches:
-                raise Deferred
-            if not self.may_change("create"):
-                return
-            self.walk.observer.decided(self, have, Decision("create", reason="it is external"), {})
-            have.kind, have.type = "leaf", self.type
-            self.walk.actions.take_on(have, "CHECK", external_id, {})
-        if not have.external:
-            have.external = True
-            self.walk.stack.touch(have)
-        self._settle(have, wanted)
-
-    def _refuse_if_restricted(self, decision: Decision) -> None:
-        action = "replace" if decision.action == "restore" else decision.action
-        if decision.certain and action in self.walk.restricted_actions(self.path):
-            self.fail(f"it needs the action {action!r}, which the environment's restricted_actions forbids")
+        """As in Heat, an object is never handed into or out of the stack's care by an update."""
+        walk, external_id = self.walk, wanted.external_id
+        if have.established and have.type == self.type:
+            kept = is_unknown(external_id) or reveal(have.physical_id) == reveal(external_id)
+            if not (have.external and kept):
+                self.fail("the external_id of an existing resource cannot be added, changed or removed")
+            return self._keep(have, wanted, {})
+        if walk.between_batches:
+            raise Deferred
+        decision = Decision("replace" if have.established else "create", reason="it is external")
+        if self.may_change("replace" if have.established else "create"):
+            walk.observer.decided(self, have, decision, {})
+            target = self.new_incarnation() if have.established else have
+            target.type, target.external = self.type, True
+            walk.actions.take_on(target, "CHECK", external_id, {})
+            self._settle(target, wanted)
+        return None

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from stackroll.converge.container import Container
-from stackroll.converge.node import Deferred
 from stackroll.template.document import TemplateError
 from stackroll.template.inline import read_inline
 from stackroll.template.scope import Scope, bind_parameters
+from stackroll.template.sharing import SharedParameters
 from stackroll.template.template import Template
 from stackroll.template.wanted import Undetermined, Wanted, want
 from stackroll_schemas.values import Value, is_unknown
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class Nested(Container):
-    __slots__ = ("scope", "template")
+    __slots__ = ("_stored", "scope", "template")
     kind = "template"
 
     def __init__(
@@ -43,11 +43,12 @@ class Nested(Container):
 
     def open(self, wanted: Wanted) -> bool:
         walk, definition = self.walk, self.walk.definition
-        parameters = bind_parameters(
-            definition, self.template, wanted.properties, wanted.place / "properties"
-        )
-        if walk.between_batches and not walk.observer.rehearsing and is_unknown(parameters):
-            raise Deferred
+        given, place = wanted.properties, wanted.place / "properties"
+        if shared := self.common_parameters():
+            parameters, self._stored = shared.bind(given, place)
+        else:
+            parameters = self._stored = bind_parameters(definition, self.template, given, place)
+        self.defer_if_unknown([self._stored, wanted.metadata])
         self.scope = Scope(definition, self.template, parameters, walk.reader, self.path, wanted.facade)
         if self.scope.graph.undecided:
             raise Undetermined
@@ -56,10 +57,14 @@ class Nested(Container):
         self._spawn_resources()
         return True
 
+    def common_parameters(self) -> SharedParameters | None:
+        return self.parent.shares(self.template) if self.parent else None
+
     def close(self) -> None:
         if self.may_shed():
+            self.walk.reader.forget(self.resource)
             outputs, errors = self.evaluate_outputs()
-            self.conclude(self.scope.parameters, outputs, self.with_errors(errors))
+            self.conclude(self._stored, outputs, self.with_errors(errors))
 
     def evaluate_outputs(self) -> tuple[dict[str, Value], dict[str, str]]:
         """An output that fails is null, with its error beside it. Only a resource that reads it fails."""
@@ -76,7 +81,9 @@ class Nested(Container):
         return outputs, errors
 
     def with_errors(self, errors: dict[str, str]) -> dict[str, Any] | None:
-        return {"errors": errors} if errors else None
+        """What the template remembers: these, and the resources that it has dropped and are not yet gone."""
+        leaving = sorted(child.name for child in self.leaving())
+        return {key: item for key, item in (("errors", errors), ("leaving", leaving)) if item} or None
 
     def _spawn_resources(self) -> None:
         walk, nodes = self.walk, self.nodes
@@ -105,6 +112,9 @@ class Inline(Nested):
     def type(self) -> str:
         return InlineStack.name
 
+    def common_parameters(self) -> SharedParameters | None:
+        return None
+
     def evaluate(self) -> Wanted:
         self.template, wanted = read_inline(self.walk.definition, super().evaluate(), repr(self.path))
         return wanted
@@ -118,8 +128,8 @@ class Top(Nested):
     def __init__(self, walk: Walk) -> None:
         definition = walk.definition
         super().__init__(walk, None, "", "", "", definition.template)
-        parameters = bind_parameters(definition, self.template, definition.parameters, None)
-        self.scope = Scope(definition, self.template, parameters, walk.reader)
+        self._stored = bind_parameters(definition, self.template, definition.parameters, None)
+        self.scope = Scope(definition, self.template, self._stored, walk.reader)
 
     def evaluate(self) -> Wanted:
         return Wanted("", self.template.document.root, {})

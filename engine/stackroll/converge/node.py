@@ -79,8 +79,10 @@ class Node(Step):
             self.path, self.parent.resource.id, self.kind, self.type, self.declared_type
         )
 
-    def may_change(self, action: MemberAction) -> bool:
+    def may_change(self, action: MemberAction, *, certain: bool = True) -> bool:
         """If this returns False, the node runs again when its batch has come and its hook is cleared."""
+        if certain and self.walk.has_rules:
+            self._refuse_if_restricted(action)
         member, outermost = self.member, None
         while member:
             outermost, member = outermost if member.admitted else member, member.outer
@@ -92,12 +94,39 @@ class Node(Step):
         if not self.walk.has_hooks:
             return True
         resource = self.resource
-        return self.walk.passes_hook(self, resource, "pre-update" if resource.established else "pre-create")
+        if resource.established:
+            return self.walk.passes_hook(self, resource, "pre-update")
+        return not self._is_in_new_stack() or self.walk.passes_hook(self, resource, "pre-create")
 
-    def describe(self, resource: Resource, wanted: Wanted, needs: tuple[int, ...]) -> None:
+    def may_pass(self) -> bool:
+        """Heat's `pre-update` stops every update at a resource, whether or not that is to change."""
+        walk = self.walk
+        if not (walk.has_hooks and self.parent and walk.is_new_revision):
+            return True
+        resource = self.resource
+        untouched = resource.established and resource.operation != walk.stack.operation.id
+        return not untouched or walk.passes_hook(self, resource, "pre-update")
+
+    def _is_in_new_stack(self) -> bool:
+        """Heat's create hooks are for the creation of a template, and not for what an update adds to one."""
+        action, parent = self.walk.stack.operation.action, self.parent
+        return action == "CREATE" or bool(
+            action != "ADOPT" and parent and parent.parent and not parent.resource.established
+        )
+
+    def _refuse_if_restricted(self, action: MemberAction) -> None:
+        """A change in a nested template or a group is an update of it."""
+        if action in self.walk.restricted_actions(self.path):
+            self.fail(f"it needs the action {action!r}, which the environment's restricted_actions forbids")
+        if self.parent and self.parent.parent and self.parent.resource.established:
+            self.parent._refuse_if_restricted("update")
+
+    def describe(self, resource: Resource, wanted: Wanted) -> None:
         """Store what the template says about a resource, and that takes no action."""
         assert self.parent
-        stack = self.walk.stack
+        stack, needs = self.walk.stack, self.needed_ids()
+        if needs != resource.needs and (resource.established or resource.needs):
+            resource.earlier_needs = tuple(dict.fromkeys((*(resource.earlier_needs or ()), *resource.needs)))
         said = (self.declared_type, wanted.deletion_policy == "Retain", needs, self.walk.hooks_of(self.path))
         if said != (resource.declared_type, resource.retain, resource.needs, resource.hooks):
             resource.declared_type, resource.retain, resource.needs, resource.hooks = said
@@ -113,14 +142,21 @@ class Node(Step):
 
     def complete(self, resource: Resource) -> None:
         walk = self.walk
-        if walk.has_hooks and resource.operation == walk.stack.operation.id:
-            if not walk.passes_hook(self, resource, f"post-{resource.action.lower()}"):
+        if walk.has_hooks and (hook := self._hook_after(resource)):
+            if not walk.passes_hook(self, resource, hook):
                 return
         walk.reach(resource)
         if self.member and self.member.node is self:
             self.member.finish()  # What follows it waits for the whole pool.
         else:
             self.finish()
+
+    def _hook_after(self, resource: Resource) -> str | None:
+        operation = self.walk.stack.operation.id
+        if resource.established == operation:
+            return "post-create" if resource.action == "CREATE" and self._is_in_new_stack() else None
+        entered = resource.kind != "leaf" and self.walk.is_new_revision
+        return "post-update" if entered or resource.operation == operation else None
 
     def leave_unknown(self) -> None:
         """In a plan: nothing can be said of this resource, or of what is inside it."""

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from stackroll.converge.decide import Decision
 from stackroll.converge.state import Resource
 from stackroll.rollout.schedule import Batch
+from stackroll_schemas.diagnostics import Diagnostic
 from stackroll_schemas.gates import MemberAction
 from stackroll_schemas.values import Value
 
@@ -24,6 +25,8 @@ class Observer:
 
     def concluded(self, node: Node, container: Resource) -> None:
         """Something in or of the container has changed."""
+
+    def warned(self, warning: Diagnostic) -> None: ...
 
     def undetermined(self, node: Node) -> None: ...
 

@@ -16,22 +16,29 @@ from stackroll.converge.state import Resource
 from stackroll.errors import Refused
 from stackroll.limits import Limits
 from stackroll.rollout.schedule import Batch
+from stackroll_schemas.diagnostics import Diagnostic
 from stackroll_schemas.gates import MemberAction
 from stackroll_schemas.plans import Plan, PlannedBatch, PlannedRollout, PropertyChange, ResourceChange
 from stackroll_schemas.values import UNKNOWN, Value, is_unknown, mask, reveal
 from stackroll_workers.resource_type import Catalog, Change, Computed
 
 _ALL_AT_ONCE = 1 << 62
+_MAX_WARNINGS = 100
 
 
 def make_plan(stack: Stack, arrived: JobArrived, catalog: Catalog, limits: Limits) -> Plan:
     """Raises Refused if the job would be, or if it would fail for a reason that is plain already."""
     twin = stack.clone()
     twin.header.paused, twin.header.source_digest = False, "none"
+    if not twin.header.operation:  # The stack that is applied will have another id than this one.
+        twin.root.physical_id = UNKNOWN
     actions = _Rehearsal(twin, catalog, lease=0)
     actions.take_over(workers_survive=False)
     before = {path: resource for path, resource in twin.current.items() if path and resource.established}
     recorder = _Recorder(catalog, before)
+    unused = [
+        r for r in twin.resources.values() if r.path and r.action != "INIT" and r is not before.get(r.path)
+    ]
     operations = Operations(twin, actions, catalog, limits, recorder)
     if requests.carry_out(operations, arrived):
         twin.operation.spares_state = False
@@ -46,6 +53,8 @@ def make_plan(stack: Stack, arrived: JobArrived, catalog: Catalog, limits: Limit
         unchanged=sorted(before.keys() - {change.path for change in changes}),
         rollouts=list(recorder.rollouts.values()),
         dropped_policies=sorted(stack.header.policies.keys() - twin.header.policies.keys()),
+        leftovers=sorted({resource.path for resource in unused if resource.id not in twin.resources}),
+        warnings=recorder.warnings,
     )
     # The source is in the id because a plan does not show secrets, or values that are not known yet.
     plan.id = hashlib.sha256((arrived.source_digest + plan.model_dump_json()).encode()).hexdigest()[:32]
@@ -80,7 +89,9 @@ class _Recorder(Observer):
         self._catalog = catalog
         self._before = {path: copy(resource) for path, resource in before.items()}
         self._changes: dict[str, ResourceChange] = {}
+        self._consumers: set[tuple[str, str, bool]] = set()
         self.rollouts: dict[str, PlannedRollout] = {}
+        self.warnings: list[Diagnostic] = []
 
     def decided(self, node: Node, have: Resource, decision: Decision, properties: dict[str, Value]) -> None:
         earlier = self._changes.get(node.path)
@@ -113,9 +124,21 @@ class _Recorder(Observer):
     def concluded(self, node: Node, container: Resource) -> None:
         old = self._before[node.path].properties if node.path in self._before else {}
         earlier = self._changes.get(node.path)
-        change = earlier or ResourceChange(path=node.path, type=node.declared_type, action="update")
-        change.properties = self._differences(node, old, container.properties, replaces=False)
+        new = container.properties
+        change = earlier or ResourceChange(
+            path=node.path,
+            type=node.declared_type,
+            action="update" if node.path in self._before else "create",
+            certain=node.path not in self._before,  # Unless something in it is sure to change.
+            needs=list(node.needs),
+        )
+        change.certain |= any(not is_unknown(new.get(name)) for name in changed_properties(old, new))
+        change.properties = self._differences(node, old, new, replaces=False)
         self._changes[node.path] = change
+
+    def warned(self, warning: Diagnostic) -> None:
+        if len(self.warnings) < _MAX_WARNINGS and warning not in self.warnings:
+            self.warnings.append(warning)
 
     def undetermined(self, node: Node) -> None:
         self._changes[node.path] = ResourceChange(
@@ -139,7 +162,8 @@ class _Recorder(Observer):
     def consumer_seen(self, policy: str, path: str, deferred: bool) -> None:
         rollout = self.rollouts[policy]
         listed = rollout.deferred_consumers if deferred else rollout.consumers
-        if path not in listed:
+        if (seen := (policy, path, deferred)) not in self._consumers:
+            self._consumers.add(seen)
             listed.append(path)
 
     def changes_leading_to(self, after: Stack) -> list[ResourceChange]:
@@ -147,5 +171,18 @@ class _Recorder(Observer):
         changes = {path: change for path, change in self._changes.items() if path in after.current}
         for path, resource in self._before.items():
             if path not in after.current:
-                changes[path] = ResourceChange(path=path, type=resource.declared_type, action="delete")
+                reason = "its object is left in place" if self._is_left(path) else ""
+                changes[path] = ResourceChange(
+                    path=path, type=resource.declared_type, action="delete", reason=reason
+                )
+        for path in sorted(changes, reverse=True):  # What is inside a container comes before it.
+            around = changes.get(path.rpartition("/")[0])
+            if around and around.action == "update" and changes[path].certain:
+                around.certain = True
         return [changes[path] for path in sorted(changes)]
+
+    def _is_left(self, path: str) -> bool:
+        resource = self._before.get(path)
+        return bool(
+            resource and (resource.retain or resource.external or self._is_left(path.rpartition("/")[0]))
+        )

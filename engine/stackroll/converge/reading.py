@@ -99,10 +99,12 @@ class Reader:
             _require(resource, keys[0], kind.attributes if kind else None)
         return dig(attributes, keys)
 
-    def _signal_path(self, resource: Resource) -> str:
+    def _signal_path(self, resource: Resource) -> Value:
         stack, owner = self._stack, self._stack.resources[resource.parent]
+        if owner.physical_id is UNKNOWN:
+            return UNKNOWN
         name = nested_stack_name(stack.name, owner.path)
-        steps = (stack.project, "stacks", name, stack.key(owner), "resources", resource.name)
+        steps = (stack.project, "stacks", name, owner.physical_id, "resources", resource.name)
         return f"/v1/{'/'.join(quote(step, safe='') for step in steps)}/signal"
 
     def _of_inline(self, resource: Resource, keys: Sequence[Value]) -> Value:
@@ -130,10 +132,10 @@ class Reader:
         name, _, attribute = keys[0].removeprefix(_INNER).partition(".")
         rest = [attribute, *keys[1:]] if attribute else keys[1:]
         path = child_path(owner.path, name)
-        if owner.remembered("positional") and name.isdecimal():
+        if owner.remembered("positional") and name.isdecimal() and len(name) < 10:
             members = self._gathered(owner, "members")
-            path = members[int(name)].path if int(name) < len(members) else path
-        if path not in self._stack.current or name in owner.remembered("leaving", ()):
+            path = members[int(name)].path if int(name) < len(members) else ""
+        if not path or path not in self._stack.current or path in self._gathered(owner, "leaving"):
             raise TemplateError(f"{owner.path!r} has no member {name!r}")
         return self.attribute(path, rest) if rest else self.reference(path)
 
@@ -166,6 +168,8 @@ class Reader:
         if question not in known:
             if shape == "members":
                 known[question] = list(self.serving(group).values())
+            elif shape == "leaving":
+                known[question] = {child_path(group.path, name) for name in group.remembered("leaving", ())}
             else:
                 members = self._gathered(group, "members")
                 values = [self.attribute(m.path, keys) if keys else self.reference(m.path) for m in members]

@@ -81,6 +81,13 @@ class Stack:
         self.touch(resource)
         return resource
 
+    def add_tombstone(self, gone: Resource) -> Resource:
+        """Stands where a deleted resource was, so that there is something to signal. It has no object."""
+        stone = self.add(gone.path, gone.parent, "leaf", gone.type, gone.declared_type)
+        stone.action, stone.operation, stone.intact = "DELETE", gone.operation, True
+        stone.needs, stone.hooks = gone.needs, ("post-delete",)
+        return stone
+
     def restore(self, copy: Resource) -> None:
         self._unindex(copy)
         self._demote(copy.path)

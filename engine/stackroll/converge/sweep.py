@@ -1,8 +1,13 @@
-"""One verb over many stored resources, ordered by what each was using. It needs no template."""
+"""One verb over many stored resources, ordered by what each was using. It needs no template.
+
+An id can reach a resource through others that stay, such as a value or a nested template. Those are
+steps too, which do nothing but pass the order on.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from stackroll.converge.state import ROOT, Resource
@@ -20,31 +25,72 @@ class Sweep(Step):
         super().__init__(owner.agenda)
         self.owner, self.verb = owner, verb
         self.chosen = {resource.id: resource for resource in resources}
+        self.troubled: dict[int, str] = {}
+        """For a container, why something in it failed its check."""
         self._first: dict[int, Step] = {}
         self._last: dict[int, Step] = {}
-        known = owner.stack.resources
+        self._included: list[Resource] = []
         for resource in self.chosen.values():
             self._add(resource)
-        for user in self._first:
-            for needed in known[user].needs if verb != "check" else ():
-                if needed in self._first:
-                    earlier, later = (needed, user) if verb == "resume" else (user, needed)
-                    self._first[later].wait_for(self._last[earlier])
+        for earlier, later, _ in self._orderings():
+            later.wait_for(earlier)
         for step in self._first.values():
             step.wake()
         self.wake()
 
-    def break_cycle(self) -> bool:
-        """Revisions that failed half-way can leave copies that seem to use each other. The newest goes."""
-        stuck = [resource_id for resource_id, step in self._first.items() if not step.done]
-        free = [key for key in stuck if self._parent_is_open(key)]
-        if free:
-            self._first[max(free)].run()
-        return bool(free)
+    def run(self) -> None:
+        stack, top = self.owner.stack, self.owner.top
+        if top and top.done:  # The stack has converged, so nothing holds an id from before.
+            for resource in stack.resources.values():
+                if resource.earlier_needs is not None:
+                    resource.earlier_needs = None
+                    stack.touch(resource)
+        self.finish()
 
-    def _parent_is_open(self, resource_id: int) -> bool:
-        resource = self.owner.stack.resources.get(resource_id)
-        return not resource or resource.parent not in self._first or self._first[resource.parent].done
+    def break_cycle(self) -> bool:
+        """After a revision that failed half-way, two resources can seem to use each other.
+
+        Each such circle loses its most doubtful link. What merely waits for the circle keeps its order.
+        """
+        doubts = {(earlier, later): doubt for earlier, later, doubt in self._orderings()}
+        steps = (*self._first.values(), *self._last.values())
+        blocker = {follower: step for step in steps for follower in step.followers}
+        seen: set[Step] = set()
+        broken = False
+        for step in steps:
+            trail: list[Step] = []
+            while step in blocker and step not in seen:
+                seen.add(step)
+                trail.append(step)
+                step = blocker[step]
+            if step in trail:
+                circle = [*trail[trail.index(step) :], step][::-1]
+                earlier, later = max(filter(doubts.__contains__, pairwise(circle)), key=doubts.__getitem__)
+                earlier.followers.remove(later)
+                later.blockers -= 1
+                later.wake()
+                broken = True
+        return broken
+
+    def _orderings(self) -> Iterator[tuple[Step, Step, tuple[bool, int]]]:
+        """Pairs of steps, each with how doubtful it is that the one must precede the other."""
+        known = self.owner.stack.resources
+        for user in self._included:  # It grows meanwhile.
+            for needed in self._uses(user):
+                if needed in known:
+                    self._add(known[needed])
+                    earlier, later = (needed, user.id) if self.verb == "resume" else (user.id, needed)
+                    outdated = user.id in self.chosen and needed not in user.needs
+                    yield self._last[earlier], self._first[later], (outdated, needed)
+
+    def _uses(self, user: Resource) -> Iterable[int]:
+        if self.verb == "check":
+            return ()
+        if user.id in self.chosen or not self.owner.top:
+            return dict.fromkeys((*user.needs, *(user.earlier_needs or ())))
+        if user.id not in self.owner.reached:  # A group in mid-rollout: nothing that it uses is going.
+            return ()
+        return user.needs if user.earlier_needs is None else user.earlier_needs
 
     def _add(self, resource: Resource) -> None:
         if resource.id in self._first:
@@ -55,6 +101,7 @@ class Sweep(Step):
             first = _Enter(self, resource) if resource.id in self.chosen else Step(self.agenda)
             last.wait_for(first)
         self._first[resource.id], self._last[resource.id] = first, last
+        self._included.append(resource)
         parent = self.owner.stack.resources.get(resource.parent) if resource.parent != ROOT else None
         if parent:
             self._add(parent)
@@ -70,12 +117,21 @@ class _Enter(Step):
         self.sweep, self.resource = sweep, resource
 
     def run(self) -> None:
-        run, resource = self.sweep.owner, self.resource
-        if resource.action != "INIT":
-            if self.sweep.verb == "delete" and not run.passes_hook(self, resource, "pre-delete"):
+        if self.resource.action != "INIT":
+            if not self._passes("pre-delete"):
                 return
-            run.actions.begin(resource, self.sweep.verb)
+            self.sweep.owner.actions.begin(self.resource, self.sweep.verb)
         self.finish()
+
+    def _stops_at(self, hook: str) -> bool:
+        """As in Heat, only when the template that has the resource is deleted, and not when it drops it."""
+        sweep, resource = self.sweep, self.resource
+        if sweep.verb != "delete" or hook not in resource.hooks or not resource.current:
+            return False
+        return resource.parent in sweep.chosen or sweep.owner.stack.operation.action == "DELETE"
+
+    def _passes(self, hook: str) -> bool:
+        return not self._stops_at(hook) or self.sweep.owner.passes_hook(self, self.resource, hook)
 
 
 class _Act(_Enter):
@@ -87,22 +143,33 @@ class _Act(_Enter):
             return run.actions.wait(resource, self)
         tried = resource.operation == run.stack.operation.id and resource.action == verb.upper()
         if resource.id not in run.stack.resources or (tried and resource.status == "COMPLETE"):
-            return self.finish()
+            return self._end()
         if tried and resource.status == "FAILED":
-            if verb == "check":  # One finding must not hide the others.
-                return self.finish()
-            raise Halt(f"{resource.path}: {resource.reason}")
-        if verb != "delete":
+            if verb != "check":
+                raise Halt(f"{resource.path}: {resource.reason}")
+            self.sweep.troubled.setdefault(resource.parent, f"{resource.name}: {resource.reason}")
+            return self.finish()  # One finding must not hide the others.
+        if resource.id in self.sweep.troubled:
+            run.stack.report(resource, "CHECK", "FAILED", self.sweep.troubled[resource.id])
+            resource.intact = True
+        elif verb != "delete":
             run.actions.start(resource, verb)
-        elif (
-            resource.kind != "leaf"
-            or resource.action == "INIT"
-            or run.passes_hook(self, resource, "pre-delete")
-        ):
+        elif resource.kind != "leaf" or resource.action == "INIT" or self._passes("pre-delete"):
             run.discard(resource, retained=self._retained(resource))
         else:
             return None
         return self.run()
+
+    def _end(self) -> None:
+        stack = self.sweep.owner.stack
+        if self.resource.action == "DELETE" and self._stops_at("post-delete"):
+            if self.resource.id not in stack.resources:
+                self.resource = stack.add_tombstone(self.resource)
+            if not self._passes("post-delete"):
+                return
+        if self.sweep.verb == "delete" and self.resource.id in stack.resources:
+            stack.remove(self.resource)
+        self.finish()
 
     def _retained(self, resource: Resource | None) -> bool:
         while resource and not resource.retain:

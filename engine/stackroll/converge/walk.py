@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from stackroll.converge.container import Container
 from stackroll.converge.decide import Decision
 from stackroll.converge.group import GroupNode
 from stackroll.converge.leaf import Leaf
+from stackroll.converge.members import is_sound
 from stackroll.converge.nested import Inline, Nested
 from stackroll.converge.node import Node
 from stackroll.converge.state import Resource
@@ -34,10 +36,29 @@ class Walk:
         self.run, self.definition = run, definition
         self.stack, self.actions, self.agenda = run.stack, run.actions, run.agenda
         self.reader, self.observer, self.discard = run.reader, run.observer, run.discard
-        self.has_hooks = definition.environment.registry.names_resources
+        self.has_hooks = self.has_rules = definition.environment.registry.names_resources
         self.reached: set[int] = set()
         """What the definition has a place for. The rest is deleted once the walk has succeeded."""
         self._spawned = 0
+
+    @cached_property
+    def adopted(self) -> dict[str, list[str]]:
+        """By a container's path, the names in it that are adopted or have something adopted inside."""
+        names: dict[str, dict[str, None]] = {}
+        for path in self.stack.operation.adopt:
+            while path:
+                path, _, name = path.rpartition("/")
+                names.setdefault(path, {})[name] = None
+        return {path: list(inside) for path, inside in names.items()}
+
+    @cached_property
+    def is_new_revision(self) -> bool:
+        """Whether a user has asked for an update, and not for a rollback, a resize or a retirement."""
+        operation = self.stack.operation
+        return operation.action == "UPDATE" and operation.revision not in self.stack.header.completed
+
+    def is_sound(self, member: Resource) -> bool:
+        return is_sound(self.stack, member)
 
     def spawn(self, parent: Container, name: str, type_name: str, place: Place) -> Node:
         path = child_path(parent.path, name)
@@ -95,9 +116,9 @@ class Walk:
         )
 
     def hooks_of(self, path: str) -> tuple[str, ...]:
-        return tuple(self.definition.environment.registry.listed("hooks", path)) if self.has_hooks else ()
+        return tuple(self.definition.environment.registry.listed("hooks", path)) if self.has_rules else ()
 
     def restricted_actions(self, path: str) -> list[str]:
         return (
-            self.definition.environment.registry.listed("restricted_actions", path) if self.has_hooks else []
+            self.definition.environment.registry.listed("restricted_actions", path) if self.has_rules else []
         )

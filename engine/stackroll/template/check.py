@@ -4,10 +4,10 @@ Each expression is evaluated with the attributes of resources unknown. A group i
 one member, so the cost follows the templates and not the stack.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeGuard
 
 from stackroll.errors import suggest
 from stackroll.template.definition import Definition, Implementation
@@ -19,7 +19,8 @@ from stackroll.template.policies import DeclaredPolicy, declared_policies
 from stackroll.template.properties import normalise
 from stackroll.template.scope import Scope, bind_parameters, child_path
 from stackroll.template.template import Template
-from stackroll.template.wanted import Undetermined, Wanted, want
+from stackroll.template.versions import STACKROLL
+from stackroll.template.wanted import Undetermined, Wanted, refuse_external, want
 from stackroll_schemas.values import UNKNOWN, Value
 from stackroll_workers.heat.inline_stack import InlineStack
 from stackroll_workers.resource_type import ResourceType
@@ -53,22 +54,17 @@ class _Checker:
         self._implementations: dict[str, Implementation] = {}
         self._unexplored: set[str] = set()
         self._sizes: dict[str, int | None] = {}
+        self._sequential: set[str] = set()
         self._resources = 0
 
     def check_template(
         self, template: Template, given: dict[str, Any], path: str, owner: Wanted | None, copies: int
     ) -> None:
-        parameters = dict.fromkeys(template.parameters, UNKNOWN)
-        with self._problems.collecting():
-            parameters = bind_parameters(
-                self._definition, template, given, owner.place / "properties" if owner else None
-            )
+        place = owner.place / "properties" if owner else None
+        parameters = bind_parameters(self._definition, template, given, place, self._problems)
         scope = _CheckedScope(
             self._definition, template, parameters, self, path, owner.facade if owner else None
         )
-        for name, condition in template.conditions.items():
-            with self._problems.collecting():
-                scope.condition(name, condition.place)
         names = scope.settle_graph()
         for name in template.resources.keys() - set(names):
             self._unexplored.add(child_path(path, name))
@@ -93,19 +89,23 @@ class _Checker:
 
     def check_targets(self) -> None:
         claimed: dict[str, str] = {}
+        around: dict[str, str] = {}  # For a path, a target that is inside it.
         for declared in self.findings.policies:
             for index, target in enumerate(declared.settings["targets"]):
-                place = declared.place / "targets" / index
-                if target not in self._implementations and not any(
-                    _within(target, p) for p in self._unexplored
-                ):
+                place, lineage = declared.place / "targets" / index, list(_lineage(target))
+                if target not in self._implementations and self._unexplored.isdisjoint(lineage):
                     message = f"policy {declared.name!r} targets the unknown resource {target!r}"
                     self._problems.error(place, message, suggest(target, self._implementations))
-                for other, policy in claimed.items():
-                    if _within(target, other) or _within(other, target):
-                        message = f"{target!r} overlaps {other!r}, a target of policy {policy!r}"
-                        self._problems.error(place, message, "a resource can be in one pool only")
+                if target in self._sequential:
+                    message = (
+                        f"policy {declared.name!r} cannot roll {target!r}, whose members wait for each other"
+                    )
+                    self._problems.error(place, message, "set its property 'concurrent'")
+                if other := next(filter(claimed.__contains__, lineage), around.get(target)):
+                    message = f"{target!r} overlaps {other!r}, a target of policy {claimed[other]!r}"
+                    self._problems.error(place, message, "a resource can be in one pool only")
                 claimed[target] = declared.name
+                around |= dict.fromkeys(lineage, target)
             self._check_floor(declared)
 
     def _check_floor(self, declared: DeclaredPolicy) -> None:
@@ -131,9 +131,11 @@ class _Checker:
             with self._problems.collecting():
                 refuse_oversize(self._resources, limits.max_resources, wanted.place)
             self._problems.refuse_on_errors()
+        if implementation is InlineStack or not _is_leaf(implementation):
+            refuse_external(wanted)
         if implementation is InlineStack:
             implementation, wanted = read_inline(self._definition, wanted, repr(path))
-        if not isinstance(implementation, Template) and issubclass(implementation, ResourceType):
+        if _is_leaf(implementation):
             self.findings.types.setdefault(implementation.name, wanted.place)
             if wanted.external_id is None:
                 normalise(
@@ -146,18 +148,33 @@ class _Checker:
         elif isinstance(implementation, Template):
             self.check_template(implementation, wanted.properties, path, wanted, copies)
         else:
+            assert issubclass(implementation, GroupType)
             self._check_group(implementation, wanted, path, copies)
 
     def _check_group(self, kind: type[GroupType[Any]], wanted: Wanted, path: str, copies: int) -> None:
         self._sizes[path] = None
-        group = kind.read(wanted, repr(path))
-        self._sizes[path] = group.size
-        size = group.size if group.size is not None else max(1, (group.bounds or (1,))[0])
+        try:
+            group = kind.read(wanted, repr(path))
+            self._sizes[path] = group.size
+        except Undetermined:
+            group = kind.sample(wanted, repr(path))
+        if group.sequential:
+            self._sequential.add(path)
+        size = max(1, group.size or group.bounds[0]) if group.bounds else group.size
+        if not size:  # As in Heat, a count of 0 switches a group off, whatever its members would be.
+            return
         names = range(len(group.member_types)) if group.member_types is not None else range(1)
         for name in map(str, names):
             member, member_path = group.wanted(name), child_path(path, name)
-            if self._resolve(member.type, member_path, member.place) and size:
+            if self._resolve(member.type, member_path, member.place):
                 self._check_resource(member, member_path, copies * (size // len(names)))
+
+    def require_heat_attribute(self, path: str, name: Value) -> None:
+        kind = self._implementations.get(path)
+        if isinstance(kind, type) and issubclass(kind, GroupType) and not kind.passes_on_in_heat:
+            if name not in (*kind.attributes, "show") and not str(name).startswith("resource."):
+                hint = f"for that of each member, put outputs_list before it, or use version {STACKROLL}"
+                raise TemplateError(f"{path!r} has no attribute {name!r}", hint=hint)
 
     def reference(self, path: str) -> Value:
         return UNKNOWN
@@ -180,6 +197,13 @@ class _Checker:
 
 class _CheckedScope(Scope):
     __slots__ = ()
+    forgiving = True
+
+    def attribute(self, name: str, keys: Sequence[Value]) -> Value:
+        if keys and self.version != STACKROLL:
+            assert isinstance(self.world, _Checker)
+            self.world.require_heat_attribute(child_path(self.path, name), keys[0])
+        return super().attribute(name, keys)
 
     def settle_graph(self) -> list[str]:
         """The resources to check. If the graph has problems, its other resources are still checked."""
@@ -195,5 +219,12 @@ class _CheckedScope(Scope):
             return [name for name in plain if name not in reported]
 
 
-def _within(path: str, ancestor: str) -> bool:
-    return path == ancestor or path.startswith(f"{ancestor}/")
+def _is_leaf(implementation: Implementation) -> TypeGuard[type[ResourceType[Any]]]:
+    return not isinstance(implementation, Template) and issubclass(implementation, ResourceType)
+
+
+def _lineage(path: str) -> Iterator[str]:
+    """The path, and then each that it is inside."""
+    while path:
+        yield path
+        path = path.rpartition("/")[0]

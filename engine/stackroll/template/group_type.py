@@ -15,6 +15,8 @@ from stackroll_workers.resource_type import PropertyModel
 
 P = TypeVar("P", bound=PropertyModel)
 _Indexer = Callable[[str], Value]
+_BULKY = 2000
+"""Characters."""
 
 
 @dataclass
@@ -36,6 +38,8 @@ class Group:
     """If the members differ in type, that of each."""
     rolling_update: RolloutPolicy | None = None
     batch_create: RolloutPolicy | None = None
+    stated: dict[str, Value] = field(default_factory=dict)
+    """The group's properties, as they are stored."""
 
     def type_of(self, name: str) -> str:
         return self.member_types[int(name)] if self.member_types else self.member.type
@@ -43,6 +47,15 @@ class Group:
     def wanted(self, name: str) -> Wanted:
         properties = self._indexed(name) if self._indexed else self.member.properties
         return replace(self.member, type=self.type_of(name), properties=properties)
+
+    @cached_property
+    def bulky(self) -> set[str]:
+        """The properties that are large, and the same for every member."""
+        return {
+            name
+            for name, value in self.member.properties.items()
+            if len(repr(reveal(value))) > _BULKY and not (self.index_var and _indexer(value, self.index_var))
+        }
 
     @cached_property
     def _indexed(self) -> _Indexer | None:
@@ -57,6 +70,9 @@ class GroupType(ABC, Generic[P]):
     """The group's own. Any other name is passed on to the members."""
     passes_on_in_heat: ClassVar[bool] = True
     """If not, other names are passed on only in stackroll's own version of the language."""
+    member_keys: ClassVar[tuple[str, ...]]
+    """The properties that say what the members are."""
+    size_of_one: ClassVar[dict[str, int]] = {}
     member_definition: ClassVar[tuple[str, ...]] = ()
     """The path to the map that describes the members."""
     member_properties: ClassVar[str] = "properties"
@@ -78,7 +94,16 @@ class GroupType(ABC, Generic[P]):
             raise Undetermined
         parsed: Any = cls.Properties.model_validate(reveal(outline))
         member = Wanted("", member_place, properties, metadata)
-        return cls.describe(parsed, cls.UpdatePolicy.model_validate(reveal(policy)), member)
+        group = cls.describe(parsed, cls.UpdatePolicy.model_validate(reveal(policy)), member)
+        whole = path[0] if path else cls.member_properties
+        group.stated = outline | {whole: wanted.properties.get(whole)}
+        return group
+
+    @classmethod
+    def sample(cls, wanted: Wanted, owner: str) -> Group:
+        """The group with one member, by which to check the members while its size is not known."""
+        kept = {n: value for n, value in wanted.properties.items() if n in cls.member_keys}
+        return cls.read(replace(wanted, properties=kept | cls.size_of_one, update_policy={}), owner)
 
     @classmethod
     @abstractmethod

@@ -76,6 +76,7 @@ class ResourceGroup(GroupType[ResourceGroupProperties]):
         "attributes": _BY_NAME,
         "removed_rsrc_list": "The names that are not used any more.",
     }
+    member_keys = ("resource_def", "index_var")
     member_definition = ("resource_def",)
 
     @classmethod
@@ -141,7 +142,8 @@ class AutoScalingGroup(GroupType[AutoScalingGroupProperties]):
         "refs_map": _REFS_MAP,
     }
     passes_on_in_heat = False
-    member_definition = ("resource",)
+    member_keys = member_definition = ("resource",)
+    size_of_one = {"min_size": 1, "max_size": 1}
 
     @classmethod
     def describe(cls, properties: AutoScalingGroupProperties, update_policy: Any, member: Wanted) -> Group:
@@ -173,6 +175,7 @@ class ResourceChain(GroupType[ResourceChainProperties]):
     name = "OS::Heat::ResourceChain"
     Properties = ResourceChainProperties
     attributes = {"refs": _REFS, "attributes": _BY_NAME}
+    member_keys = ("resources", "resource_properties")
     member_properties = "resource_properties"
 
     @classmethod

@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 from stackroll.template.definition import Definition
 from stackroll.template.document import Document, Place, Problems, TemplateError
 from stackroll.template.properties import normalise
-from stackroll.template.template import Template, compile_template
+from stackroll.template.template import Template
 from stackroll.template.wanted import Undetermined, Wanted, entries
 from stackroll_schemas.values import UNKNOWN, Secret
 from stackroll_workers.heat.inline_stack import InlineStackProperties
@@ -37,7 +37,7 @@ def _compile(definition: Definition, text: str, place: Place) -> Template:
     files = (name for name, content in definition.source.files.items() if content == text)
     name = next(files, None) or posixpath.join(posixpath.dirname(place.document.name), "(inline template)")
     problems = Problems()
-    template = compile_template(Document(name, text), definition.limits, problems)
+    template = definition.compile(Document(name, text), problems)
     if errors := [found for found in problems.diagnostics if found.severity == "error"]:
         listed = "; ".join(f"line {found.line}: {found.message}" for found in errors)
         raise TemplateError(f"{name} is not valid: {listed}", place)

@@ -10,7 +10,7 @@ from stackroll.template.document import Place, TemplateError
 from stackroll.template.expressions import NULL, Expression, evaluate
 from stackroll.template.shapes import kind_of
 from stackroll.template.template import ResourceDefinition
-from stackroll_schemas.values import UNKNOWN, Secret, Value
+from stackroll_schemas.values import UNKNOWN, Secret, Value, reveal
 
 if TYPE_CHECKING:
     from stackroll.template.scope import Scope
@@ -47,8 +47,15 @@ def want(resource: ResourceDefinition, scope: Scope) -> Wanted:
     if resource.deletion_policy is not NULL:
         wanted.deletion_policy = _deletion_policy(resource, scope)
     if resource.external_id is not NULL:
-        wanted.external_id = evaluate(resource.external_id, scope)
+        wanted.external_id = _external_id(evaluate(resource.external_id, scope), resource)
     return wanted
+
+
+def refuse_external(wanted: Wanted) -> None:
+    """For a nested template or a group, whose contents would otherwise be made a second time."""
+    if wanted.external_id is not None:
+        message = f"{wanted.type} has resources inside it, so it cannot have an external_id"
+        raise TemplateError(message, wanted.place / "external_id", "give one to each of those")
 
 
 def entries(value: Value, what: str, place: Place) -> dict[str, Value]:
@@ -71,14 +78,23 @@ def _map(expression: Expression, key: str, resource: ResourceDefinition, scope: 
     )
 
 
+def _external_id(value: Value, resource: ResourceDefinition) -> Value:
+    if type(value) is Secret:
+        return value.value and value.part(_external_id(value.value, resource))
+    if isinstance(value, dict | list):
+        raise TemplateError(f"external_id must be text, not {kind_of(value)}", resource.place / "external_id")
+    return value if value is None or value is UNKNOWN else str(value)
+
+
 def _deletion_policy(resource: ResourceDefinition, scope: Scope) -> str:
-    policy: Any = evaluate(resource.deletion_policy, scope)
+    given = evaluate(resource.deletion_policy, scope)
+    policy: Any = reveal(given)
     place = resource.place / "deletion_policy"
     if policy is None or policy is UNKNOWN:
         return "Delete"
     name = policy.capitalize() if isinstance(policy, str) and scope.version >= "2016-10-14" else policy
     if name not in _DELETION_POLICIES:
-        raise TemplateError(f"unknown deletion_policy {policy!r}", place, suggest(policy, _DELETION_POLICIES))
+        raise TemplateError(f"unknown deletion_policy {given!r}", place, suggest(given, _DELETION_POLICIES))
     if name == "Snapshot":
         raise TemplateError(f"{resource.type} does not support the deletion_policy Snapshot", place)
     return str(name)
