@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Collection
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
 import structlog
@@ -68,6 +68,9 @@ async def running_engine(
         engine.coordinator = coordinator
         if workers:
             grace = 0.2 if embedded else STOP_GRACE_SECONDS  # Ctrl-C must not keep a person waiting.
+            if embedded and settings.broker and (settings.database or "").startswith("postgres"):
+                # These are a cluster's queues, and nobody has allowed its members' scripts on this machine.
+                settings = replace(settings, allow_local=False)
             await stack.enter_async_context(running_worker(settings, bus, engine.catalog, grace=grace))
         yield engine
 
