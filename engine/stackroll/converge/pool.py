@@ -123,7 +123,8 @@ class Pool(Step):
 
     def _plan(self, survey: Survey) -> list[Batch]:
         policy, now = self.policy, self.stack.now
-        if isinstance(policy, HeatPolicy) and not (survey.to_change or survey.to_repair or self._is_new()):
+        changes = survey.to_change or survey.to_repair or survey.to_finish
+        if not (self.native or changes) and self.owner.pools.predates(self.name):
             return []  # Heat resizes a group at once when no member changes.
         first = self.progress.opened + 1
         try:
@@ -134,9 +135,6 @@ class Pool(Step):
         if not self.native and pauses > 0 and pauses >= self.stack.operation.deadline(now) - now:
             raise Halt(f"{self.name}: the pauses between its batches add up to more than the stack's timeout")
         return batches
-
-    def _is_new(self) -> bool:
-        return not self.owner.pools.predates(self.name)
 
     def _may_go_on(self) -> bool:
         # A pause is no reason to leave in place what an abort has just condemned.

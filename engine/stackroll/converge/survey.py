@@ -6,7 +6,7 @@ from itertools import zip_longest
 
 from stackroll.converge.container import Container
 from stackroll.converge.group import GroupNode
-from stackroll.converge.members import Target, is_serving, stored_members
+from stackroll.converge.members import Target, is_serving, is_sound, stored_members
 from stackroll.converge.membership import target_size
 from stackroll.converge.node import Node
 from stackroll.converge.stack import Stack
@@ -17,7 +17,7 @@ from stackroll.template.wanted import Undetermined
 from stackroll_schemas.values import reveal
 from stackroll_workers.resource_type import Catalog
 
-_LISTS = ("to_verify", "to_repair", "to_discard", "to_create", "to_change", "to_remove")
+_LISTS = ("to_verify", "to_repair", "to_finish", "to_discard", "to_create", "to_change", "to_remove")
 
 
 def take_survey(
@@ -62,7 +62,8 @@ def _survey_target(stack: Stack, target: Target, total: Survey, removes: bool) -
         total.existing += 1
         total.serving += (serving := is_serving(stack, resource))
         if not member.done:
-            (lists.to_change if serving else lists.to_repair).append(path)
+            out_of_service = lists.to_finish if is_sound(stack, resource) else lists.to_repair
+            (lists.to_change if serving else out_of_service).append(path)
         elif path in header.withdrawn or path in header.unverified:
             lists.to_verify.append(path)
     lists.to_create.reverse()

@@ -24,7 +24,9 @@ class Survey:
     to_verify: list[str] = field(default_factory=list)
     """As they should be, but not yet approved or not yet put back in service."""
     to_repair: list[str] = field(default_factory=list)
-    """Out of service already, so changing them costs nothing."""
+    """Failed, so changing them costs nothing."""
+    to_finish: list[str] = field(default_factory=list)
+    """Left withdrawn by an interrupted batch. They do not count, but may well be working."""
     to_discard: list[str] = field(default_factory=list)
     """Out of service, and leaving."""
     to_create: list[str] = field(default_factory=list)
@@ -84,6 +86,7 @@ class _Scheduler:
         self._verify, self._repair = deque(survey.to_verify), deque(survey.to_repair)
         self._discard, self._create = deque(survey.to_discard), deque(survey.to_create)
         self._change, self._remove = deque(survey.to_change), deque(survey.to_remove)
+        self._finish = list(survey.to_finish)
 
     @property
     def _slack(self) -> int:
@@ -95,7 +98,8 @@ class _Scheduler:
 
     def batches(self, number: int) -> Iterator[Batch]:
         size = max(self._survey.old_size, self._survey.new_size)
-        while self._verify or self._repair or self._discard or self._create or self._change or self._remove:
+        queues = (self._verify, self._repair, self._discard, self._create, self._change, self._remove)
+        while self._finish or any(queues):
             batch = Batch(number, self._floor, self._serving)
             self._fill(batch, self._policy.step(number, size))
             if not batch.staying and not batch.remove:
@@ -106,6 +110,9 @@ class _Scheduler:
     def _fill(self, batch: Batch, step: int) -> None:
         # The discarded get no batch of their own, which would use up the canary's step and its gates.
         batch.remove = _take(self._discard, len(self._discard))
+        if self._serving >= self._floor or not (self._verify or self._repair or self._create):
+            self._repair += self._finish
+            self._finish = []
         if self._verify:
             batch.verify = _take(self._verify, len(self._verify))
             self._serving += self._survey.returning
