@@ -65,6 +65,7 @@ async def serve(
                 if auth and not await engine.store.tokens.all():
                     log.warning("no token exists yet; make one with: stackroll token create --role admin")
                 await stop.wait()
+                gateway.stopping.set()
                 pruning.cancel()
                 server.should_exit = True
 

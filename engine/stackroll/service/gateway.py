@@ -1,5 +1,7 @@
 """Where jobs from outside come in, by HTTP or AMQP: it finds out who sent them."""
 
+import asyncio
+
 from stackroll.service.access import Caller, authenticate
 from stackroll.service.engine import Engine
 from stackroll.service.session import Session
@@ -11,6 +13,8 @@ class Gateway:
     def __init__(self, engine: Engine, *, open_to_all: bool) -> None:
         self.engine, self._open_to_all = engine, open_to_all
         self.submissions = Submissions(engine)
+        self.stopping = asyncio.Event()
+        """Set when the server begins to stop, which ends streams and long polls."""
 
     async def session(self, token: str | None, project: str | None) -> Session:
         return Session(
