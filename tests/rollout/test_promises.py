@@ -275,6 +275,7 @@ def run(examples, **options):
     run_state_machine_as_test(seed(int(os.environ.get("STACKROLL_TEST_SEED", 0)))(Rollouts), settings=chosen)
 
 
+@pytest.mark.timeout(0)  # A long run takes as long as it is asked to.
 def test_the_floor_the_ceiling_the_gates_and_the_consumers_hold_whatever_happens():
     run(int(os.environ.get("STACKROLL_TEST_EXAMPLES", 100)))
 

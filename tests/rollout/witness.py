@@ -63,10 +63,12 @@ class Witness(Bench):
     def in_service(self):
         busy = {member_of(task.path) for task, _ in self.running if self._disturbs(task)}
         listed = self.listed()
+        attended = {item.properties["value"] for item in self.world.values() if item.path.endswith("agent")}
         return {
             member
             for key, item in self.servers().items()
             if key not in self.sick
+            and (key in attended or not self.shape.nested_members)
             and (member := member_of(item.path)) not in busy
             and (key in listed or target_of(member) == "s")
         }
