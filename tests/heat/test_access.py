@@ -125,8 +125,9 @@ async def test_another_project_finds_nothing(heat):
             await stranger.refusal("GET", url.replace("/v1/demo/", "/v1/other/") + path, status=404)
         await stranger.refusal("GET", f"/stacks/{url.rpartition('/')[2]}", status=404)
     await stranger.refusal("GET", f"/software_configs/{config}", status=404)
-    await stranger.refusal("GET", "/stacks?global_tenant=true", status=403)
-    assert await stranger.get("/stacks?show_nested=true&show_deleted=true") == {"stacks": []}
+    assert await stranger.get("/stacks?show_nested=true&show_deleted=true&global_tenant=true") == {
+        "stacks": []
+    }
 
 
 async def test_every_route_needs_a_token(heat):

@@ -1,4 +1,6 @@
-from tests.heat.templates import FILES, hot
+import json
+
+from tests.heat.templates import FILES, hot, text
 
 
 async def test_every_type_has_a_schema_and_a_template_that_wraps_it(heat):
@@ -27,6 +29,22 @@ async def test_validate_describes_nested_parameters(heat):
     described = await heat.call("POST", "/validate?show_nested=true", {"template": template, "files": FILES})
     word = described["NestedParameters"]["m"]["Parameters"]["word"]
     assert (word["Default"], word["Value"]) == ("hello", "given")
+
+
+async def test_show_nested_tells_which_values_are_still_needed(heat):
+    files = {"db.yaml": json.dumps(hot(parameters={"needed": text()}))}
+    body = {"template": hot({"db": {"type": "db.yaml"}}), "files": files}
+    assert "has no value" in await heat.refusal("POST", "/validate", body)
+    described = await heat.call("POST", "/validate?show_nested=true", body)
+    assert list(described["NestedParameters"]["db"]["Parameters"]) == ["needed"]
+    for change, problem in (
+        ({"template": hot({"db": {"type": "db.yaml", "properties": {"neded": 1}}})}, "no parameter 'neded'"),
+        ({"template": hot({"db": {"type": "Nope"}})}, "unknown resource type"),
+        ({"files": {"db.yaml": "{"}}, "not valid YAML"),
+        ({"files": {"db.yaml": json.dumps(hot(resource={}))}}, "unknown section"),
+        ({"files": {"db.yaml": json.dumps(body["template"])}}, "max_nesting"),
+    ):
+        assert problem in await heat.refusal("POST", "/validate?show_nested=true", body | change)
 
 
 async def test_a_deployment_holds_its_config(heat):

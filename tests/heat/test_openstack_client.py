@@ -142,7 +142,7 @@ def test_hooks_and_cancelling(openstack, stackroll):
     for name in ("app", "other"):
         openstack(f"stack create -t app.yaml -e env.yaml --parameter word=one {name}")
     waiting = wait_until(lambda: openstack.json("stack hook poll app --nested-depth 2"), "the hook")
-    assert [hook["resource_name"] for hook in waiting] == ["inner"]
+    assert [hook["Resource Name"] for hook in waiting] == ["inner"]
     openstack("stack hook clear app web/1/inner --pre-create")
     wait_until(lambda: openstack.status("app") == "CREATE_COMPLETE", "the stack")
     openstack("stack cancel other --no-rollback")

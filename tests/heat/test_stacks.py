@@ -46,11 +46,11 @@ async def test_patches_at_the_same_time_lose_nothing(heat):
 
 
 async def test_patch_keeps_the_registry_and_drops_parameters_that_the_template_lost(heat):
-    registry = {"resource_registry": {"My::Member": "member.yaml"}}
+    registry = {"resource_registry": {"My::Member": "../member.yaml"}}
     resources = {"m": {"type": "My::Member"}}
     first = hot(resources, parameters={"gone": text()})
-    files = FILES | {"env.yaml": json.dumps(registry)}
-    stack = await heat.create(first, files=files, environment_files=["env.yaml"], parameters={"gone": "x"})
+    files = FILES | {"envs/a.yaml": json.dumps(registry)}
+    stack = await heat.create(first, files=files, environment_files=["envs/a.yaml"], parameters={"gone": "x"})
     await heat.update(stack, "PATCH", template=hot(resources, {"word": {"get_attr": ["m", "word"]}}))
     assert await heat.outputs(stack) == {"word": "hello"}
 

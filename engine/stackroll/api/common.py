@@ -42,7 +42,8 @@ def token_of(request: Request) -> str | None:
     return credentials.strip() if scheme.lower() == "bearer" else request.headers.get("x-auth-token")
 
 
-async def _session(request: Request) -> Session:
+async def _session(request: Request, project: str) -> Session:
+    """`project` is named so that the OpenAPI document declares it."""
     return await gateway_of(request).session(token_of(request), project_of(request))
 
 

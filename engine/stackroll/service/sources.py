@@ -6,11 +6,14 @@ from typing import Any
 
 from stackroll.limits import Limits
 from stackroll.sandbox import sandbox
+from stackroll.service.decoding import too_large
 from stackroll.service.engine import Engine
+from stackroll.service.vetting import source_size
 from stackroll.template.definition import Definition
 from stackroll.template.document import Document, Problems, TemplateError
 from stackroll.template.loader import load
 from stackroll_schemas.sources import Source
+from stackroll_schemas.values import map_leaves
 
 
 def parse(content: str | dict[str, Any], limits: Limits) -> dict[str, Any]:
@@ -29,6 +32,8 @@ def section(data: Any, name: str) -> dict[str, Any]:
 
 def define(engine: Engine, source: Source) -> Definition:
     """Reads the top template and the environments, and checks no more than that."""
+    if (size := source_size(source)) > engine.settings.limits.max_job_bytes:
+        raise too_large(size, engine.settings.limits)
     definition = Definition(source, engine.catalog, engine.settings.limits, sandbox=sandbox)
     definition.problems.refuse_on_errors()
     return definition
@@ -36,12 +41,16 @@ def define(engine: Engine, source: Source) -> Definition:
 
 def flatten(definition: Definition) -> Source:
     """The same source with one environment, which also holds the parameters. Nothing in it is masked."""
-    source = definition.source
+    source, environment = definition.source, definition.environment.as_data(masked=False)
+    # A file was named relative to the environment that mapped it.
+    targets = definition.environment.registry.targets()
+    keys = {name: definition.files.locate(name, place.document.name) for name, place in targets}
+    registry = map_leaves(environment["resource_registry"], lambda target: keys.get(target) or target)
     return Source(
         template=definition.template.data,
         template_name=source.template_name,
         files={name: text for name, text in source.files.items() if name not in source.environment_files},
-        environment=definition.environment.as_data(masked=False),
+        environment=environment | {"resource_registry": registry},
     )
 
 

@@ -13,7 +13,7 @@ from stackroll.errors import Refused
 from stackroll.store.codec import Codec
 from stackroll.store.database import Database
 from stackroll.store.records import Seat, StackRef
-from stackroll.store.tables import events, feed, gates, resources, revisions, seats, stacks
+from stackroll.store.tables import events, feed, feed_ends, gates, resources, revisions, seats, stacks
 from stackroll_schemas.sources import Source
 from stackroll_schemas.views import StackSummary
 
@@ -149,6 +149,11 @@ class Queries:
             ]
         except KeyError:  # They were pruned between the two reads.
             raise Refused("those events have expired", "expired") from None
+
+    async def feed_end(self, project: str) -> int:
+        """The position of the project's latest event."""
+        rows = await self._all(select(feed_ends.c.position).where(feed_ends.c.project == project))
+        return int(rows[0][0]) if rows else 0
 
     async def gate(self, gate_id: str) -> Gate | None:
         rows = await self._all(select(gates.c.body).where(gates.c.id == gate_id))

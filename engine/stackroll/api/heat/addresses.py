@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated
 from urllib.parse import quote
+from uuid import UUID
 
 from fastapi import Depends, Request
 
@@ -42,8 +43,8 @@ async def _addresses(request: Request) -> Addresses:
     return Addresses(f"{str(request.base_url).rstrip('/')}/v1/{project_of(request)}")
 
 
-async def _level(session: CallerSession, stack_name: str, request: Request) -> Level:
-    level = await find_level(session, stack_id := str(request.path_params["stack_id"]))
+async def _level(session: CallerSession, stack_name: str, stack_id: UUID) -> Level:
+    level = await find_level(session, str(stack_id))
     if level.name != stack_name:
         raise no_stack(f"{stack_name}/{stack_id}")
     return level

@@ -13,7 +13,7 @@ from stackroll.service.export import export
 from stackroll.service.levels import Level, find_level
 from stackroll.service.session import Session
 from stackroll.service.sources import amend
-from stackroll_schemas.sources import Source
+from stackroll_schemas.sources import Adopted, Source
 
 router = APIRouter(tags=["heat"])
 
@@ -31,8 +31,9 @@ _UPDATE_ATTEMPTS = 5
 async def create_stack(session: CallerSession, urls: Urls, request: Request) -> Response:
     session.caller.require("member", "create a stack")
     body = await read_body(request, StackBody)
+    adopt: dict[str, Adopted] = {}
     if body.adopt_stack_data is None:
-        source, adopt, options = body.source(), {}, _options(body, tags=[], rollback=False)
+        source, options = body.source(), _options(body, tags=[], rollback=False)
     else:
         source, adopt, tags = await adoption(session, body.adopt_stack_data, body.changes())
         # Rolling back a first operation deletes everything, and these objects were there before it.

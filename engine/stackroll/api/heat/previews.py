@@ -6,7 +6,7 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 
 from stackroll.api.common import CallerSession, answer
-from stackroll.api.heat.addresses import STACK, RootToChange, Urls, escape, link
+from stackroll.api.heat.addresses import STACK, RootToChange, Urls, link
 from stackroll.api.heat.bodies import StackBody, job_for, read_body
 from stackroll.api.heat.changes import require_free_name, source_of_update
 from stackroll.api.heat.wording import NO_DESCRIPTION, NO_OUTPUT_DESCRIPTION, parameter_texts, timestamp
@@ -130,7 +130,7 @@ def _entry(session: Session, root: StackRef, path: str, kind: str, have: Resourc
         "physical_resource_id": mask(have.physical_id) or "" if have else "",
         "creation_time": have and timestamp(have.created_at),
         "updated_time": have and timestamp(have.updated_at),
-        "resource_identity": identity | {"path": f"/resources/{escape(name)}"},
+        "resource_identity": identity | {"path": f"/resources/{name}"},
         "stack_identity": identity,
         "stack_name": stack_name,
         "description": "",

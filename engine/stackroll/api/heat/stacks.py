@@ -1,5 +1,7 @@
 """Lists and shows stacks and their outputs."""
 
+import operator
+from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Response
@@ -29,7 +31,7 @@ HIDDEN_TAG = "hidden"
 Listed = tuple[StackSummary, str | None]
 """A stack, and the id of its parent."""
 
-_SORT_KEYS = {
+_SORT_KEYS: dict[str, Callable[[StackSummary], Any]] = {
     "stack_name": lambda stack: stack.name,
     "stack_status": lambda stack: _state(stack)[1],
     "creation_time": lambda stack: stack.created_at,
@@ -50,7 +52,6 @@ class Listing(BaseModel):
     show_deleted: bool = False
     show_nested: bool = False
     show_hidden: bool = False
-    global_tenant: bool = False
     with_count: bool = False
     sort_keys: list[str] = []
     sort_dir: Literal["asc", "desc"] | None = None
@@ -128,8 +129,6 @@ async def show_output(session: CallerSession, level: NamedLevel, key: str) -> Re
 
 async def _page(session: Session, query: Listing) -> tuple[list[Listed], int]:
     """The stacks of one page, and how many there are on all pages."""
-    if query.global_tenant:
-        raise Refused("a token is for one project, and cannot list the stacks of all", "forbidden")
     roots = await session.queries.summaries(session.caller.project, deleted=query.show_deleted)
     stacks: list[Listed] = [(root, None) for root in roots]
     for root in roots if query.show_nested else ():
@@ -144,8 +143,8 @@ async def _page(session: Session, query: Listing) -> tuple[list[Listed], int]:
     count = len(stacks)
     if query.marker:  # It may have been deleted since the last page.
         mark = query.order((await find_level(session, query.marker)).summary)
-        after = (lambda key: key < mark) if query.descending else (lambda key: key > mark)
-        stacks = [listed for listed in stacks if after(query.order(listed[0]))]
+        is_after = operator.lt if query.descending else operator.gt
+        stacks = [listed for listed in stacks if is_after(query.order(listed[0]), mark)]
     return stacks[: query.limit], count
 
 
@@ -169,6 +168,7 @@ def _brief(urls: Addresses, session: Session, stack: StackSummary, parent: str |
         "deletion_time": timestamp(stack.updated_at) if stack.status == "DELETE_COMPLETE" else None,
         "stack_owner": None,
         "parent": parent,
+        "project": session.caller.project,
         "stack_user_project_id": session.caller.project,
         "tags": stack.tags,
     }
@@ -176,12 +176,13 @@ def _brief(urls: Addresses, session: Session, stack: StackSummary, parent: str |
 
 async def _detail(session: Session, urls: Addresses, level: Level, *, with_outputs: bool) -> dict[str, Any]:
     own, summary, header = await own_resource(session, level), level.summary, level.header
-    values, description, types = own.properties if own else {}, summary.description, {}
+    values, description = own.properties if own else {}, summary.description
+    types: dict[str, Any] = {}
     # Only a list's text depends on its declared type, so most stacks are shown without their template.
     if level.container or any(isinstance(value, list) for value in values.values()):
         outline = await outline_of(session, level)
         description, types = outline.description, outline.parameter_types
-    detail = _brief(urls, session, summary, level.parent_id) | {
+    detail: dict[str, Any] = _brief(urls, session, summary, level.parent_id) | {
         "description": description or NO_DESCRIPTION,
         "template_description": description or NO_DESCRIPTION,
         "parameters": parameter_texts(values, types, level.root.project, level.name, level.id),

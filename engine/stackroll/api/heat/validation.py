@@ -8,7 +8,7 @@ from fastapi import APIRouter, Request, Response
 from stackroll.api.common import CallerSession, answer
 from stackroll.api.heat.bodies import StackBody, read_body
 from stackroll.api.heat.wording import NO_DESCRIPTION
-from stackroll.service.nested_parameters import Use, nested_uses
+from stackroll.service.nested_parameters import Use, survey
 from stackroll.template.definition import Definition
 from stackroll.template.template import Template
 
@@ -18,7 +18,10 @@ router = APIRouter(tags=["heat"])
 @router.post("/validate")
 async def validate(session: CallerSession, request: Request, show_nested: bool = False) -> Response:
     source = (await read_body(request, StackBody)).source()
-    definition = await session.submissions.compile(source, to_run=False)
+    if show_nested:
+        definition, inside = await asyncio.to_thread(survey, session.engine, source)
+    else:
+        definition, inside = await session.submissions.compile(source, to_run=False), {}
     template, parameters = definition.template, definition.describe_parameters()
     if session.caller.has("member"):  # As from the template route: forms are filled in from these.
         for name, parameter in template.parameters.items():
@@ -28,7 +31,6 @@ async def validate(session: CallerSession, request: Request, show_nested: bool =
                 and name not in definition.environment.parameter_defaults
             ):
                 parameters[name]["Default"] = parameter.default
-    inside = await asyncio.to_thread(nested_uses, definition) if show_nested else {}
     described = _describe(definition, template, parameters, inside)
     return answer(described | {"Environment": _environment(definition)})
 
