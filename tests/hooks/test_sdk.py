@@ -119,6 +119,21 @@ async def test_an_exception_or_a_wrong_value_aborts(outcome):
     assert "pa55word" not in answer["reason"]
 
 
+async def test_a_failure_inside_a_task_group_aborts():
+    """Python 3.11 then leaves the task marked as being cancelled."""
+
+    async def probe():
+        raise ConnectionError
+
+    @hook
+    async def probing(request):
+        async with asyncio.TaskGroup() as probes:
+            probes.create_task(probe())
+        return approve()
+
+    assert await ask(probing, question()) == "abort"
+
+
 async def test_a_repeated_message_gets_the_same_answer_and_runs_nothing_twice():
     service, calls = scripted(abort(), approve())
     request = question()

@@ -46,6 +46,7 @@ class _Call(NamedTuple):
 class _Errand:
     stack: StackRef
     gate: Gate
+    message: GateRequest | BatchClosed
     after: list[asyncio.Task[None]]
     """The calls that must end before this one starts."""
     problem: str = ""
@@ -94,10 +95,9 @@ class HookCaller:
             hook = (policy.url, policy.queue, policy.run)
             # A hook hears that a batch is over before it hears of the next, or it could undo the wrong drain.
             closings = [c for c in calls.values() if c.hook == hook and isinstance(c.message, BatchClosed)]
-            errand = _Errand(stack, gate, [call.task for call in (last, *closings) if call])
-            is_request = isinstance(message, GateRequest)
-            work = self._ask(errand, message) if is_request else self._tell_closed(errand, message)
-            calls[gate.id] = _Call(message, hook, self._background.spawn(work))
+            errand = _Errand(stack, gate, message, [call.task for call in (last, *closings) if call])
+            work = self._ask if isinstance(message, GateRequest) else self._tell_closed
+            calls[gate.id] = _Call(message, hook, self._background.spawn(work(errand)))
 
     def drop(self, stack_id: str) -> None:
         for call in self._calls.pop(stack_id, {}).values():
@@ -107,7 +107,7 @@ class HookCaller:
         await self._background.close()
         await self._courier.close()
 
-    async def _ask(self, errand: _Errand, message: GateRequest | BatchClosed) -> None:
+    async def _ask(self, errand: _Errand) -> None:
         """It sets itself no limit: the gate's deadline closes the gate, which cancels this."""
         gate = errand.gate
         if errand.after:
@@ -117,12 +117,12 @@ class HookCaller:
         if gate.deadline <= time.time():  # It passed while no engine ran, and the gate is about to expire.
             return None
         try:
-            verdict = await self._persist(errand, message, lambda: False)
+            verdict = await self._persist(errand, lambda: False)
         except Undelivered as error:
             return errand.report(log.error, "a hook will not be asked again", str(error))
         return self._tell(errand.stack.id, HookAnswered(gate.id, verdict)) if verdict else None
 
-    async def _tell_closed(self, errand: _Errand, message: GateRequest | BatchClosed) -> None:
+    async def _tell_closed(self, errand: _Errand) -> None:
         gate = errand.gate
 
         def past_telling() -> bool:
@@ -133,28 +133,28 @@ class HookCaller:
             await asyncio.wait(errand.after)
         try:
             async with asyncio.timeout(_TELL_COMMAND_SECONDS if policy_of(gate).run else None):
-                await self._persist(errand, message, past_telling)
+                await self._persist(errand, past_telling)
         except (Undelivered, TimeoutError) as error:
             errand.report(log.error, "a hook never took its batch.closed", str(error) or "it ran too long")
         self._tell(errand.stack.id, HookTold(gate.id))
 
-    async def _persist(
-        self, errand: _Errand, message: GateRequest | BatchClosed, enough: Callable[[], bool]
-    ) -> Verdict | None:
+    async def _persist(self, errand: _Errand, enough: Callable[[], bool]) -> Verdict | None:
         retrying = AsyncRetrying(
             retry=retry_if_exception_type(Undelivered),
             stop=lambda state: _failure(state).trouble == "final" or enough(),
             wait=_pause,
             reraise=True,
         )
-        return await retrying(self._attempt, errand, message)
+        return await retrying(self._attempt, errand)
 
-    async def _attempt(self, errand: _Errand, message: GateRequest | BatchClosed) -> Verdict | None:
+    async def _attempt(self, errand: _Errand) -> Verdict | None:
         gate, keys = errand.gate, hook_secrets(self._keyring, errand.stack.project)
         if self._confirm:
             await self._confirm(errand.stack.id)
         try:
-            return await self._courier.deliver(message, policy_of(gate), keys, secret_texts(gate.settings))
+            return await self._courier.deliver(
+                errand.message, policy_of(gate), keys, secret_texts(gate.settings)
+            )
         except Undelivered as error:
             failure = error
         except Exception as error:  # Or the gate would never be finished, nor its stack let go.

@@ -103,8 +103,9 @@ class Dispatcher:
         try:
             verdict: object = await self.decide(request)
         except (Exception, asyncio.CancelledError) as error:
-            if (task := asyncio.current_task()) and task.cancelling():
-                raise asyncio.CancelledError from None
+            task = asyncio.current_task()
+            if isinstance(error, asyncio.CancelledError) and task and task.cancelling():
+                raise
             log.error("the hook failed", **_naming(request), traceback=_plain(error))
             # Everyone who can read the stack sees the reason, and an error's text may hold a password.
             return abort(f"the hook raised {type(error).__name__}; its log has the details")
