@@ -47,12 +47,16 @@ class TaskBatch(Message):
     lease: float
     """Seconds that a task stays a worker's without a renewal."""
     tasks: list[Task]
+    handed_back: int = 0
+    """How often a worker with no free slot has put these tasks back in their queue."""
 
 
 class Result(TaskRef):
     run: str = ""
     outcome: Literal["succeeded", "failed", "returned"]
-    """`returned`: the worker is stopping, so another should take the task."""
+    """`returned`: the worker has given the task up, so another should take it."""
+    granted: bool = False
+    """The run had a claim and started. So, whatever its outcome, it may have changed the world."""
     reason: str = ""
     physical_id: str | None = None
     attributes: dict[str, Any] | None = None

@@ -138,7 +138,8 @@ async def test_a_claimed_task_starts_when_granted_and_stops_when_revoked(rig):
     await eventually(lambda: states == ["started"])
     await rig.bus.send_directive(rig.worker.id, Directive(revoked=[rig.leases[0].run]))
     await eventually(lambda: states == ["started", "stopped"])
-    assert rig.results == []
+    assert await rig.outcomes() == [("returned", "")]
+    assert rig.results[0].granted, "it may have had its effect, and the coordinator must hear of that"
 
 
 async def test_stopping_finishes_what_it_can_and_hands_back_the_rest(rig):

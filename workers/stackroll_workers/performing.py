@@ -30,6 +30,11 @@ def result_of(task: Task, outcome: Any, **details: Any) -> Result:
     )
 
 
+def about(task: Task) -> dict[str, Any]:
+    """What a line of the log says of a task."""
+    return {"stack": task.stack, "operation": task.operation, "resource": task.path}
+
+
 async def perform(kind: Managed[Any], ctx: Context, max_attribute_bytes: int) -> Result:
     task = ctx.task
     remaining = task.deadline - time.time()
@@ -37,6 +42,7 @@ async def perform(kind: Managed[Any], ctx: Context, max_attribute_bytes: int) ->
         return result_of(task, "failed", reason="the stack's timeout passed before a worker took the task")
     # A moment late, so that a verb which compares the clock with the deadline sees why it was cancelled.
     limit = asyncio.timeout(remaining + 0.05)
+    done = None
     try:
         async with limit:
             done = await _with_retries(kind, ctx)
@@ -46,15 +52,31 @@ async def perform(kind: Managed[Any], ctx: Context, max_attribute_bytes: int) ->
             reason = f"its attributes exceed the limit max_attribute_bytes ({max_attribute_bytes})"
             return result_of(task, "failed", reason=reason, physical_id=done.physical_id)
         return result_of(task, "succeeded", physical_id=done.physical_id, attributes=done.attributes)
-    except Exception as error:
+    except (Exception, asyncio.CancelledError) as error:
+        # A verb can be hit by the cancellation of something that it awaits. That is its failure.
+        if (
+            isinstance(error, asyncio.CancelledError)
+            and (this := asyncio.current_task())
+            and this.cancelling()
+        ):
+            raise
         reason = "it did not finish within the stack's timeout" if limit.expired() else _describe(error)
         reason = redact(reason, task.secrets or ()).encode(errors="replace").decode()[:_MAX_REASON]
         # No traceback: its messages may quote a secret.
-        log.info("task failed", stack=task.stack, operation=task.operation, resource=task.path, reason=reason)
-        return result_of(task, "failed", reason=reason)
+        log.info("task failed", **about(task), reason=reason)
+        made = getattr(done, "physical_id", None)  # If only its attributes were at fault, the object exists.
+        return result_of(task, "failed", reason=reason, physical_id=made if isinstance(made, str) else None)
 
 
-def _describe(error: Exception) -> str:
+async def forget(kind: Managed[Any], ctx: Context) -> None:
+    try:
+        await kind.forget(ctx)
+    except Exception as error:
+        reason = redact(_describe(error), ctx.task.secrets or ())
+        log.warning("what a task kept for a retry could not be dropped", **about(ctx.task), reason=reason)
+
+
+def _describe(error: BaseException) -> str:
     expected = isinstance(error, PermanentError | TemporaryError | OSError)
     return str(error) if expected and str(error) else f"{type(error).__name__}: {error}"
 

@@ -2,6 +2,8 @@
 
 import asyncio
 import time
+from collections.abc import Awaitable, Callable
+from typing import Any
 
 import structlog
 from tenacity import AsyncRetrying, retry_if_exception_type, wait_exponential
@@ -49,14 +51,15 @@ class Reporter:
                 report = Report(
                     worker=self._worker, host=self._host, results=results, leases=[*leases.values()]
                 )
-                try:
-                    await self._link.send_report(seat, report)
-                except BusError as error:
-                    log.warning("the bus took no report; trying until it does", error=str(error))
-                    await _persistently()(self._link.send_report, seat, report)
+                await persistently(self._link.send_report, seat, report)
             self._sending.set()
             self._sending = None
 
 
-def _persistently() -> AsyncRetrying:
-    return AsyncRetrying(retry=retry_if_exception_type(BusError), wait=wait_exponential(0.05, max=1))
+async def persistently(send: Callable[..., Awaitable[None]], *args: Any) -> None:
+    try:
+        await send(*args)
+    except BusError as error:
+        log.warning("the bus did not take a message; trying until it does", error=str(error))
+        retry = retry_if_exception_type(BusError)
+        await AsyncRetrying(retry=retry, wait=wait_exponential(0.05, max=1))(send, *args)

@@ -2,19 +2,20 @@
 
 from typing import Any
 
+from stackroll.converge import lost_runs
+from stackroll.converge.leases import Leases
+from stackroll.converge.objects import Objects
 from stackroll.converge.stack import Stack
-from stackroll.converge.state import Resource, Running
+from stackroll.converge.state import DEFAULT_TIMEOUT, ROOT, LostRun, Resource, Running, serial_id
 from stackroll.converge.steps import Step
+from stackroll.converge.tasks import task_for
 from stackroll_schemas.base import Action
-from stackroll_schemas.tasks import Lease, Result, Task, TaskRef, Verb
-from stackroll_schemas.values import HAS_SECRET, Secret, Value, conceal, marks, reveal, secret_texts
+from stackroll_schemas.tasks import Lease, Result, TaskRef, Verb
+from stackroll_schemas.values import HAS_SECRET, Secret, Value, conceal, marks, reveal, same, secret_texts
 from stackroll_workers.resource_type import Catalog, Computed, Managed, ResourceType
 
 MAX_LOSSES = 5
 """A task that takes down this many workers is not given to another."""
-
-_OVERDUE_SHARE = 0.4
-"""Of a lease. When a stack has had no owner for a whole one, its living workers' renewals are waiting."""
 
 _ACTION_OF: dict[Verb, Action] = {
     "create": "CREATE",
@@ -30,28 +31,26 @@ class Actions:
     """Outlives operations: a newer request lets running actions finish."""
 
     def __init__(self, stack: Stack, catalog: Catalog, lease: float) -> None:
-        self._stack, self._catalog, self._lease = stack, catalog, lease
+        self._stack, self._catalog = stack, catalog
         self.running = {resource.id: resource for resource in stack.resources.values() if resource.task}
         self._waiting: dict[int, list[Step]] = {}
-        self._expiries: dict[int, float] = {}  # In order of time, as every lease is equally long.
-        self._owners: dict[tuple[str, str], list[Resource]] = {}
-        for resource in stack.resources.values():
-            self._note_object(resource)
+        self._leases = Leases(lease)
+        self._objects = Objects(catalog, stack.resources.values())
 
     @property
     def next_expiry(self) -> float | None:
-        return next(iter(self._expiries.values()), None)
+        return self._leases.next_check if self.running else None
 
     def take_over(self, workers_survive: bool, *, overdue: bool = False) -> None:
         """Pick up the actions that another coordinator left running."""
+        self._leases.note_movement(self._stack.now)
+        lost_runs.forget_old(self._stack)
         for resource in list(self.running.values()):
             assert resource.task
             if not resource.task.held:
                 self._send(resource)
             elif workers_survive:
-                self._expiries[resource.id] = self._stack.now + self._lease * (
-                    _OVERDUE_SHARE if overdue else 1
-                )
+                self._leases.inherit(resource.id, self._stack.now, overdue=overdue)
             else:
                 self._retry(resource)
 
@@ -59,15 +58,15 @@ class Actions:
         """`properties` are the new ones of an update. The action may be over when this returns."""
         stack, kind = self._stack, self._catalog.get(resource.type) if resource.kind == "leaf" else None
         needs_worker = resource.kind == "leaf" and not (kind and issubclass(kind, Computed))
-        if verb == "delete" and ((resource.intact and not resource.established) or self._is_shared(resource)):
+        if verb == "delete" and (
+            (resource.intact and not resource.established) or self._objects.is_shared(resource)
+        ):
             needs_worker = False
         deadline = stack.operation.deadline(stack.now)
         resource.task = Running(verb, deadline, (resource.action, resource.status), properties)
         self.begin(resource, verb)
         if needs_worker:
-            resource.steps += 1
-            self.running[resource.id] = resource
-            self._send(resource)
+            self._dispatch(resource)
         elif kind and issubclass(kind, Computed) and verb in ("create", "update"):
             attributes = self._compute(kind, resource.properties if properties is None else properties)
             self._succeed(resource, resource.physical_id or self._new_id(resource), attributes)
@@ -86,13 +85,14 @@ class Actions:
         if resource.action != "INIT":
             resource.operation = self._stack.operation.id
             self._stack.report(resource, "DELETE", "COMPLETE", reason)
+        lost_runs.forget(self._stack, resource.id)
         self._remove(resource)
 
     def take_on(self, resource: Resource, action: Action, physical_id: Value, attributes: Value) -> None:
         """Record an object that exists already."""
         resource.operation, resource.physical_id = self._stack.operation.id, physical_id
         resource.attributes = self._concealed(resource, attributes)
-        self._note_object(resource)
+        self._objects.add(resource)
         self._stack.report(resource, action, "COMPLETE")
 
     def wait(self, resource: Resource, step: Step) -> None:
@@ -119,6 +119,7 @@ class Actions:
                 resource.reason = resource.reason if resource.status == "FAILED" else ""
                 if resource.action == "INIT" and self._stack.former(resource.path):
                     self._remove(resource)
+                self._mend(resource.id)
 
     def on_lease(self, lease: Lease, worker: str, host: str) -> None:
         resource = self._awaiting(lease)
@@ -128,46 +129,40 @@ class Actions:
             return
         if not task.held or (lease.claim and not task.claim):
             task.held = True
+            self._leases.note_movement(self._stack.now)
             if lease.claim:
                 task.claim, task.hosts = lease.run, (*task.hosts, host)
             self._stack.touch(resource)
         if lease.claim:  # Said again on each renewal, in case it was lost.
             self._stack.changes.directive(worker).granted.append(lease.run)
-        self._extend(resource)
+        self._leases.extend(resource.id, self._stack.now)
 
-    def on_result(self, result: Result, worker: str) -> None:
-        resource = self._awaiting(result)
-        task = resource and resource.task
-        if not resource or not task:
-            return  # Repeated and late reports are routine.
-        if result.outcome == "returned":
-            if task.attempt == result.attempt and task.claim in (None, result.run):
-                self._retry(resource)
-            return
-        if task.claim not in (None, result.run) or (
-            task.attempt != result.attempt and result.outcome == "failed"
-        ):
-            return  # Another run has been allowed to start, and its word will count.
-        if task.hosts:
-            self._stack.changes.directive(worker).settled.append(result.run)
-        if result.outcome == "succeeded":
-            self._succeed(resource, result.physical_id, result.attributes)
-        else:
-            self._fail(resource, result.reason, result.physical_id)
+    def on_result(self, result: Result, worker: str, host: str) -> None:
+        """Repeated and late reports are routine."""
+        if resource := self._awaiting(result):
+            self._take_result(resource, result, worker)
+        if result.resource in self._stack.header.lost_runs:
+            lost_runs.note_report(self._stack, result, host)
+            self._mend(result.resource)
 
     def expire_leases(self) -> None:
-        while (expiry := self.next_expiry) is not None and expiry <= self._stack.now:
-            resource = self.running[next(iter(self._expiries))]
+        for resource_id in self._leases.expired(self._stack.now):
+            resource = self.running[resource_id]
             assert resource.task
+            lost_runs.remember(self._stack, resource)
             resource.task.losses += 1
             if resource.task.losses < MAX_LOSSES:
                 self._retry(resource)
             else:
                 self._fail(resource, f"{MAX_LOSSES} workers in turn were lost while they ran it")
+                self._mend(resource_id)
+        if self.running and self._leases.stalled(self._stack.now):
+            for resource in [r for r in self.running.values() if r.task and not r.task.held]:
+                self._send(resource)
 
     def renew_leases(self) -> None:
-        """After a time in which no renewal could have reached us."""
-        self._expiries = dict.fromkeys(self._expiries, self._stack.now + self._lease)
+        """In a time in which no renewal could have reached us."""
+        self._leases.postpone(self._stack.now)
 
     def foreseen(self, kind: type[ResourceType[Any]], properties: dict[str, Value]) -> dict[str, Value]:
         """The attributes that are known with no trip to a worker."""
@@ -214,33 +209,14 @@ class Actions:
     def _new_id(self, resource: Resource) -> Value:
         return self._stack.key(resource)
 
+    def _dispatch(self, resource: Resource) -> None:
+        resource.steps += 1
+        self.running[resource.id] = resource
+        self._leases.note_movement(self._stack.now)
+        self._send(resource)
+
     def _send(self, resource: Resource) -> None:
-        stack, task = self._stack, resource.task
-        assert task
-        properties = resource.properties if task.properties is None else task.properties
-        sensitive = [properties, resource.properties, resource.attributes]
-        is_sensitive = marks(sensitive) & HAS_SECRET
-        message = Task(
-            stack_id=stack.id,
-            resource=resource.id,
-            step=resource.steps,
-            attempt=task.attempt,
-            project=stack.project,
-            stack=stack.name,
-            operation=resource.operation,
-            path=resource.path,
-            type=resource.type,
-            verb=task.verb,
-            key=stack.key(resource),
-            properties=reveal(properties) if is_sensitive else properties,
-            previous=reveal(resource.properties) if task.verb == "update" else None,
-            physical_id=reveal(resource.physical_id),
-            attributes=reveal(resource.attributes),
-            secrets=sorted(secret_texts(sensitive)) if is_sensitive else None,
-            earlier_hosts=list(task.hosts) if task.hosts else None,
-            deadline=task.deadline,
-        )
-        stack.changes.tasks.append(message)
+        self._stack.changes.tasks.append(task_for(self._stack, resource))
 
     def _retry(self, resource: Resource) -> None:
         stack, task = self._stack, resource.task
@@ -248,13 +224,66 @@ class Actions:
         task.attempt, task.held, task.claim = task.attempt + 1, False, None
         if stack.header.running:
             task.deadline = max(task.deadline, stack.operation.deadline(stack.now))
-        self._expiries.pop(resource.id, None)
+        self._leases.end(resource.id)
+        self._leases.note_movement(stack.now)
         stack.touch(resource)
         self._send(resource)
 
-    def _extend(self, resource: Resource) -> None:
-        self._expiries.pop(resource.id, None)
-        self._expiries[resource.id] = self._stack.now + self._lease
+    def _take_result(self, resource: Resource, result: Result, worker: str) -> None:
+        task = resource.task
+        assert task
+        outrun = task.attempt != result.attempt and (result.outcome != "succeeded" or len(task.hosts) > 1)
+        if outrun or task.claim not in (None, result.run):
+            return None  # Another run has been allowed to start, and its word will count.
+        if result.outcome == "returned":
+            return self._retry(resource)
+        if task.hosts:
+            self._stack.changes.directive(worker).settled.append(result.run)
+        self._leases.note_movement(self._stack.now)
+        if result.outcome == "succeeded":
+            return self._succeed(resource, result.physical_id, result.attributes)
+        return self._fail(resource, result.reason, result.physical_id)
+
+    def _mend(self, resource_id: int) -> None:
+        """Undo what lost runs may have done, now that they have reported and the resource is at rest."""
+        stack = self._stack
+        while resource_id not in self.running and (run := lost_runs.take_reported(stack, resource_id)):
+            resource = stack.resources.get(resource_id)
+            if resource is None:
+                self._delete_stray(run, serial_id(stack.id, resource_id))
+            elif run.physical_id and resource.physical_id is None:
+                self._identify(resource, run.physical_id)
+                stack.touch(resource)
+            elif run.physical_id not in (None, reveal(resource.physical_id)):
+                self._delete_stray(run, None)
+            elif _is_up(resource) and not same(reveal(run.properties), reveal(resource.properties)):
+                wanted, resource.properties = resource.properties, run.properties
+                self._insist(resource, "update", run, wanted)
+
+    def _delete_stray(self, run: LostRun, key: str | None) -> None:
+        """It gets a row, which keeps it known until it is gone. `key` is that of a deleted resource."""
+        stack, kind = self._stack, self._catalog.get(run.type)
+        if kind is None or (kind.holdings(reveal(run.properties)) and not (key and run.physical_id == key)):
+            return None  # What a template names, such as a path, may be another stack's by now.
+        path = f"{run.path.replace('/', '.')}~{stack.header.serial + 1}"
+        stray = stack.add(path, ROOT, "leaf", run.type, run.type)
+        stray.properties, stray.data = run.properties, {"inherited_key": key} if key else None
+        stray.physical_id = conceal(run.physical_id, secret_texts(run.properties))
+        if len(self._objects.add(stray)) > 1:
+            return self._remove(stray)
+        return self._insist(stray, "delete", run)
+
+    def _insist(
+        self, resource: Resource, verb: Verb, run: LostRun, properties: dict[str, Value] | None = None
+    ) -> None:
+        """An action that no operation asked for. As it carries on from a run, none can withdraw it."""
+        stack = self._stack
+        deadline = stack.now + (stack.header.timeout or DEFAULT_TIMEOUT)
+        before = (resource.action, resource.status)
+        resource.task = Running(verb, deadline, before, properties, hosts=(run.host or "",))
+        resource.operation = stack.operation.id
+        stack.report(resource, _ACTION_OF[verb], "IN_PROGRESS", "after a worker that was given up for lost")
+        self._dispatch(resource)
 
     def _awaiting(self, ref: TaskRef) -> Resource | None:
         resource = self.running.get(ref.resource)
@@ -281,7 +310,7 @@ class Actions:
         task, resource.task = resource.task, None
         assert task
         if self.running.pop(resource.id, None):
-            self._expiries.pop(resource.id, None)
+            self._leases.end(resource.id)
             for step in self._waiting.pop(resource.id, ()):
                 step.wake()
         return task
@@ -289,41 +318,25 @@ class Actions:
     def _identify(self, resource: Resource, physical_id: Value) -> None:
         if physical_id == reveal(resource.physical_id):
             return
-        self._drop_object(resource)
+        self._objects.remove(resource)
         if marks(resource.properties) & HAS_SECRET and physical_id != self._stack.key(resource):
             physical_id = conceal(physical_id, secret_texts(resource.properties))
         resource.physical_id = physical_id
-        for other in self._note_object(resource):
+        for other in self._objects.add(resource):
             if other is not resource and not other.external and not other.task:
                 other.operation = 0  # Not this operation's failure, but the next must not trust it.
                 self._stack.report(other, "CHECK", "FAILED", f"{resource.path!r} has taken over its object")
 
-    # Two resources can name one object, as when a file's resource is renamed. Only the last deletes it.
-
-    def _object(self, resource: Resource) -> tuple[str, str] | None:
-        kind = self._managed(resource)
-        physical_id = reveal(resource.physical_id) if kind and kind.claimed else None
-        return (resource.type, physical_id) if isinstance(physical_id, str) else None
-
-    def _note_object(self, resource: Resource) -> list[Resource]:
-        if (key := self._object(resource)) is None:
-            return []
-        self._owners.setdefault(key, []).append(resource)
-        return self._owners[key]
-
-    def _drop_object(self, resource: Resource) -> None:
-        if key := self._object(resource):
-            self._owners[key].remove(resource)
-            if not self._owners[key]:
-                del self._owners[key]
-
-    def _is_shared(self, resource: Resource) -> bool:
-        return (key := self._object(resource)) is not None and len(self._owners[key]) > 1
-
     def _remove(self, resource: Resource) -> None:
-        self._drop_object(resource)
+        self._objects.remove(resource)
         self._stack.remove(resource)
 
     def _managed(self, resource: Resource) -> type[Managed[Any]] | None:
         kind = self._catalog.get(resource.type)
         return kind if kind and issubclass(kind, Managed) else None
+
+
+def _is_up(resource: Resource) -> bool:
+    return bool(resource.established) and not (
+        resource.broken or resource.external or resource.action == "SUSPEND"
+    )

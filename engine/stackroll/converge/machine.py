@@ -5,7 +5,7 @@ from typing import assert_never
 from stackroll.converge import gates, requests
 from stackroll.converge.actions import Actions
 from stackroll.converge.changes import Changes
-from stackroll.converge.facts import Fact, HookAnswered, HookTold, JobArrived, WorkerReported
+from stackroll.converge.facts import Fact, HookAnswered, HookTold, HookUnreached, JobArrived, WorkerReported
 from stackroll.converge.observer import Observer
 from stackroll.converge.operations import Operations
 from stackroll.converge.plan import make_plan
@@ -58,7 +58,7 @@ class Machine:
                 for lease in fact.leases:
                     self._actions.on_lease(lease, fact.worker, fact.host)
                 for result in fact.results:
-                    self._actions.on_result(result, fact.worker)
+                    self._actions.on_result(result, fact.worker, fact.host)
             case JobArrived():
                 self._take(fact)
             case HookAnswered():
@@ -68,6 +68,9 @@ class Machine:
             case HookTold():
                 if gate := stack.gates.get(fact.gate):
                     gates.finish_gate(stack, gate)
+            case HookUnreached():
+                if (gate := stack.gates.get(fact.gate)) and gate.status == "open":
+                    gates.note_problem(stack, gate, fact.problem)
             case _:
                 assert_never(fact)
 

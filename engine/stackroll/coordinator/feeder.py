@@ -1,8 +1,9 @@
 """Passes committed events on, off the critical path: into their project's feed, the log and the broker."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Iterable
 from contextlib import suppress
+from itertools import islice
 
 import structlog
 
@@ -10,8 +11,10 @@ from stackroll.bus.bus import Bus
 from stackroll.converge.state import Happening
 from stackroll.coordinator.outbox import persistently
 from stackroll.coordinator.owned import Owned
+from stackroll.coordinator.seating import Seating
 from stackroll.store.seats import Fenced
 from stackroll.store.store import Store
+from stackroll_schemas.events import Event
 
 log = structlog.get_logger()
 
@@ -22,8 +25,8 @@ _STACKS_AT_ONCE = 1000
 
 
 class Feeder:
-    def __init__(self, store: Store, bus: Bus, nudge: Callable[[Owned], None]) -> None:
-        self._store, self._bus, self._nudge = store, bus, nudge
+    def __init__(self, store: Store, bus: Bus, seating: Seating) -> None:
+        self._store, self._bus, self._seating = store, bus, seating
         self._to_feed: dict[Owned, None] = {}
         self._to_publish: dict[Owned, None] = {}
         self._feed_due, self._publish_due = asyncio.Event(), asyncio.Event()
@@ -45,51 +48,71 @@ class Feeder:
         self._to_publish.pop(owned, None)
 
     async def feed(self) -> None:
-        while await self._feed_due.wait():
-            await asyncio.sleep(_PAUSE_SECONDS)
-            self._feed_due.clear()
-            behind, self._to_feed = list(self._to_feed), {}
-            for start in range(0, len(behind), _STACKS_AT_ONCE):
-                await self._extend_feed(behind[start : start + _STACKS_AT_ONCE])
+        while True:
+            await _next_round(self._feed_due, self._to_feed)
+            stacks = list(islice(self._to_feed, _STACKS_AT_ONCE))
+            for seat in sorted({owned.seat for owned in stacks}):
+                await self._extend_feed({owned: owned.committed for owned in stacks if owned.seat == seat})
 
     async def publish(self) -> None:
         """Reads the events back from the store, so that a broker which is down costs no memory."""
-        while await self._publish_due.wait():
-            await asyncio.sleep(_PAUSE_SECONDS)
-            self._publish_due.clear()
-            while spans := self._next_spans():
-                wanted = [(owned.id, owned.published, last) for owned, last in spans.items()]
-                stored = await persistently(self._store.queries.spans_of_events, wanted)
-                events = [owned.ref.event(event) for owned in spans for event in stored[owned.id]]
-                await persistently(self._bus.publish_events, events)
-                for owned, last in spans.items():
-                    owned.published = last
-                    self._nudge(owned)
-                    if last < owned.committed:
-                        self._to_publish[owned] = None
-                if len(events) < _EVENTS_PER_PUBLISH:
-                    break
+        while True:
+            await _next_round(self._publish_due, self._to_publish)
+            while self._to_publish and await self._publish(self._next_spans()) == _EVENTS_PER_PUBLISH:
+                pass
 
-    async def _extend_feed(self, stacks: list[Owned]) -> None:
-        for seat in {owned.seat for owned in stacks}:
-            runs = {owned: owned.committed for owned in stacks if owned.seat == seat}
-            with suppress(Fenced):  # The seat's next holder does it.
-                await persistently(
-                    self._store.journal.extend_feed, [seat], [(o.ref, n) for o, n in runs.items()]
-                )
-                for owned, last in runs.items():
-                    owned.fed = last
-                    self._nudge(owned)
+    async def _extend_feed(self, runs: dict[Owned, int]) -> None:
+        seat, named = next(iter(runs)).seat, [(owned.ref, last) for owned, last in runs.items()]
+        try:
+            await persistently(self._store.journal.extend_feed, [seat], named)
+        except Fenced:  # The seat's next holder does it.
+            return self._seating.lose(seat)
+        for owned, last in runs.items():
+            owned.fed = max(owned.fed, last)
+            _move_on(self._to_feed, owned, owned.fed)
+        return None
 
     def _next_spans(self) -> dict[Owned, int]:
         """Stacks take turns, each with the last event to publish now."""
         spans, room = {}, _EVENTS_PER_PUBLISH
-        while self._to_publish and room:
-            del self._to_publish[owned := next(iter(self._to_publish))]
-            if count := min(room, owned.committed - owned.published):
-                spans[owned] = owned.published + count
-                room -= count
+        for owned in islice(self._to_publish, _EVENTS_PER_PUBLISH):
+            spans[owned] = min(owned.published + room, owned.committed)
+            if not (room := room - (spans[owned] - owned.published)):
+                break
         return spans
+
+    async def _publish(self, spans: dict[Owned, int]) -> int:
+        """Gives the number of events."""
+        wanted = [(owned.id, owned.published, last) for owned, last in spans.items()]
+        stored = await persistently(self._store.queries.spans_of_events, wanted)
+        events = [owned.ref.event(event) for owned in spans for event in stored[owned.id]]
+        with suppress(Fenced):  # The stacks of the other seats keep their places.
+            await persistently(self._send, spans, events)
+            for owned, last in spans.items():
+                owned.published = max(owned.published, last)
+                _move_on(self._to_publish, owned, owned.published)
+        return len(events)
+
+    async def _send(self, stacks: Iterable[Owned], events: list[Event]) -> None:
+        for seat in sorted({owned.seat for owned in stacks}):
+            await self._seating.confirm(seat)
+        await self._bus.publish_events(events)
+
+
+async def _next_round(due: asyncio.Event, line: dict[Owned, None]) -> None:
+    if not line:
+        due.clear()
+        await due.wait()
+    await asyncio.sleep(_PAUSE_SECONDS)
+
+
+def _move_on(line: dict[Owned, None], owned: Owned, reached: int) -> None:
+    """A stack keeps its place until its events are through, so that a failure forgets none."""
+    if owned in line:
+        del line[owned]
+        if reached < owned.committed:
+            line[owned] = None
+        owned.wake_if_done()
 
 
 def _log(owned: Owned, event: Happening) -> None:

@@ -64,7 +64,7 @@ class HookCaller:
         keyring: Keyring,
         settings: Settings,
         tell: Callable[[str, Fact], None],
-        confirm: Callable[[str], Awaitable[None]] | None = None,
+        confirm: Callable[[str], Awaitable[None]],
     ) -> None:
         """`confirm` returns once it is certain that a stack is still this coordinator's."""
         self._confirm = confirm
@@ -149,8 +149,7 @@ class HookCaller:
 
     async def _attempt(self, errand: _Errand) -> Verdict | None:
         gate, keys = errand.gate, hook_secrets(self._keyring, errand.stack.project)
-        if self._confirm:
-            await self._confirm(errand.stack.id)
+        await self._confirm(errand.stack.id)
         try:
             return await self._courier.deliver(
                 errand.message, policy_of(gate), keys, secret_texts(gate.settings)

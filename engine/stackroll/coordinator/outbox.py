@@ -6,6 +6,7 @@ address are each their own record of what is owed, and whoever takes a stack ove
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any
 
 import structlog
@@ -16,8 +17,10 @@ from stackroll.converge.changes import Changes
 from stackroll.converge.facts import Fact, WorkerReported
 from stackroll.coordinator.background import Background
 from stackroll.coordinator.owned import Owned
+from stackroll.coordinator.seating import Seating
 from stackroll.errors import Unavailable
-from stackroll.store.records import Route
+from stackroll.store.records import Route, Seat
+from stackroll.store.seats import Fenced
 from stackroll_schemas.jobs import Reply
 from stackroll_schemas.tasks import Directive, Task, TaskBatch
 from stackroll_workers.link import BusError
@@ -41,36 +44,34 @@ async def persistently(work: Callable[..., Awaitable[Any]], *args: Any) -> Any:
 
 
 class Outbox:
-    def __init__(
-        self, bus: Bus, lease: float, tell: Callable[[str, Fact], None], nudge: Callable[[Owned], None]
-    ) -> None:
-        self._bus, self._lease, self._tell, self._nudge = bus, lease, tell, nudge
+    def __init__(self, bus: Bus, seating: Seating, lease: float, tell: Callable[[str, Fact], None]) -> None:
+        self._bus, self._seating, self._lease, self._tell = bus, seating, lease, tell
         self._sending = Background()
 
     def send(self, committed: list[tuple[Owned, Changes]]) -> None:
         """Tasks of one type share messages, whichever stacks they are of."""
-        tasks: dict[tuple[int, str], list[Task]] = {}
-        directives: dict[str, Directive] = {}
+        tasks: dict[tuple[Seat, str], list[Task]] = {}
+        directives: dict[tuple[Seat, str], Directive] = {}
         for owned, changes in committed:
             for task in changes.tasks:
-                tasks.setdefault((owned.seat.id, task.type), []).append(task)
+                tasks.setdefault((owned.seat, task.type), []).append(task)
             for worker, directive in changes.directives.items():
-                merged = directives.setdefault(worker, Directive())
+                merged = directives.setdefault((owned.seat, worker), Directive())
                 merged.granted += directive.granted
                 merged.revoked += directive.revoked
                 merged.settled += directive.settled
         for (seat, kind), listed in tasks.items():
             for start in range(0, len(listed), TASKS_PER_MESSAGE):
                 self._sending.spawn(self._send_tasks(seat, kind, listed[start : start + TASKS_PER_MESSAGE]))
-        for worker, directive in directives.items():
-            self.direct(worker, directive)
+        for (seat, worker), directive in directives.items():
+            self.direct(seat, worker, directive)
         for owned, changes in committed:
             for reply in changes.replies if owned.routes else ():
                 if route := owned.routes.get(reply.id or ""):
                     self.reply(owned, route, reply)
 
-    def direct(self, worker: str, directive: Directive) -> None:
-        self._sending.spawn(persistently(self._bus.send_directive, worker, directive))
+    def direct(self, seat: Seat, worker: str, directive: Directive) -> None:
+        self._sending.spawn(self._send_as(seat, self._bus.send_directive, worker, directive))
 
     def reply(self, owned: Owned, route: Route, reply: Reply) -> None:
         if reply.final:
@@ -81,11 +82,20 @@ class Outbox:
     async def close(self, grace: float) -> None:
         await self._sending.close(grace)
 
-    async def _send_tasks(self, seat: int, kind: str, tasks: list[Task]) -> None:
+    async def _send_as(self, seat: Seat, send: Callable[..., Awaitable[None]], *args: Any) -> None:
+        """Until it is sent, or the seat has passed on and its next holder owes the message."""
+
+        async def attempt() -> None:
+            await self._seating.confirm(seat)
+            await send(*args)
+
+        with suppress(Fenced):
+            await persistently(attempt)
+
+    async def _send_tasks(self, seat: Seat, kind: str, tasks: list[Task]) -> None:
+        batch = TaskBatch(type=kind, seat=seat.id, lease=self._lease, tasks=tasks)
         try:
-            await persistently(
-                self._bus.send_tasks, TaskBatch(type=kind, seat=seat, lease=self._lease, tasks=tasks)
-            )
+            await self._send_as(seat, self._bus.send_tasks, batch)
         except Oversized as error:
             if len(tasks) == 1:
                 failure = result_of(tasks[0], "failed", reason=f"its properties are too large: {error}")
@@ -100,7 +110,7 @@ class Outbox:
         try:
             if after and not after.done():  # Acceptance must arrive before the outcome.
                 await asyncio.wait([after])
-            await persistently(self._bus.send_reply, route.reply_to, route.correlation_id, reply)
+            await self._send_as(owned.seat, self._bus.send_reply, route.reply_to, route.correlation_id, reply)
         finally:
             owned.unsent_replies -= 1
-            self._nudge(owned)
+            owned.wake_if_done()

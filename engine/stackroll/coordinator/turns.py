@@ -8,11 +8,13 @@ from typing import Any, TypeVar
 from stackroll.converge.changes import Changes
 from stackroll.converge.facts import Fact, JobArrived, WorkerReported
 from stackroll.converge.machine import Machine
+from stackroll.converge.stack import Stack
 from stackroll.coordinator.owned import Owned
 from stackroll.coordinator.signing import digests
 from stackroll.errors import Refused
-from stackroll.limits import Limits
-from stackroll.store.records import Queued
+from stackroll.sandbox import sandbox
+from stackroll.settings import Settings
+from stackroll.store.records import Queued, StackRef
 from stackroll.store.store import Store
 from stackroll.template.definition import Definition
 from stackroll_schemas.jobs import TemplateJob
@@ -36,8 +38,14 @@ def source_digest(keyring: Keyring, source: Source) -> str:
 
 
 class Turns:
-    def __init__(self, store: Store, keyring: Keyring, catalog: Catalog, limits: Limits) -> None:
-        self._store, self._keyring, self._catalog, self._limits = store, keyring, catalog, limits
+    def __init__(self, store: Store, keyring: Keyring, catalog: Catalog, settings: Settings) -> None:
+        self._store, self._keyring, self._catalog = store, keyring, catalog
+        self._limits, self._lease = settings.limits, settings.lease
+
+    def install(self, owned: Owned, stack: Stack) -> Machine:
+        owned.ref, owned.committed = StackRef(stack.id, stack.project, stack.name), stack.sequence
+        owned.machine = Machine(stack, self._catalog, self._limits, self._lease)
+        return owned.machine
 
     async def take(self, owned: Owned, machine: Machine, facts: list[Fact], *, leases_count: bool) -> Changes:
         for fact in facts:
@@ -55,18 +63,18 @@ class Turns:
         return machine.take_changes()
 
     def give_up(self, owned: Owned, machine: Machine, facts: list[Fact]) -> Changes:
-        """After turns that kept ending in a bug: fail what is running and waiting, so that nothing hangs."""
+        """After turns that kept ending in a bug: refuse the next job or, with none, fail the operation."""
         reason = "stackroll met a bug of its own; its log has the details"
         for fact in facts:  # Results say what exists, so they count whatever becomes of the operation.
             if isinstance(fact, WorkerReported):
                 machine.handle(fact, time.time())
-        for number in sorted(owned.jobs):
-            queued, _ = owned.jobs.pop(number)
-            if number == owned.taken + 1:
-                owned.taken = number
-                self._note_route(owned, queued)
-                machine.refuse(queued.job.id, Refused(reason, "conflict"))
-        machine.abandon_operation(reason, time.time())
+        if waiting := owned.jobs.pop(owned.taken + 1, None):
+            owned.taken += 1
+            self._note_route(owned, waiting[0])
+            machine.refuse(waiting[0].job.id, Refused(reason, "conflict"))
+        else:
+            machine.abandon_operation(reason, time.time())
+        owned.wake()  # For whatever this turn has passed over.
         return machine.take_changes()
 
     async def _take_job(
@@ -96,7 +104,7 @@ class Turns:
 
     async def _compile(self, source: Source) -> Definition:
         def compile_all() -> Definition:
-            definition = Definition(source, self._catalog, self._limits)
+            definition = Definition(source, self._catalog, self._limits, sandbox=sandbox)
             definition.touch_files()
             return definition
 

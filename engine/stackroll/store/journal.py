@@ -71,6 +71,12 @@ _RELEASES = Bulk(
     ),
     *("kept_name", "sent", "stack", "taken"),
 )
+_RECALL = (
+    stacks.update()
+    .where(stacks.c.id == _STACK)
+    .values(seat=func.coalesce(stacks.c.seat, bindparam("free_seat")))
+    .returning(stacks.c.seat, stacks.c.submitted)
+)
 
 _LOAD_STACK = select(
     stacks,
@@ -155,6 +161,16 @@ class Journal:
             (Route(j.reply_to, j.correlation_id), Reply.model_validate_json(j.reply)) for j in answered
         ]
         return Loaded(stack, row.seat, row.submitted, queued, unanswered, row.fed or 0, row.published)
+
+    async def recall(self, stack_id: str, seat: Seat) -> tuple[int, int] | None:
+        """Put a stack that nobody owns on a seat. Gives the seat that it is on, and its count of jobs."""
+
+        def recall(connection: Connection) -> tuple[int, int] | None:
+            fence(connection, [seat])
+            row = connection.execute(_RECALL, {"stack": stack_id, "free_seat": seat.id}).first()
+            return (row.seat, row.submitted) if row else None
+
+        return await self._database.write(recall)
 
     async def queued(self, stack_id: str, after: int) -> list[Queued]:
         values = {"stack": stack_id, "after": after}

@@ -1,0 +1,34 @@
+"""A running action, as the message that a worker gets."""
+
+from stackroll.converge.stack import Stack
+from stackroll.converge.state import Resource
+from stackroll_schemas.tasks import Task
+from stackroll_schemas.values import HAS_SECRET, marks, reveal, secret_texts
+
+
+def task_for(stack: Stack, resource: Resource) -> Task:
+    task = resource.task
+    assert task
+    properties = resource.properties if task.properties is None else task.properties
+    sensitive = [properties, resource.properties, resource.attributes]
+    is_sensitive = marks(sensitive) & HAS_SECRET
+    return Task(
+        stack_id=stack.id,
+        resource=resource.id,
+        step=resource.steps,
+        attempt=task.attempt,
+        project=stack.project,
+        stack=stack.name,
+        operation=resource.operation,
+        path=resource.path,
+        type=resource.type,
+        verb=task.verb,
+        key=resource.remembered("inherited_key") or stack.key(resource),
+        properties=reveal(properties) if is_sensitive else properties,
+        previous=reveal(resource.properties) if task.verb == "update" else None,
+        physical_id=reveal(resource.physical_id),
+        attributes=reveal(resource.attributes),
+        secrets=sorted(secret_texts(sensitive)) if is_sensitive else None,
+        earlier_hosts=list(task.hosts) if task.hosts else None,
+        deadline=task.deadline,
+    )
