@@ -16,6 +16,8 @@ from stackroll.converge.stack import Stack
 from stackroll.converge.state import Resource
 from stackroll.converge.steps import Step
 from stackroll_schemas.gates import MemberAction
+from stackroll_schemas.values import reveal
+from stackroll_workers.resource_type import Catalog, Change
 
 if TYPE_CHECKING:
     from stackroll.converge.pool import Pool
@@ -47,6 +49,25 @@ class Member(Step):
             step.wake()
         self.parked = []
 
+    def detaches(self, node: Node, replaced: Resource) -> bool:
+        """Before a part of the member is replaced, delete its attachments. If True, the node runs again."""
+        if node is self.node or not self.pool.native or not replaced.established:
+            return False
+        run, stack = self.pool.owner, self.pool.stack
+        siblings = stack.children(stack.resources[replaced.parent])
+        attachment = next((row for row in siblings if _attaches(run.catalog, row, replaced)), None)
+        if attachment is None:
+            return False
+        if (attachment.operation, attachment.status) == (stack.operation.id, "FAILED"):
+            raise node.halt(f"{attachment.name} could not be detached: {attachment.reason}")
+        if not attachment.task:
+            run.discard(attachment, retained=attachment.retain)
+        if attachment.task:
+            run.actions.wait(attachment, node)
+        else:
+            node.wake()
+        return True
+
     def finish(self) -> None:
         self.decided.finish()
         super().finish()
@@ -67,6 +88,17 @@ class Target:
 
     def leaving(self, stack: Stack) -> list[Resource]:
         return [member for member in stored_members(stack, self.path) if member.path not in self.members]
+
+
+def _attaches(catalog: Catalog, row: Resource, server: Resource) -> bool:
+    """Whether the row gives something exclusive to the server, and could not be moved to another."""
+    kind = catalog.get(row.type)
+    if kind is None or server.id not in row.needs or row.external:
+        return False
+    properties = reveal(row.properties)
+    naming = {name for name, value in properties.items() if value == reveal(server.physical_id)}
+    exclusive = kind.holdings(properties) and not kind.is_stateful(properties)
+    return bool(exclusive and naming) and kind.change(properties, naming) is Change.REPLACE
 
 
 def is_sound(stack: Stack, member: Resource) -> bool:
