@@ -74,9 +74,9 @@ class Witness(Bench):
         }
 
     def _disturbs(self, task):
-        """Anything but clearing away an old copy."""
+        """Anything but a check, or clearing away an old copy."""
         copies = [key for key, item in self.world.items() if item.path == task.path]
-        return task.verb != "delete" or copies == [task.key]
+        return task.verb in ("create", "update") or (task.verb == "delete" and copies == [task.key])
 
     # The promises.
 
@@ -112,7 +112,7 @@ class Witness(Bench):
         assert not touched & self.listed(), f"the balancer lists {member} during {task.verb} {task.path}"
 
     def _check_it_is_needed(self, task):
-        if member_of(task.path) and task.verb != "delete":
+        if member_of(task.path) and task.verb in ("create", "update"):
             twins = {
                 key
                 for key, item in self.world.items()
@@ -160,7 +160,7 @@ class Witness(Bench):
         result = super()._act(task, fail)
         if fail and member:
             self.sick.add(task.key)
-        elif member and task.verb != "delete" and task.operation in self._forward:
+        elif member and task.verb in ("create", "update") and task.operation in self._forward:
             self.unapproved.add(member)
         elif task.path.endswith("lb") and not fail:
             self._check_floor(before)

@@ -254,6 +254,8 @@ class Bench:
         self.log.append(f"{task.verb} {task.path}")
         if fail or (task.properties.get("fail") and task.verb in ("create", "update")):
             return result_of(task, "failed", reason="it was told to fail")
+        if task.verb == "check" and task.key not in self.world and task.physical_id not in self.world:
+            return result_of(task, "failed", reason="it does not exist")
         if task.verb == "delete":
             self.world.pop(task.key, None)
         if task.verb not in ("create", "update"):

@@ -102,6 +102,15 @@ class Run:
         skipped = self.observer.rehearsing or self.stack.operation.abandon
         return skipped or self.hooks.passes(step, resource, hook, resource.hooks)
 
+    def vouches_for(self, original: Resource, step: Step) -> bool:
+        """Check a replaced copy before going back to it. If False, the step runs again and decides anew."""
+        checked = (original.operation, original.action) == (self.stack.operation.id, "CHECK")
+        if not (checked or original.external):
+            self.actions.start(original, "check")
+        if original.task:
+            self.actions.wait(original, step)
+        return not original.task
+
     def discard(self, resource: Resource, *, retained: bool) -> None:
         """Start to take a resource out of the stack and, unless it is to be left, out of the world."""
         operation, kind = self.stack.operation, self.catalog.get(resource.type)

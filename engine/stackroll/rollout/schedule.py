@@ -82,6 +82,7 @@ class _Scheduler:
     def __init__(self, policy: RolloutPolicy, survey: Survey, floor: int, undoing: bool) -> None:
         self._policy, self._survey, self._floor, self._undoing = policy, survey, floor, undoing
         self._ceiling = policy.ceiling(survey.old_size, survey.new_size)
+        self._surge_left = self._ceiling - max(survey.old_size, survey.new_size)
         self._serving, self._existing = survey.serving, survey.existing
         self._verify, self._repair = deque(survey.to_verify), deque(survey.to_repair)
         self._discard, self._create = deque(survey.to_discard), deque(survey.to_create)
@@ -142,7 +143,10 @@ class _Scheduler:
     def _roll(self, batch: Batch, step: int) -> None:
         wanted = min(self._widened(step, self._change), len(self._change))
         short = max(0, wanted - (self._serving - self._floor))
-        batch.spares = list(islice(self._survey.spares, min(short, self._room)))
+        # The room that a shrinking pool leaves goes to spares only if nothing could move without one.
+        allowed = max(self._surge_left, self._floor + 1 - self._serving)
+        batch.spares = list(islice(self._survey.spares, min(short, allowed, self._room)))
+        self._surge_left = max(0, self._surge_left - len(batch.spares))
         self._add(batch.spares)
         self._remove += batch.spares
         batch.change = _take(self._change, min(wanted, self._slack))

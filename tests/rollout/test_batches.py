@@ -1,22 +1,8 @@
 import pytest
 
 from stackroll.errors import Refused
+from tests.rollout.situations import AFTER, BOTH, batches, fleet, releases
 from tests.support.templates import attr, group, hot, rollout, thing
-
-AFTER = {"smoke": {"when": "after_batch", "timeout": 60}}
-BOTH = {"drain": {"when": "before_batch"}, **AFTER}
-
-
-def fleet(release, count=5, **policy):
-    return hot({"web": group(count, thing(value=release))}, policies=rollout("web", **policy))
-
-
-def releases(bench):
-    return [value for _, value in sorted(bench.objects().items())]
-
-
-def batches(bench):
-    return [list(event.data["members"]) for event in bench.events if event.kind == "batch.started"]
 
 
 def test_a_first_create_is_not_gated(bench):
