@@ -110,7 +110,7 @@ class OpenBatch(Step):
 
     def _clean(self) -> Iterable[Step]:
         batch = self._batch
-        self._header.unverified.difference_update(batch.staying, batch.remove)
+        self._header.unverified.difference_update(batch.staying)
         # Under Heat's policies the consumers use the old copies until the end.
         old_copies = self._old_copies() if self._pool.native else []
         return self._delete([*all_rows(self._stack, batch.remove), *old_copies])
@@ -122,6 +122,7 @@ class OpenBatch(Step):
         spares = all_rows(self._stack, list(self._spares))
         self._owner.reached.difference_update(row.id for row in spares)
         self._header.withdrawn.difference_update(self._batch.remove)
+        self._header.unverified.difference_update(self._batch.remove)
         self._progress.next_at = self._stack.now + self._pool.policy.pause
         gates.close_batch(self._stack, self._pool.name, self._progress, "completed")
         self.finish()
