@@ -185,6 +185,18 @@ async def test_a_hook_that_cannot_read_batch_closed_does_not_stop_the_rollout(se
         assert (await roll(session, {"smoke": {"url": url}})).status == "completed"
 
 
+async def test_a_gate_says_that_its_hook_is_down_until_the_hook_has_the_request(session):
+    async def shows(reason):
+        return [gate.reason for gate in await session.gates("app")] == [reason]
+
+    port = free_port()
+    await start_rollout(session, {"smoke": {"url": f"http://127.0.0.1:{port}/"}})
+    await eventually(lambda: shows("asking the hook failed: no connection to it could be made"))
+    async with serving(hook := Recorder(202), port):
+        await eventually(lambda: shows(""))
+    assert hook.story == ["ask smoke 1"]
+
+
 async def test_a_hook_that_was_down_is_told_when_it_returns_even_after_a_restart(tmp_path):
     port = free_port()
     async with admin_session(settings_for(tmp_path)) as session:

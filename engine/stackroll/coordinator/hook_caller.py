@@ -10,7 +10,7 @@ import structlog
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wait_exponential
 
 from stackroll.bus.bus import Bus
-from stackroll.converge.facts import Fact, HookAnswered, HookTold
+from stackroll.converge.facts import Fact, HookAnswered, HookTold, HookUnreached
 from stackroll.converge.gates import policy_of
 from stackroll.converge.state import Gate
 from stackroll.coordinator import gate_messages
@@ -120,6 +120,7 @@ class HookCaller:
             verdict = await self._persist(errand, lambda: False)
         except Undelivered as error:
             return errand.report(log.error, "a hook will not be asked again", str(error))
+        self._note(errand, "")
         return self._tell(errand.stack.id, HookAnswered(gate.id, verdict)) if verdict else None
 
     async def _tell_closed(self, errand: _Errand) -> None:
@@ -159,10 +160,19 @@ class HookCaller:
         except Exception as error:  # Or the gate would never be finished, nor its stack let go.
             failure = Undelivered(f"the call ended in {type(error).__name__}", "rejected")
         errand.rejections += failure.trouble == "rejected"
-        if failure.trouble != "busy" and str(failure) != errand.problem:
-            errand.problem = str(failure)
-            errand.report(log.warning, "a hook did not take a message", errand.problem)
+        self._note(errand, "" if failure.trouble == "busy" else str(failure))
         raise failure
+
+    def _note(self, errand: _Errand, problem: str) -> None:
+        """Says what keeps a message from its hook, whenever that changes. "" is nothing."""
+        if problem == errand.problem:
+            return
+        errand.problem = problem
+        if problem:
+            errand.report(log.warning, "a hook did not take a message", problem)
+        if isinstance(errand.message, GateRequest):
+            shown = problem and f"asking the hook failed: {problem}"
+            self._tell(errand.stack.id, HookUnreached(errand.gate.id, shown))
 
 
 def _failure(state: RetryCallState) -> Undelivered:
