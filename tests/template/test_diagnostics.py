@@ -1,25 +1,6 @@
-from textwrap import dedent
-
 import pytest
 
-from stackroll.errors import Refused
-from stackroll.limits import Limits
-from stackroll.template.check import check
-from stackroll.template.definition import Definition
-from stackroll_schemas.sources import Source
-from stackroll_workers.catalog import load_catalog
-
-
-def problems(body, **source):
-    text = "heat_template_version: 2027-01-01\n" + dedent(body).lstrip("\n")
-    try:
-        definition = Definition(
-            Source(template=text, template_name="t.yaml", **source), load_catalog(), Limits()
-        )
-        check(definition)
-    except Refused as refusal:
-        return refusal.diagnostics
-    return definition.problems.diagnostics
+from tests.support.language import diagnose, output, problems, source
 
 
 def test_every_problem_is_reported_at_once_with_its_place_and_a_hint():
@@ -107,3 +88,124 @@ def test_a_hidden_value_is_in_no_diagnostic():
     )
     assert [(d.file, d.line) for d in found] == [("environment", 2)]
     assert "marker" not in str(found[0])
+
+
+def test_each_wrong_function_of_one_resource_is_reported_beside_its_wrong_property():
+    found = problems("""
+        parameters:
+          flavor: {type: string, default: small}
+        resources:
+          a:
+            type: OS::Heat::TestResource
+            properties:
+              value: {list_join: [",", [{get_param: flavour}, {get_file: absent.sh}]]}
+              wait_sec: {str_split: [",", a, 3]}
+    """)
+    assert [(d.line, d.column) for d in found] == [(8, 33), (8, 55), (9, 7), (9, 17)]
+    assert found[0].hint == "did you mean 'flavor'?"
+
+
+def test_a_bad_value_is_reported_once_and_hides_nothing():
+    found = problems(
+        """
+        parameters:
+          size: {type: number, default: 0, constraints: [{range: {min: 1}}]}
+          port: {type: number}
+          names: {type: string, default: "a,b"}
+        outputs:
+          uses_them: {value: {make_url: {port: {get_param: port}, path: {get_param: size}}}}
+          third: {value: {str_split: [",", {get_param: names}, 2]}}
+        """,
+        environment="parameters:\n  port: http",
+    )
+    assert [(d.file, d.line) for d in found] == [("environment", 2), ("t.yaml", 3), ("t.yaml", 8)]
+    assert all(d.source for d in found)
+
+
+def test_a_template_that_is_used_often_has_its_problem_reported_once():
+    inner = source(output("{get_param: ghost}")).template
+    uses = "".join(f"  r{n}: {{type: inner.yaml}}\n" for n in range(150))
+    found = problems(f"resources:\n{uses}{output('{get_param: other}')}", files={"inner.yaml": inner})
+    assert [d.file for d in found] == ["inner.yaml", "t.yaml"]
+
+
+def test_a_function_of_the_wrong_outline_is_refused_before_its_arguments_are_known():
+    for wrong in ("{str_replace: {template: X}}", "{yaql: {expression: '$.(', data: X}}", "{map: [$2, X]}"):
+        expression = wrong.replace("X", "{get_resource: r}")
+        [found] = problems(f"resources: {{r: {{type: OS::Heat::None}}}}\n{output(expression)}")
+        assert found.line == 4
+
+
+HIDDEN = "parameters: {pin: {type: string, hidden: true}}\n"
+INNER = source("parameters: {pin: {type: number, hidden: true}}").template
+
+
+@pytest.mark.parametrize(
+    ("body", "fields"),
+    [
+        ("parameters:\n  pin: {type: number, hidden: true, default: marker}", {}),
+        ("parameters:\n  pin: {type: string, hiden: true, default: marker}", {}),
+        ("parameters:\n  pin: {type: string, hidden: true, defualt: marker}", {}),
+        ("parameter:\n  pin: {type: string, hidden: true, default: marker}\nx: 1", {}),
+        ("parameters:\n  pin:\n    hidden: true\n    default: !marker", {}),
+        ("parameters:\n  pin:\n    hidden: true\n    default: *marker", {}),
+        ("parameters:\n  pin:\n    hidden: true\n    default: marker: x", {}),
+        ("x: &a marker\nparameters:\n  pin: {type: string, hidden: true, default: *a}", {}),
+        (
+            "parameters:\n  pin: {type: string, hidden: true, constraints: [{length: {min: 9}}]}",
+            {"environment": "parameter_defaults: {pin: marker}"},
+        ),
+        (HIDDEN, {"environment": "parameters: {pin: a, pim: marker}"}),
+        (HIDDEN, {"environment": "parameter: {pin: marker}"}),
+        (HIDDEN, {"environment": "parameters: {pin: 'marker}"}),
+        (HIDDEN + output("{str_split: [',', a, {get_param: pin}]}"), {"parameters": {"pin": "marker"}}),
+        (
+            HIDDEN + output("{yaql: {expression: {get_param: pin}}}"),
+            {"parameters": {"pin": "(marker marker"}},
+        ),
+        (HIDDEN + output("{if: [{get_param: pin}, a, b]}"), {"parameters": {"pin": "marker"}}),
+        (HIDDEN + output("{get_param: {get_param: pin}}"), {"parameters": {"pin": "marker"}}),
+        ("resources: {n: {type: inner.yaml, properties: {pin: marker}}}", {"files": {"inner.yaml": INNER}}),
+    ],
+)
+def test_no_mistake_shows_a_hidden_value(body, fields):
+    found = problems(body, **fields)
+    assert found
+    assert "marker" not in "".join(map(str, found))
+
+
+@pytest.mark.parametrize(
+    ("value", "words"),
+    [("0755", "octal"), ("22:22", "base 60"), ("3.10", "last 0"), ("{on: 1}", "boolean")],
+)
+def test_yaml_s_traps_are_warned_of(value, words):
+    [found] = problems(output(value))
+    assert (found.severity, found.line) == ("warning", 3)
+    assert words in found.message
+
+
+def test_what_yaml_reads_as_people_do_is_not_warned_of():
+    assert problems(output("['0755', 0, 07, 0.50, 1.0, 80:80, yes, {true: 1}, {80: a}]")) == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"heat_template_version": "wallaby", "description": "\\ud83d\\ude00",\n\t"output": {}}',
+        "heat_template_version: wallaby\r\noutput: {}\r\n---\r\n",
+        "\ufeffheat_template_version: wallaby # é\noutput: {}",
+    ],
+)
+def test_a_place_is_found_however_the_file_was_saved(text):
+    [found] = diagnose(source("").model_copy(update={"template": text}))
+    assert (found.line, found.hint) == (2, "did you mean 'outputs'?")
+
+
+def test_a_problem_in_a_merged_map_is_shown_where_it_is_written():
+    found = problems("""
+        resources:
+          a: &base
+            type: OS::Heat::Valeu
+          b: {<<: *base}
+    """)
+    assert [d.line for d in found] == [4]

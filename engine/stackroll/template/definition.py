@@ -15,11 +15,12 @@ from stackroll.template.files import Files
 from stackroll.template.graph import Graph
 from stackroll.template.groups import GROUP_TYPES, GroupType
 from stackroll.template.loader import unfit_for_json
-from stackroll.template.parameters import Parameter
+from stackroll.template.parameters import Parameter, check_default
 from stackroll.template.registry import Mapped
 from stackroll.template.template import Template, compile_template
 from stackroll.template.versions import STACKROLL
 from stackroll_schemas.sources import Source
+from stackroll_schemas.values import UNKNOWN
 from stackroll_workers.resource_type import Catalog, ResourceType
 
 Implementation = Template | type[GroupType[Any]] | type[ResourceType[Any]]
@@ -114,7 +115,13 @@ class Definition:
         return self._templates[key]
 
     def compile(self, document: Document, problems: Problems) -> Template:
-        return compile_template(document, self.limits, problems, self.confined)
+        template = compile_template(document, self.limits, problems, self.confined)
+        # As in Heat, an environment's default takes the place of a nested template's own.
+        replaced = self.environment.parameter_defaults if hasattr(self, "environment") else ()
+        for name, parameter in template.parameters.items():
+            if parameter.default not in (None, UNKNOWN) and name not in replaced:
+                check_default(parameter, problems, self.confined)
+        return template
 
     def _declarations(self, name: str) -> list[Parameter]:
         templates = (self.template, *self._all_templates)

@@ -73,6 +73,15 @@ class ListOf(Expression):
         return self.items
 
 
+class Positional(ListOf):
+    """A function's arguments. An omitted one is null, so that the others keep their meaning."""
+
+    __slots__ = ()
+
+    def evaluate(self, scope: Scope) -> Value:
+        return [None if (value := item.evaluate(scope)) is OMITTED else value for item in self.items]
+
+
 class MapOf(Expression):
     __slots__ = ("items",)
 
@@ -120,7 +129,8 @@ class Call(Expression):
     __slots__ = ("arguments", "operation", "place")
 
     def __init__(self, operation: Operation, arguments: Expression, place: Place) -> None:
-        self.operation, self.arguments, self.place = operation, arguments, place
+        self.operation, self.place = operation, place
+        self.arguments = Positional(arguments.items) if type(arguments) is ListOf else arguments
 
     def evaluate(self, scope: Scope) -> Value:
         arguments = self.arguments.evaluate(scope)

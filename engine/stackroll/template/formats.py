@@ -40,10 +40,20 @@ def _parsed_by(parse: Callable[[str], object], *, or_empty: bool = False) -> For
     return fits
 
 
-def _cidr(text: str) -> object:
-    if "/" not in text:
+def _address(text: str) -> object:
+    if "%" in text:  # A zone means something on one machine only.
         raise ValueError
-    return ipaddress.ip_network(text, strict=False)
+    return ipaddress.ip_address(text)
+
+
+def _cidr(text: str) -> object:
+    address, _, prefix = text.partition("/")
+    return ipaddress.ip_network(f"{_address(address)}/{int(prefix)}", strict=False)
+
+
+def _time(text: str) -> object:
+    """A year, or a year and a month, is a time too."""
+    return datetime.fromisoformat(f"{text}-01-01"[:10] if len(text) in (4, 7) else text)
 
 
 def _dns_name(text: str, confined: Confined) -> bool:
@@ -72,16 +82,16 @@ def _cron_term(term: str, numbers: range, names: list[str]) -> bool:
 
 
 FORMATS: dict[str, Format] = {
-    "ip_addr": _parsed_by(ipaddress.ip_address),
+    "ip_addr": _parsed_by(_address),
     "net_cidr": _parsed_by(_cidr),
-    "ip_or_cidr": _parsed_by(lambda text: ipaddress.ip_network(text, strict=False)),
+    "ip_or_cidr": _parsed_by(lambda text: _cidr(text) if "/" in text else _address(text)),
     "mac_addr": lambda text, _: bool(_MAC.fullmatch(text)),
     "dns_name": _dns_name,
     "rel_dns_name": lambda text, _: not text.endswith(".") and len(text) <= 252 and _dns_name(text, _),
     "dns_domain": lambda text, _: not text or (text.endswith(".") and _dns_name(text, _)),
-    "iso_8601": _parsed_by(datetime.fromisoformat),
+    "iso_8601": _parsed_by(_time),
     # Only its form: a template that is valid today must still be valid for a rollback tomorrow.
-    "expiration": _parsed_by(lambda text: datetime.fromisoformat(text.strip()), or_empty=True),
+    "expiration": _parsed_by(lambda text: _time(text.strip()), or_empty=True),
     "cron_expression": _cron,
     "timezone": lambda text, confined: not text or bool(confined.run("timezone", text)),
     "json_string": _parsed_by(json.loads, or_empty=True),

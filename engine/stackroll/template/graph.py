@@ -41,16 +41,19 @@ def build_graph(scope: Scope) -> Graph:
         elif holds:
             graph.needs[name] = []
     for name, needs in graph.needs.items():
-        for target, (place, reads) in _targets(resources[name], scope, graph).items():
+        for target, reference in _targets(resources[name], scope, graph).items():
+            place = reference.place if reference else resources[name].place / "depends_on"
             if target in graph.needs:
                 needs.append(target)
-                if reads:
+                if isinstance(reference, GetAttr):
                     graph.readers.setdefault(target, []).append(name)
             elif target not in resources:
                 hint = suggest(target, resources) if len(errors) < 20 else None
                 errors.append(
                     TemplateError(f"{name!r} refers to the unknown resource {target!r}", place, hint)
                 )
+            elif reference and target not in graph.undecided:
+                errors.append(disabled(target, place))
     try:
         TopologicalSorter(graph.needs).prepare()
     except CycleError as error:
@@ -62,9 +65,14 @@ def build_graph(scope: Scope) -> Graph:
     return graph
 
 
-def _targets(resource: ResourceDefinition, scope: Scope, graph: Graph) -> dict[str, tuple[Place, bool]]:
-    """Each resource that this one names: where, and whether it reads the attributes."""
-    targets = dict.fromkeys(resource.depends_on, (resource.place / "depends_on", False))
+def disabled(name: str, place: Place | None) -> TemplateError:
+    hint = "read it inside an 'if' with the same condition"
+    return TemplateError(f"the resource {name!r} does not exist, since its condition is false", place, hint)
+
+
+def _targets(resource: ResourceDefinition, scope: Scope, graph: Graph) -> dict[str, Reference | None]:
+    """Each resource that this one names, with a function that reads it: a `get_attr` if there is one."""
+    targets: dict[str, Reference | None] = dict.fromkeys(resource.depends_on)
     for root in resource.expressions:
         if type(root) is Constant:
             continue
@@ -74,8 +82,8 @@ def _targets(resource: ResourceDefinition, scope: Scope, graph: Graph) -> dict[s
             elif isinstance(expression, Reference):
                 graph.constant &= type(expression.target) is Constant
                 name = _target_name(expression, scope)
-                if name is not None and (isinstance(expression, GetAttr) or name not in targets):
-                    targets[name] = (expression.place, isinstance(expression, GetAttr))
+                if name is not None and (isinstance(expression, GetAttr) or not targets.get(name)):
+                    targets[name] = expression
     return targets
 
 

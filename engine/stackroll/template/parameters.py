@@ -131,12 +131,10 @@ def compile_parameter(
             if len(entry.keys() - {"description"}) > 1:
                 hint = "start each with its own '-'"
                 problems.warn(within / index, "only one constraint of an entry counts", hint)
-    if parameter.default is not None:
-        _check_default(parameter, problems, confined)
     return parameter
 
 
-def _check_default(parameter: Parameter, problems: Problems, confined: Confined) -> None:
+def check_default(parameter: Parameter, problems: Problems, confined: Confined) -> None:
     place = parameter.place / "default"
     if parameter.type == "string" and isinstance(parameter.default, bool):
         message = (

@@ -7,11 +7,11 @@ from stackroll.errors import suggest
 from stackroll.template.definition import Definition
 from stackroll.template.document import Place, Problems, TemplateError, TemplateErrors
 from stackroll.template.expressions import Exhausted, evaluate
-from stackroll.template.graph import Graph, build_graph
-from stackroll.template.parameters import PSEUDO_PARAMETERS
+from stackroll.template.graph import Graph, build_graph, disabled
+from stackroll.template.parameters import PSEUDO_PARAMETERS, Parameter
 from stackroll.template.shapes import kind_of
 from stackroll.template.template import Output, Template
-from stackroll_schemas.values import UNKNOWN, Secret, Value
+from stackroll_schemas.values import UNKNOWN, Secret, Value, derive, is_unknown, marks, reveal
 
 
 class World(Protocol):
@@ -116,14 +116,14 @@ class Scope:
         return known[name]
 
     def reference(self, name: str) -> Value:
-        return self.world.reference(child_path(self.path, name)) if self._exists(name) else self._absent(name)
+        if self._exists(name):
+            return self.world.reference(child_path(self.path, name))
+        # Heat lets an output do this, and fails only that output. For a resource, the graph refuses it.
+        return UNKNOWN if self.forgiving and name in self.template.resources else self._absent(name)
 
     def attribute(self, name: str, keys: Sequence[Value]) -> Value:
         if self._exists(name):
             return self.world.attribute(child_path(self.path, name), keys)
-        if self._absent(name) is None and keys:
-            hint = "read it inside an 'if' with the same condition"
-            raise TemplateError(f"{name!r} has no attributes, since its condition is false", hint=hint)
         return self._absent(name)
 
     def output(self, output: Output) -> Value:
@@ -136,7 +136,9 @@ class Scope:
     def _absent(self, name: str) -> Value:
         if name not in self.template.resources:
             raise TemplateError(f"unknown resource {name!r}", hint=suggest(name, self.template.resources))
-        return UNKNOWN if name in self.graph.undecided else None
+        if name not in self.graph.undecided:
+            raise disabled(name, None)
+        return UNKNOWN
 
 
 def bind_parameters(
@@ -166,8 +168,8 @@ def bind_parameters(
             if value is None and name not in given:
                 message = f"parameter {name!r} of {template.document.name} has no value"
                 raise TemplateError(message, place or parameter.place, "give it one, or a default")
-            if place and name in given and parameter.type == "string":
-                _require_scalar(name, value)
+            if place and name in given:
+                value = _from_property(parameter, value)
             values[name] = parameter.accept(value, definition.confined)
         except TemplateError as error:
             values[name], error.place = UNKNOWN, error.place or where(name) or parameter.place
@@ -187,7 +189,14 @@ def bind_parameters(
     return values
 
 
-def _require_scalar(name: str, value: Value) -> None:
-    """Heat turns anything into text for a stack's own parameter, but not for a nested template's."""
-    if isinstance(value.value if type(value) is Secret else value, dict | list):
-        raise TemplateError(f"parameter {name!r} must be of type string; it is {kind_of(value)}")
+def _from_property(parameter: Parameter, value: Value) -> Value:
+    """Heat reads a nested template's properties a little differently from a stack's own parameters."""
+    plain = value.value if type(value) is Secret else value
+    if parameter.type == "string" and isinstance(plain, dict | list):
+        raise TemplateError(f"parameter {parameter.name!r} must be of type string; it is {kind_of(value)}")
+    if parameter.type == "comma_delimited_list" and type(plain) is list and not is_unknown(plain):
+        if plain and all(type(item) is dict for item in reveal(plain)):  # As Fn::MemberListToMap reads them.
+            rows = enumerate(reveal(plain))
+            members = [f".member.{index}.{key}={item}" for index, row in rows for key, item in row.items()]
+            return derive(members, value) if marks(value) else members
+    return value

@@ -11,6 +11,7 @@ from stackroll.template.document import Place, Problems, TemplateError
 from stackroll_schemas.values import Secret
 
 _KINDS = {dict: "a map", list: "a list", str: "text", bool: "a boolean", int: "a number", float: "a number"}
+_EMPTY: tuple[Any, ...] = (None, "", [], {})
 
 
 def kind_of(value: Any) -> str:
@@ -22,7 +23,7 @@ def as_map(value: Any, place: Place, what: str, problems: Problems) -> dict[str,
     """An empty section is an empty map, and so is a wrong one, once it has been reported."""
     if isinstance(value, dict):
         return value
-    if value is not None:
+    if value not in _EMPTY:
         problems.error(place, f"{what} must be a map, not {kind_of(value)}")
     return {}
 
@@ -30,7 +31,7 @@ def as_map(value: Any, place: Place, what: str, problems: Problems) -> dict[str,
 def as_list(value: Any, place: Place, what: str, problems: Problems) -> list[Any]:
     if isinstance(value, list):
         return value
-    if value is not None and value != {}:
+    if value not in _EMPTY:
         problems.error(place, f"{what} must be a list, not {kind_of(value)}")
     return []
 

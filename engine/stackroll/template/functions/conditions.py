@@ -33,6 +33,8 @@ class Condition(Expression):
         try:
             if type(value) is str and self.may_name:
                 return scope.condition(value, self.place)
+            if value is None and self.may_name:  # As in Heat, it is as if there were no condition.
+                return True
             if isinstance(value := reveal(value), bool):
                 return value
             if is_unknown(value):

@@ -99,7 +99,7 @@ def str_split(arguments: Value, scope: Scope) -> Value:
     if separator is not None and not expect(separator, str, "the separator"):
         raise Discreet("the separator is empty")
     parts = expect(text, str, "what is split").split(separator)
-    if not index:
+    if not index or index[0] is None:
         return parts
     try:
         return parts[int(index[0])]
