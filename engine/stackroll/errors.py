@@ -32,11 +32,13 @@ class Unavailable(StackrollError):
 
 _MAX_COMPARED = 2000
 _MAX_LISTED = 12
+_MAX_LENGTH = 100
 
 
 def suggest(word: object, choices: Iterable[str]) -> str | None:
     """A hint for a name that is not among the choices."""
     known = list(islice(choices, _MAX_COMPARED))
-    if close := get_close_matches(str(word), known, n=1):
-        return f"did you mean {close[0]!r}?"
+    by_folded = {choice[:_MAX_LENGTH].casefold(): choice for choice in known}
+    if close := get_close_matches(str(word)[:_MAX_LENGTH].casefold(), by_folded, n=1):
+        return f"did you mean {by_folded[close[0]]!r}?"
     return f"choose from: {', '.join(sorted(known))}" if 0 < len(known) <= _MAX_LISTED else None

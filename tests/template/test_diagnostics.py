@@ -30,6 +30,8 @@ def test_every_problem_is_reported_at_once_with_its_place_and_a_hint():
     ("body", "line", "words"),
     [
         ("resources:\n  a:\n    type: x\n   bad: indent", 5, "not valid YAML"),
+        ("description:\xa0a\noutputs: {}", 3, "no-break space"),
+        ("parameters: {p: {type: STRING}}", 2, "did you mean 'string'"),
         ("resources:\n\ta: 1", 3, "indent with spaces"),
         (
             "resources:\n  a: {type: OS::Heat::None, depends_on: b}\n"

@@ -19,6 +19,8 @@ from stackroll_schemas.diagnostics import Diagnostic
 
 _MAX_SOURCE_LINE = 200
 _MAX_PROBLEMS = 100
+_MAX_REPEATS = 1000
+_MAX_MESSAGE = 2000
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 
 Path = tuple[str | int, ...]
@@ -148,6 +150,8 @@ class Place(NamedTuple):
     def diagnose(
         self, message: str, hint: str | None = None, severity: Literal["error", "warning"] = "error"
     ) -> Diagnostic:
+        if len(message) > _MAX_MESSAGE:
+            message = f"{message[: _MAX_MESSAGE // 2]} ... {message[-_MAX_MESSAGE // 2 :]}"
         found = Diagnostic(message=message, hint=hint, severity=severity, file=self.document.name)
         if position := self.document.position(self.path, self.is_key):
             found.line, found.column = position
@@ -195,7 +199,7 @@ class Problems:
 
     def __init__(self) -> None:
         self._found: dict[str, Diagnostic] = {}
-        self.errors = 0
+        self.errors = self._repeats = 0
 
     @property
     def full(self) -> bool:
@@ -203,6 +207,9 @@ class Problems:
 
     def add(self, found: Diagnostic) -> None:
         if str(found) in self._found:
+            self._repeats += found.severity == "error"
+            if self._repeats >= _MAX_REPEATS:
+                self.refuse_on_errors()
             return
         self.errors += found.severity == "error"
         if not self.full or (found.severity == "error" and self.errors <= _MAX_PROBLEMS):

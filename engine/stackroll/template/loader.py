@@ -115,7 +115,7 @@ class _YamlBuilder:
                 raise self._error(error.problem_mark, _too_deep(self._limits.max_value_depth)) from None
             began = error.context_mark
             context = f" {error.context} that begins on line {began.line + 1}" if began else ""
-            hint = "indent with spaces, not tabs" if "\t" in self._line_of(error.problem_mark) else None
+            hint = self._likely_cause(error.problem_mark)
             raise self._error(error.problem_mark, f"not valid YAML: {error.problem}{context}", hint) from None
         except (yaml.YAMLError, UnicodeError) as error:
             reason, mark = getattr(error, "reason", error), _mark_of_unprintable(text)
@@ -242,8 +242,15 @@ class _YamlBuilder:
         if not self._problems.full:
             self._problems.add(self._diagnostic(event.start_mark, message, hint, "warning"))
 
-    def _line_of(self, mark: Any) -> str:
-        return (mark and self._document.line(mark.line + 1)) or ""
+    def _likely_cause(self, mark: Any) -> str | None:
+        line = self._document.line(mark.line + 1) if mark else ""
+        if "\t" in line:
+            return "indent with spaces, not tabs"
+        if mark and "\xa0" in line + self._document.line(max(mark.line, 1)):
+            return "this line or the one before has a no-break space; type a plain one"
+        if line.startswith("```"):
+            return "remove the ``` lines around it"
+        return "check the indentation, and put quotes around text that has ': ' or starts with a symbol"
 
     def _error(self, mark: Any, message: str, hint: str | None = None) -> LoadError:
         return LoadError(self._diagnostic(mark, message, hint, "error"))

@@ -189,6 +189,18 @@ def bind_parameters(
     return values
 
 
+def refuse_immutable_changes(template: Template, old: Mapping[str, Value], new: Mapping[str, Value]) -> None:
+    """`old` and `new` are bound values. One that is not known yet is checked when it is."""
+    errors = [
+        TemplateError(f"parameter {name!r} is immutable, and cannot change", parameter.place)
+        for name, parameter in template.parameters.items()
+        if parameter.immutable and name in old and not is_unknown([old[name], new[name]])
+        if reveal(old[name]) != reveal(new[name])
+    ]
+    if errors:
+        raise TemplateErrors(errors)
+
+
 def _from_property(parameter: Parameter, value: Value) -> Value:
     """Heat reads a nested template's properties a little differently from a stack's own parameters."""
     plain = value.value if type(value) is Secret else value

@@ -62,14 +62,14 @@ class Template:
     """What `get_file` names."""
 
 
-def compile_template(
-    document: Document, limits: Limits, problems: Problems, confined: Confined | None = None
-) -> Template:
+def compile_template(document: Document, limits: Limits, problems: Problems, confined: Confined) -> Template:
     """Raises only if nothing can be made of the file. Lesser problems go to `problems`."""
-    confined = confined or Confined(None, limits)
     data, root = load(document, limits, problems), document.root
     if not isinstance(data, dict):
-        raise TemplateError(f"a template must be a map, not {kind_of(data)}", root)
+        problem = (
+            "the template is empty" if data is None else f"a template must be a map, not {kind_of(data)}"
+        )
+        raise TemplateError(problem, root, f"begin it with 'heat_template_version: {versions.STACKROLL}'")
     document.secret_paths = _secret_paths(data)
     if "heat_template_version" not in data and data.keys() & _CLOUDFORMATION:
         raise TemplateError("this template is in CloudFormation's format", root, "only HOT is supported")
