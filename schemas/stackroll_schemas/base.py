@@ -9,6 +9,8 @@ Name = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_.-]*$", max_length=180
 
 PROJECT_PATTERN = r"^[A-Za-z0-9_-]{1,48}$"
 PROJECT_RULE = "a project's name has up to 48 letters, digits, '_' and '-'"
+OWN_PROJECT = "~"
+"""In the path of a native route, the project that the token is for."""
 
 Action = Literal["INIT", "CREATE", "UPDATE", "DELETE", "ROLLBACK", "SUSPEND", "RESUME", "CHECK", "ADOPT"]
 Status = Literal["IN_PROGRESS", "COMPLETE", "FAILED"]

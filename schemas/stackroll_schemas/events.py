@@ -63,3 +63,7 @@ class Event(Envelope):
     def encode(self) -> bytes:
         """The bytes that AMQP, SSE and the CLI all deliver."""
         return self.model_dump_json(exclude_none=True).encode()
+
+
+EventPage = list[tuple[int, Event]]
+"""Each event with its position: its sequence in one stack, or its place in the project's feed."""

@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from stackroll_schemas.base import Action, Model
+from stackroll_schemas.diagnostics import Diagnostic
 from stackroll_schemas.gates import GateStatus, GateSubject
 
 Role = Literal["reader", "approver", "member", "admin"]
@@ -32,6 +33,8 @@ class StackDetail(StackSummary):
     resources: dict[str, int]
     """How many resources, at any depth, have each status."""
     waiting_for: list[str]
+    obstacles: list[str] = []
+    """What keeps a running operation back that should not: a missing worker, or a hook that is down."""
 
 
 class Outputs(Model):
@@ -73,3 +76,18 @@ class TokenView(Model):
     role: Role
     created_at: datetime
     revoked: bool
+
+
+class ProblemDetails(Model):
+    type: str
+    """A refusal's code, such as `not_found`."""
+    message: str
+    diagnostics: list[Diagnostic] = []
+
+
+class Problem(Model):
+    """The body of an HTTP error."""
+
+    code: int
+    title: str
+    error: ProblemDetails

@@ -1,45 +1,91 @@
-"""Native routes for submitting jobs and answering gates."""
+"""Native routes for submitting jobs and answering gates. Its router carries the other native routes too."""
 
-from typing import Any
+import asyncio
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 
-from stackroll.api.common import (
-    HTTP_STATUS,
-    CallerSession,
-    answer,
-    gateway_of,
-    project_of,
-    read_object,
-    token_of,
-)
+from stackroll.api.common import HTTP_STATUS, answer, gateway_of, read_object, token_of
+from stackroll.api.native import events, views
+from stackroll.api.native.common import NativeSession, Project, json_body, native_router, schema_of
+from stackroll.errors import Refused
+from stackroll.racing import first_of
 from stackroll.service.decoding import parse_job
-from stackroll_schemas.jobs import Reply
+from stackroll.service.submission import refusal_reply
+from stackroll_schemas.jobs import Job, Reply, VerdictJob
 
-router = APIRouter(tags=["jobs"])
+MAX_WAIT_SECONDS = 300
+Wait = Annotated[float, Query(ge=0, le=MAX_WAIT_SECONDS, description="Seconds to wait for the job to end.")]
+
+_REFUSED: dict[int | str, dict[str, Any]] = {"4XX": {"model": Reply, "description": "Refused"}}
+_jobs = native_router("jobs")
 
 
-@router.post("/jobs", response_model=Reply)
-async def submit_job(request: Request) -> Response:
-    """Answers once the job is accepted (202), refused (4xx) or done (200)."""
-    reply = await _submit(request, await read_object(request))
+def _job_schema() -> dict[str, Any]:
+    """A model knows its own action, but a body has to name it."""
+    options = schema_of(Job)["anyOf"]
+    return {"oneOf": [job | {"required": sorted({"action", *job["required"]})} for job in options]}
+
+
+def _verdict_schema() -> dict[str, Any]:
+    return schema_of(VerdictJob) | {"required": ["verdict"]}
+
+
+@_jobs.post(
+    "/jobs",
+    response_model=Reply,
+    response_description="It has ended",
+    responses={202: {"model": Reply, "description": "Accepted, and under way"}, **_REFUSED},
+    openapi_extra=json_body(_job_schema()),
+)
+async def submit_job(request: Request, project: Project, wait: Wait = 0) -> Response:
+    """Answers once the job is accepted or refused. Sending the same job again is safe if it has an `id`."""
+    reply = await _submit(request, project, {}, wait)
     return answer(reply, HTTP_STATUS[reply.code] if reply.code else 200 if reply.final else 202)
 
 
-@router.get("/jobs/{job_id:path}", response_model=Reply)
-async def show_job(session: CallerSession, job_id: str) -> Response:
-    return answer(await session.job(job_id))
+@_jobs.get("/jobs/{job_id:path}", response_model=Reply)
+async def show_job(request: Request, session: NativeSession, job_id: str, wait: Wait = 0) -> Response:
+    """The job's outcome, or how far it has come."""
+    return answer(await _await_outcome(request, session.caller.project, await session.job(job_id), wait))
 
 
-@router.post("/gates/{gate}", response_model=Reply)
-async def answer_gate(request: Request, gate: str) -> Response:
+@_jobs.post(
+    "/gates/{gate}", response_model=Reply, responses=_REFUSED, openapi_extra=json_body(_verdict_schema())
+)
+async def answer_gate(request: Request, project: Project, gate: str) -> Response:
     """Takes a verdict, with the gate's own `token` in the body or a person's in the headers."""
-    reply = await _submit(request, await read_object(request) | {"action": "verdict", "gate": gate})
+    reply = await _submit(request, project, {"action": "verdict", "gate": gate})
     return answer(reply, HTTP_STATUS[reply.code] if reply.code else 200)
 
 
-async def _submit(request: Request, data: dict[str, Any]) -> Reply:
-    gateway, job = gateway_of(request), parse_job(data)
-    return await gateway.submissions.submit(
-        await gateway.sender_of(job, project_of(request), token_of(request)), job
-    )
+async def _submit(request: Request, project: str | None, fixed: dict[str, str], wait: float = 0) -> Reply:
+    """Every refusal is a reply, as it is over AMQP."""
+    gateway, job_id = gateway_of(request), None
+    try:
+        job = parse_job(await read_object(request) | fixed)
+        job_id = job.id
+        sender = await gateway.sender_of(job, project, token_of(request))
+        reply = await gateway.submissions.submit(sender, job)
+    except Refused as refusal:
+        return refusal_reply(job_id, refusal)
+    return await _await_outcome(request, sender.project, reply, wait)
+
+
+async def _await_outcome(request: Request, project: str, reply: Reply, wait: float) -> Reply:
+    """Gives the reply back as it is when the time is up, or the server stops."""
+    if reply.final or not wait:
+        return reply
+    gateway = gateway_of(request)
+
+    async def stopping() -> Reply:
+        await gateway.stopping.wait()
+        return reply
+
+    outcome = gateway.submissions.outcome(project, reply.id or "")
+    return await first_of(outcome, asyncio.sleep(wait, reply), stopping())
+
+
+router = APIRouter()
+for part in (_jobs, views.router, events.router):
+    router.include_router(part)

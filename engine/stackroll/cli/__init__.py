@@ -11,6 +11,7 @@ def main() -> None:
     """Converge stacks of resources, and roll changes through them in batches that hooks approve.
 
     With no settings, each command runs the engine itself, on a SQLite file in STACKROLL_HOME.
+    With STACKROLL_URL and STACKROLL_TOKEN, it talks to a server.
     """
 
 

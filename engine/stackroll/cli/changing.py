@@ -1,6 +1,5 @@
 """Commands that take a template, and `down`."""
 
-import sys
 from typing import Any
 
 import click
@@ -28,7 +27,7 @@ async def up(stack: str, yes: bool, timeout: str | None, as_json: bool, **option
 
     job = jobs.template_job("apply", stack, options, allow_destroy=yes, timeout=jobs.seconds(timeout))
     async with connect(changing=True) as backend:
-        reply = await following.carry_out_with_consent(backend, job, can_ask=sys.stdin.isatty())
+        reply = await following.carry_out_with_consent(backend, job)
     return following.conclude(reply, f"{stack} is at revision {reply.revision}.", as_json=as_json)
 
 
@@ -76,15 +75,19 @@ async def validate(as_json: bool, **options: Any) -> None:
 @asynchronous()
 async def down(stack: str, yes: bool, abandon: bool, as_json: bool) -> int:
     """Delete a stack and its resources."""
-    from stackroll.cli import following, jobs
+    from stackroll.cli import asking, following, jobs
     from stackroll.cli.backend import connect
 
     job = jobs.job("delete", stack=stack, abandon=abandon)
     async with connect(changing=True) as backend:
         if not yes:
-            count = sum((await backend.show(stack)).resources.values())
-            question = f"{'abandon' if abandon else 'delete'} stack {stack!r} and its {count} resources"
-            await following.require_consent(question, can_ask=sys.stdin.isatty())
+            found = await backend.show(stack)
+            count = sum(found.resources.values())
+            contents = f"its {count} resource{'' if count == 1 else 's'}"
+            await asking.require_consent(
+                f"{'abandon' if abandon else 'delete'} stack {stack!r} and {contents}"
+            )
+            job.if_revision = found.revision  # The yes is for what was counted.
         reply = await following.carry_out(backend, job)
     return following.conclude(reply, f"{stack} is gone.", as_json=as_json)
 

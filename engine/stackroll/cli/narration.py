@@ -6,11 +6,19 @@ from typing import Any
 from stackroll_schemas.events import Event
 
 _NAMED = 6
+_WAITS = {
+    "person": ", waiting for a person: {gate}",
+    "url": ", asking its webhook",
+    "queue": ", asking its queue",
+    "run": ", running its command",
+}
 
 
 def narrate(event: Event) -> str:
     data, (noun, _, verb) = event.data, event.kind.partition(".")
     match noun:
+        case "resource" if verb in ("paused", "resumed", "signalled"):
+            text = f"{event.subject}  {verb}"
         case "resource":
             text = f"{event.subject}  {data['action']}_{data['status']}"
         case "operation":
@@ -22,15 +30,20 @@ def narrate(event: Event) -> str:
             text = f"{batch_name(data)} {data['outcome']}"
         case "gate":
             by = f" by {data['decided_by']}" if "decided_by" in data and verb != "expired" else ""
-            waits = f", waiting for a person: {data['gate']}" if data.get("transport") == "person" else ""
+            waits = (
+                _WAITS.get(data.get("transport", ""), "").format(gate=data["gate"])
+                if verb == "opened"
+                else ""
+            )
             text = f"{batch_name(data)}: gate {data['name']} {verb}{by}{waits}"
         case _:
             text = f"{noun} {verb} by {data['by']}" if "by" in data else f"{noun} {verb}"
     return f"{text}: {reason}" if (reason := data.get("reason")) else text
 
 
-def stamped(event: Event) -> str:
-    return f"{event.time.astimezone():%H:%M:%S}  {narrate(event)}"
+def stamped(event: Event, *, with_stack: bool = False) -> str:
+    stack = f"{event.stack}  " if with_stack and not event.kind.startswith("operation.") else ""
+    return f"{event.time.astimezone():%H:%M:%S}  {stack}{narrate(event)}"
 
 
 def batch_name(data: dict[str, Any]) -> str:

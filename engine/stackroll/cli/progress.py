@@ -8,11 +8,12 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 from stackroll.cli.narration import batch_name, narrate, stamped
-from stackroll.cli.printing import plain
+from stackroll.cli.printing import plain, say
 from stackroll_schemas.events import Event
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
+    from rich.text import Text
 
 _SHOWN_RUNNING = 8
 _LISTED_RESOURCES = 200
@@ -25,6 +26,14 @@ class Lines:
         sys.stderr.write("".join(f"{plain(stamped(event))}\n" for event in events))
         sys.stderr.flush()
 
+    def notice(self, text: str) -> None:
+        say(text)
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """While a question is on the screen."""
+        yield
+
 
 class Summary(Lines):
     def __init__(self) -> None:
@@ -36,17 +45,48 @@ class Summary(Lines):
         self._running: dict[str, str] = {}
         self._rollouts: dict[str, str] = {}
         self._spinner = Spinner("dots")
-        self.live = Live(console=Console(stderr=True), get_renderable=self._render, transient=True)
+        self._withheld: list[Text] | None = None
+        self._console = Console(stderr=True, highlight=False)
+        self._new_live = lambda: Live(console=self._console, get_renderable=self._render, transient=True)
+        self._live = self._new_live()
+
+    def start(self) -> None:
+        # A new one each time: one that was stopped would erase as many lines as it last had.
+        self._live = self._new_live()
+        self._live.start(refresh=True)
+
+    def stop(self) -> None:
+        self._live.stop()
 
     def show(self, events: list[Event]) -> None:
         from rich.text import Text
 
-        lines = [event for event in events if self._note(event)]
-        styled = (
-            Text(plain(stamped(event)), _COLOURS.get(event.kind.partition(".")[2], "")) for event in lines
-        )
-        if lines:
-            self.live.console.print(Text("\n").join(styled))
+        noted = (event for event in events if self._note(event))
+        self._print([Text(plain(stamped(e)), _COLOURS.get(e.kind.partition(".")[2], "")) for e in noted])
+
+    def notice(self, text: str) -> None:
+        from rich.text import Text
+
+        self._print([Text(plain(text), "yellow")])
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        self.stop()
+        self._withheld = withheld = []
+        try:
+            yield
+        finally:
+            self._withheld = None
+            self._print(withheld)
+            self.start()
+
+    def _print(self, lines: "list[Text]") -> None:
+        from rich.text import Text
+
+        if self._withheld is not None:
+            self._withheld += lines
+        elif lines:  # The terminal wraps them, so that a command or an id can be copied whole.
+            self._console.print(Text("\n").join(lines), soft_wrap=True)
 
     def _note(self, event: Event) -> bool:
         """Whether the event deserves a line of its own."""
@@ -57,6 +97,8 @@ class Summary(Lines):
             return False
         if event.kind in ("resource.completed", "resource.failed"):
             self._running.pop(path, None)
+            if event.kind == "resource.failed" and data["kind"] != "leaf":
+                return False  # It only repeats what went wrong inside.
             self._failed += event.kind == "resource.failed"
             self._done += event.kind == "resource.completed"
             return event.kind == "resource.failed" or self._done <= _LISTED_RESOURCES
@@ -90,7 +132,10 @@ class Summary(Lines):
 def progress_display() -> Iterator[Lines]:
     if sys.stderr.isatty():
         summary = Summary()
-        with summary.live:
+        summary.start()
+        try:
             yield summary
+        finally:
+            summary.stop()
     else:
         yield Lines()

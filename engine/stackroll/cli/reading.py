@@ -9,7 +9,7 @@ import click
 from stackroll.cli.running import asynchronous, json_option
 
 if TYPE_CHECKING:
-    from stackroll.cli.backend import Backend
+    from stackroll.client import Backend
 
 
 async def read(query: Callable[["Backend"], Awaitable[Any]]) -> Any:
@@ -91,8 +91,10 @@ async def events(stack: str | None, follow: bool, as_json: bool) -> None:
     async def print_all(backend: "Backend") -> None:
         async for page in backend.event_pages(stack, 0, follow=follow):
             for _, event in page:
-                prefix = "" if stack else f"{event.stack}  "
-                print(event.encode().decode() if as_json else plain(prefix + stamped(event)))
+                if as_json:
+                    sys.stdout.buffer.write(event.encode() + b"\n")
+                else:
+                    print(plain(stamped(event, with_stack=not stack)))
             sys.stdout.flush()
 
     await read(print_all)

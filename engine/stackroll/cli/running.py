@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import gc
+import json
 import os
 import sys
 from collections.abc import Callable, Coroutine
@@ -13,40 +14,57 @@ import click
 
 FAILED, REFUSED, INTERRUPTED = 1, 2, 130
 
+Body = Callable[..., Coroutine[Any, Any, int | None]]
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
-def asynchronous(log_level: str = "error") -> Callable[[Callable[..., Coroutine[Any, Any, int | None]]], Any]:
+def asynchronous(log_level: str = "error") -> Callable[[Body], Any]:
     """Makes an async function into a command's body. What it returns is the exit code."""
 
-    def decorate(body: Callable[..., Coroutine[Any, Any, int | None]]) -> Any:
+    def decorate(body: Body) -> Any:
         @functools.wraps(body)
         def run(**options: Any) -> None:
-            # A large stack is millions of objects and no garbage, so the collector's default pace is waste.
-            gc.set_threshold(100_000, 50, 100)
-            import uvloop
-
-            from stackroll.cli.printing import print_failure
-            from stackroll.errors import Refused, Unavailable
-            from stackroll.logs import configure_logging
-
-            configure_logging(log_level, as_json=options.get("as_json", False))
             try:
-                code = uvloop.run(body(**options))
-                sys.stdout.flush()
-            except (Refused, Unavailable) as error:
-                print_failure(error, as_json=options.get("as_json", False))
-                code = REFUSED if isinstance(error, Refused) else FAILED
+                sys.exit(_run(body, options, log_level))
             except KeyboardInterrupt:
-                code = INTERRUPTED
-            except BrokenPipeError:  # As with `| head`.
-                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-                code = 0
-            except OSError as error:
-                print_failure(error, as_json=options.get("as_json", False))
-                code = FAILED
-            sys.exit(code or 0)
+                sys.exit(INTERRUPTED)
 
         return run
 
     return decorate
+
+
+def _run(body: Body, options: dict[str, Any], log_level: str) -> int:
+    # A large stack is millions of objects and no garbage, so the collector's default pace is waste.
+    gc.set_threshold(100_000, 50, 100)
+    import uvloop
+
+    from stackroll.cli.printing import print_failure
+    from stackroll.errors import Refused, Unavailable
+    from stackroll.logs import configure_logging
+
+    as_json = options.get("as_json", False)
+    configure_logging(log_level, as_json=as_json)
+    try:
+        _require_text(options)
+        code = uvloop.run(body(**options))
+        sys.stdout.flush()
+    except BrokenPipeError:  # As with `| head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except (Refused, Unavailable, OSError) as error:
+        print_failure(error, as_json=as_json)
+        return REFUSED if isinstance(error, Refused) else FAILED
+    return code or 0
+
+
+def _require_text(options: dict[str, Any]) -> None:
+    """Python passes on an argument's stray bytes as surrogates, which no job or query can carry."""
+    from stackroll.errors import Refused
+
+    for name, value in options.items():
+        try:
+            json.dumps(value, ensure_ascii=False, default=str).encode()
+        except UnicodeError:
+            raise Refused(f"the value of {name} is not UTF-8 text") from None

@@ -1,6 +1,6 @@
 """Everything that one caller can ask of an engine."""
 
-import asyncio
+import math
 import uuid
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import suppress
@@ -10,19 +10,17 @@ from stackroll.errors import Refused
 from stackroll.service import views
 from stackroll.service.access import Caller
 from stackroll.service.engine import Engine
+from stackroll.service.event_reader import EventReader
 from stackroll.service.submission import Submissions
 from stackroll.store.queries import StoredStack
 from stackroll.store.records import moment
 from stackroll_schemas.diagnostics import Diagnostic
-from stackroll_schemas.events import Event
+from stackroll_schemas.events import Event, EventPage
 from stackroll_schemas.jobs import Job, PlanJob, Reply
 from stackroll_schemas.plans import Plan
 from stackroll_schemas.sources import Source
 from stackroll_schemas.values import Value, mask, reveal
 from stackroll_schemas.views import GateView, Outputs, ResourceView, RevisionView, StackDetail, StackSummary
-
-EVENTS_PER_READ = 2000
-_FOLLOW_SECONDS = 0.05
 
 
 class Session:
@@ -89,31 +87,23 @@ class Session:
         return [views.resource_view(resource) for resource in current]
 
     async def events(
-        self, stack: str | None = None, after: int = 0, *, follow: bool = False
+        self, stack: str | None = None, after: int | None = 0, *, follow: bool = False
     ) -> AsyncIterator[Event]:
         async for page in self.event_pages(stack, after, follow=follow):
             for _, event in page:
                 yield event
 
     async def event_pages(
-        self, stack: str | None, after: int, *, follow: bool
-    ) -> AsyncGenerator[list[tuple[int, Event]], None]:
-        """Each event with its position: its sequence in one stack, or its place in the project's feed."""
-        ref = (await self.find(stack)).ref if stack else None
-        while True:
-            if ref:
-                found = await self.queries.events(ref.id, after=after, limit=EVENTS_PER_READ)
-                page = [(event.sequence, ref.event(event)) for event in found]
-            else:
-                fed = await self.queries.feed(self.caller.project, after, EVENTS_PER_READ)
-                page = [(position, owner.event(event)) for position, owner, event in fed]
-            if page:
-                after = page[-1][0]
-                yield page
-            elif not follow:
-                return
-            if follow and len(page) < EVENTS_PER_READ:
-                await asyncio.sleep(_FOLLOW_SECONDS)
+        self, stack: str | None, after: int | None, *, follow: bool
+    ) -> AsyncGenerator[EventPage, None]:
+        """Following a stack ends when it has been deleted."""
+        reader = await self.event_reader(stack, after)
+        while page := await (reader.wait(math.inf) if follow else reader.read()):
+            yield page
+
+    async def event_reader(self, stack: str | None, after: int | None) -> EventReader:
+        found = await self.find(stack) if stack else None
+        return await EventReader(self.engine.store, self.caller.project, found).seek(after)
 
     async def gates(self, stack: str | None = None, *, closed_too: bool = False) -> list[GateView]:
         stack_id = (await self.find(stack)).ref.id if stack else None
@@ -137,7 +127,7 @@ class Session:
         project, found = self.caller.project, None
         with suppress(ValueError):
             found = await self.queries.stack(str(uuid.UUID(stack)))
-        if found is None and stack.isprintable():
+        if (found is None or found.ref.project != project) and stack.isprintable():
             found = await self.queries.stack_named(project, stack)
         if found is None or found.ref.project != project or not found.header.operation:
             raise Refused(f"there is no stack {stack!r:.200}", "not_found")

@@ -48,7 +48,23 @@ def stack_detail(
             status_of(resource) for resource in resources if resource.path and resource.current
         ),
         waiting_for=list(_waits(stack.header, resources, gates, attended)),
+        obstacles=list(_obstacles(resources, gates)) if stack.header.running else [],
     )
+
+
+def _obstacles(resources: list[Resource], gates: list[Gate]) -> Iterator[str]:
+    for gate in gates:
+        if gate.status == "open" and gate.reason and policy_of(gate).transport != "person":
+            yield f"gate {gate.name!r} of batch {gate.batch} has no verdict yet: {gate.reason}"
+    # A type with a task in hand has a worker, which is only busy.
+    served = {resource.type for resource in resources if resource.task and resource.task.held}
+    for kind in sorted({resource.type for resource in _untaken(resources)} - served):
+        yield f"no worker has taken the tasks of {kind}"
+
+
+def _untaken(resources: list[Resource]) -> Iterator[Resource]:
+    overdue = time.time() - _UNTAKEN_SECONDS
+    return (r for r in resources if r.task and not r.task.held and r.updated_at < overdue)
 
 
 def _waits(header: Header, resources: list[Resource], gates: list[Gate], attended: bool) -> Iterator[str]:
@@ -64,7 +80,7 @@ def _waits(header: Header, resources: list[Resource], gates: list[Gate], attende
             who = "a person" if (way := policy_of(gate).transport) == "person" else f"its hook ({way})"
             until = f"{moment(gate.deadline):%Y-%m-%d %H:%M:%S} UTC"
             which = f"gate {gate.name!r} of batch {gate.batch}/{gate.batches} ({gate.id})"
-            yield f"{who} to answer {which}, until {until}"
+            yield f"{who} to answer {which}, until {until}{f' ({gate.reason})' if gate.reason else ''}"
     if header.paused:
         yield "an operator to resume the paused rollout"
     for name, progress in running.rollouts.items():
@@ -74,7 +90,7 @@ def _waits(header: Header, resources: list[Resource], gates: list[Gate], attende
         if resource.waiting_hook:
             yield f"a signal to clear the hook {resource.waiting_hook} of {resource.path}"
     busy = [resource for resource in resources if resource.task]
-    untaken = {r.id: r for r in busy if r.task and not r.task.held and now - r.updated_at > _UNTAKEN_SECONDS}
+    untaken = {r.id: r for r in _untaken(busy)}
     for kind, count in Counter(resource.type for resource in untaken.values()).items() if attended else ():
         yield f"a worker for {kind}: {count} queued, which none has taken"
     if paths := [resource.path for resource in busy if resource.id not in untaken]:

@@ -1,0 +1,1 @@
+"""stackroll's own routes, beside Heat's. `api/jobs.py` gathers them."""

@@ -1,0 +1,67 @@
+"""How a job that did not complete is reported: its root cause first, and then where that leaves the stack."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from stackroll_schemas.events import Event
+from stackroll_schemas.jobs import Reply
+
+_LISTED_FAILURES = 10
+
+
+class Ending:
+    def __init__(self, accepted: Reply) -> None:
+        self._stack = accepted.stack
+        self._cause = ""
+        self._failures: dict[str, str] = {}
+        self._held = False
+        self._last: dict[str, Any] = {}
+        """The data of the latest event about an operation."""
+
+    def note(self, events: Iterable[Event]) -> None:
+        for event in events:
+            kind, data = event.kind, event.data
+            if kind == "resource.failed" and data["kind"] == "leaf":
+                self._failures.setdefault(event.subject or "", data["reason"])
+            elif kind == "rollout.held":
+                self._held, self._cause = True, self._cause or data["reason"]
+            elif kind.startswith("operation."):
+                self._last = data
+                self._held &= kind == "operation.failed"
+                self._cause = self._cause or (data["reason"] if kind == "operation.failed" else "")
+
+    def describe(self, reply: Reply) -> Iterator[str]:
+        if reply.status == "superseded":
+            yield f"{reply.reason}; see: stackroll show {self._stack}"
+        elif reply.status != "completed":
+            cause = self._cause if self._cause and self._cause in reply.reason else reply.reason
+            yield f"{reply.status}: {cause}"
+            yield from self._other_failures(cause)
+            yield from self._aftermath(cause)
+        elif self._held:  # A verdict or a cancellation that itself went well.
+            yield from self._aftermath(self._cause)
+
+    def _other_failures(self, cause: str) -> Iterator[str]:
+        others = [
+            f"  also {path}: {reason}"
+            for path, reason in self._failures.items()
+            if not cause.startswith(f"{path}: ") and reason != cause
+        ]
+        yield from others[:_LISTED_FAILURES]
+        if len(others) > _LISTED_FAILURES:
+            yield f"  and {len(others) - _LISTED_FAILURES} more; see: stackroll resources {self._stack}"
+
+    def _aftermath(self, cause: str) -> Iterator[str]:
+        stack, last = self._stack, self._last
+        action, status = last.get("action"), last.get("status")
+        if action == "ROLLBACK" and status == "FAILED" and last["reason"] not in (cause, f"held: {cause}"):
+            yield f"The rollback stopped too: {last['reason'].partition(' (rolling back after: ')[0]}"
+        if self._held:
+            yield f"{stack} is held. To go on: stackroll resume {stack}. To undo: stackroll rollback {stack}"
+        elif action == "ROLLBACK" and status == "COMPLETE":
+            where = f"revision {last['revision']}" if last["revision"] else "nothing"
+            yield f"{stack} was rolled back to {where}."
+        elif action == "CHECK":
+            yield f"{stack} has drifted. `stackroll up` repairs it."
+        elif status == "FAILED":
+            yield f"{stack} is {action}_FAILED. What completed is kept, so another run does only the rest."
