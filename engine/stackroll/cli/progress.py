@@ -4,6 +4,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING
 
@@ -47,7 +48,7 @@ class Summary(Lines):
         self._spinner = Spinner("dots")
         self._withheld: list[Text] | None = None
         self._console = Console(stderr=True, highlight=False)
-        self._new_live = lambda: Live(console=self._console, get_renderable=self._render, transient=True)
+        self._new_live = partial(Live, console=self._console, get_renderable=self._render, transient=True)
         self._live = self._new_live()
 
     def start(self) -> None:
@@ -72,7 +73,8 @@ class Summary(Lines):
     @contextmanager
     def paused(self) -> Iterator[None]:
         self.stop()
-        self._withheld = withheld = []
+        withheld: list[Text] = []
+        self._withheld = withheld
         try:
             yield
         finally:

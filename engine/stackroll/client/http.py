@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import aclosing, suppress
 from functools import cache
 from typing import Any, get_args
@@ -25,6 +25,8 @@ _TIMEOUT = httpx.Timeout(300, connect=10, pool=None)
 _STREAM_TIMEOUT = httpx.Timeout(60, connect=10, pool=None)
 """Several of the server's keep-alives."""
 _TRANSIENT = (408, 429, 502, 503, 504)
+
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 class HttpTransport:
@@ -137,11 +139,6 @@ class HttpTransport:
         if response.is_server_error:
             return Unavailable(answered)
         return Unavailable(f"{answered}; is that the root of a stackroll server?")
-
-
-@cache
-def _adapter(kind: Any) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)
 
 
 async def read_messages(chunks: AsyncIterator[bytes]) -> AsyncIterator[tuple[int, EventPage]]:
