@@ -92,7 +92,9 @@ def mask(value: Value) -> Value:
     """Plain JSON that is safe to show to anyone."""
     if not marks(value):
         return value
-    return map_leaves(value, lambda leaf: repr(leaf) if isinstance(leaf, Secret | Unknown) else leaf)
+    return map_leaves(
+        value, lambda leaf: repr(UNKNOWN) if is_unknown(leaf) else MASK if marks(leaf) else leaf
+    )
 
 
 def secret_texts(value: Value) -> set[str]:

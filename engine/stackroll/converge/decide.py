@@ -47,9 +47,8 @@ def decide(
 
 
 def changed_properties(old: Mapping[str, Value], new: Mapping[str, Value]) -> set[str]:
-    return {
-        name for name in old.keys() | new.keys() if not same(reveal(old.get(name)), reveal(new.get(name)))
-    }
+    old, new = reveal(old), reveal(new)
+    return {name for name in old.keys() | new.keys() if not same(old.get(name), new.get(name))}
 
 
 def _compare(kind: type[ResourceType[Any]], have: Resource, properties: dict[str, Value]) -> Decision:

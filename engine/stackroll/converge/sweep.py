@@ -40,7 +40,7 @@ class Sweep(Step):
 
     def run(self) -> None:
         stack, top = self.owner.stack, self.owner.top
-        if top and top.done:  # The stack has converged, so nothing holds an id from before.
+        if top and top.done and not self.owner.confined:  # Now nothing holds an id from before.
             for resource in stack.resources.values():
                 if resource.earlier_needs is not None:
                     resource.earlier_needs = None
