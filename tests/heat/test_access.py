@@ -11,6 +11,10 @@ CHILD = hot(
 )
 PARENT = hot(
     {
+        "inline": {
+            "type": "OS::Heat::Stack",
+            "properties": {"template": json.dumps(CHILD), "parameters": {"token": f"{MARKER}-6"}},
+        },
         "direct": probe({"get_param": "given"}),
         "outside": {"type": "OS::Heat::TestResource", "external_id": {"get_param": "given"}},
         "child": {
@@ -46,7 +50,7 @@ READS = (
 async def test_a_reader_sees_no_hidden_value(heat):
     stack, reader = await heat.create(PARENT, **SECRETIVE), await heat.caller("reader")
     child = await heat.nested(stack, "child")
-    urls = [level + path for level in (stack, child) for path in READS]
+    urls = [level + path for level in (stack, child, await heat.nested(stack, "inline")) for path in READS]
     urls += [
         f"{stack}/outputs/given",
         f"{stack}/resources/direct",

@@ -47,7 +47,7 @@ async def test_our_own_data_is_adopted_elsewhere_once_the_hidden_parameter_is_gi
 async def test_data_that_would_lose_something_is_refused(heat, recorded):
     data = recorded["exported"]
     body = {"stack_name": "app", "adopt_stack_data": data}
-    assert "left behind" in await heat.refusal(
+    assert "no such resource" in await heat.refusal(
         "POST", "/stacks", body | {"template": hot(parameters=data["template"]["parameters"])}
     )
     assert "web/1" in await heat.refusal("POST", "/stacks", body | {"parameters": {"size": 1}})

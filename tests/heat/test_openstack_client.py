@@ -109,7 +109,7 @@ def test_the_life_of_a_stack(openstack, stackroll):
     assert sorted(openstack.column("stack output list app", "output_key")) == ["key", "word"]
     assert openstack.json("stack template show app")["parameters"] == TEMPLATE["parameters"]
     assert openstack.json("stack environment show app")["parameters"] == {"word": "******"}
-    assert [Path(name).name for name in openstack.json("stack file list app")] == ["member.yaml"]
+    assert [Path(name).name for name in openstack.json("stack file list app")["files"]] == ["member.yaml"]
     events = openstack.json("stack event list app --nested-depth 2")
     assert [e["resource_name"] for e in events].count("inner") == 4
     [event, _] = openstack.column("stack event list app --resource key", "id")

@@ -20,7 +20,7 @@ def create_app(gateway: Gateway) -> FastAPI:
     app.add_api_route("/healthz", _health, summary="200 once the server can take work")
     for router in (jobs.router, *heat.ROUTERS):
         app.include_router(router, prefix="/v1/{project}")
-    for kind in (Refused, Unavailable, HTTPException, RequestValidationError):
+    for kind in (Refused, Unavailable, HTTPException, RequestValidationError, Exception):
         app.add_exception_handler(kind, _error)
     return app
 
@@ -44,9 +44,11 @@ async def _error(request: Request, error: Exception) -> Response:
     elif isinstance(error, HTTPException):
         status, details = error.status_code, {"type": "http", "message": error.detail}
         headers = dict(error.headers or {})
-    else:
+    elif isinstance(error, Unavailable):
         status = 503
         details = {"type": "unavailable", "message": "the server cannot reach its store; try again"}
+    else:  # It is raised again after this answer, and so logged. Its text could hold a secret.
+        status, details = 500, {"type": "bug", "message": "this is a bug in stackroll; see the server's log"}
     known = HTTPStatus(status)
     body = {"code": status, "title": known.phrase, "explanation": known.description, "error": details}
     return answer(body, status, headers)

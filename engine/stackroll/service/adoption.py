@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator
-from typing import Any, cast
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -12,7 +12,6 @@ from stackroll.service.hiding import MarkedSource, mark_hidden
 from stackroll.service.session import Session
 from stackroll.service.sources import define, overlay, parse, section
 from stackroll.template.scope import child_path
-from stackroll_schemas.jobs import ApplyJob, PlanJob
 from stackroll_schemas.sources import Adopted, Source
 from stackroll_schemas.values import MASK, leaves
 from stackroll_workers.resource_type import Catalog
@@ -44,20 +43,6 @@ async def adoption(
 ) -> tuple[Source, dict[str, Adopted], list[str]]:
     """The source, the objects and the tags of an exported stack, with what else was `given` laid over it."""
     return await asyncio.to_thread(_adoption, session, exported, given)
-
-
-async def refuse_orphans(session: Session, job: ApplyJob) -> None:
-    """An object that the template does not reach would belong to no stack."""
-    plan = await session.plan(cast(PlanJob, job))  # The job itself, since a PlanJob adopts nothing.
-    planned = {change.path: change for change in plan.changes}
-    for path in sorted(job.adopt.keys() - planned.keys() - {""}):
-        owner = path
-        while owner and owner not in planned:
-            owner = owner.rpartition("/")[0]
-        if not (owner and planned[owner].reason):  # A reason says that its contents cannot be told yet.
-            raise Refused(
-                f"adopt_stack_data has {path!r} and the template does not, so it would be left behind"
-            )
 
 
 def _adoption(

@@ -82,7 +82,7 @@ def _mark_template(data: dict[str, Any], hidden_in_nested: Set[str]) -> Value:
     if hidden := _hidden_in(data):
         declared = data["parameters"]
         marked["parameters"] = declared | {name: _mark_values(declared[name], {"default"}) for name in hidden}
-    if hidden_in_nested and "resources" in data:
+    if "resources" in data:
         marked["resources"] = _mark_properties(data["resources"], hidden_in_nested)
     return marked
 
@@ -92,6 +92,8 @@ def _mark_properties(data: Any, names: Set[str]) -> Value:
     if not isinstance(data, dict):
         return data
     marked = {key: _mark_properties(item, names) for key, item in data.items()}
+    if isinstance(text := data.get("template"), str) and "hidden" in text:  # That of an OS::Heat::Stack.
+        marked["template"], names = Secret(text), names | section(data, "parameters").keys()
     for key in ("properties", "resource_properties", "parameters"):
         literals = {name for name, item in section(data, key).items() if not _only_refers(item)}
         if chosen := literals & names:

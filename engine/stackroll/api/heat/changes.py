@@ -8,7 +8,7 @@ from stackroll.api.common import CallerSession, answer, read_object
 from stackroll.api.heat.addresses import STACK, NamedLevel, RootToChange, Urls, link, require_live
 from stackroll.api.heat.bodies import StackBody, job_for, read_body, submit
 from stackroll.errors import Refused
-from stackroll.service.adoption import adoption, refuse_orphans
+from stackroll.service.adoption import adoption
 from stackroll.service.export import export
 from stackroll.service.levels import Level, find_level
 from stackroll.service.session import Session
@@ -40,8 +40,6 @@ async def create_stack(session: CallerSession, urls: Urls, request: Request) -> 
         options = _options(body, tags=tags, rollback=False) | {"rollback_on_failure": False}
     job = job_for("apply", body.stack_name, source, if_revision=0, adopt=adopt, **options)
     await require_free_name(session, job.stack)
-    if adopt:
-        await refuse_orphans(session, job)
     stack_id = (await submit(session, job)).stack_id or ""
     url = urls.stack(job.stack, stack_id)
     return answer({"stack": {"id": stack_id, "links": [link(url, "self")]}}, 201, {"Location": url})

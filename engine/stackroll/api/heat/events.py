@@ -11,6 +11,7 @@ from stackroll.api.heat.addresses import RESOURCE, STACK, Addresses, NamedLevel,
 from stackroll.api.heat.wording import STATE_CHANGED, stack_reason, timestamp
 from stackroll.converge.reading import nested_stack_name
 from stackroll.converge.state import ROOT, Happening, split_id
+from stackroll.coordinator.turns import aside_if
 from stackroll.errors import Refused
 from stackroll.service.inspection import find_resource
 from stackroll.service.levels import Level
@@ -70,7 +71,8 @@ async def list_events(
     session: CallerSession, urls: Urls, level: NamedLevel, query: Annotated[Listing, Query()]
 ) -> Response:
     found = await _page(session, level, query)
-    return answer({"events": [_show(urls, level.root, event, query.nested_depth > 0) for event in found]})
+    shown = (_show(urls, level.root, event, query.nested_depth > 0) for event in found)
+    return await aside_if(len(found) > _ROWS_PER_READ, lambda: answer({"events": list(shown)}))
 
 
 @router.get(STACK + "/resources/{name}/events")

@@ -114,9 +114,8 @@ async def show_stack(
 
 @router.get(STACK + "/outputs")
 async def list_outputs(session: CallerSession, level: NamedLevel) -> Response:
-    described = (await outline_of(session, level)).output_descriptions
-    outputs = [{"output_key": k, "description": d or NO_OUTPUT_DESCRIPTION} for k, d in described.items()]
-    return answer({"outputs": outputs})
+    outputs = await _outputs(session, level, await own_resource(session, level))
+    return answer({"outputs": [{key: o[key] for key in ("output_key", "description")} for o in outputs]})
 
 
 @router.get(STACK + "/outputs/{key:path}")
@@ -195,13 +194,12 @@ async def _detail(session: Session, urls: Addresses, level: Level, *, with_outpu
 
 
 async def _outputs(session: Session, level: Level, own: Resource | None) -> list[dict[str, Any]]:
-    if level.header.gone:
+    if own is None or own.attributes is None:
         return []
-    descriptions = own.remembered("descriptions") if own else None
+    descriptions = own.remembered("descriptions")
     if descriptions is None:
         descriptions = (await outline_of(session, level)).output_descriptions
-    values = session.disclose(own.attributes or {}) if own else {}
-    errors = own.remembered("errors", {}) if own else {}
+    values, errors = session.disclose(own.attributes), own.remembered("errors", {})
     return [
         {
             "output_key": key,
