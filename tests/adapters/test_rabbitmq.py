@@ -1,5 +1,6 @@
 """The bus against a real broker that misbehaves."""
 
+import asyncio
 import uuid
 
 import aio_pika
@@ -70,6 +71,20 @@ async def test_consumers_come_back_after_an_outage_unless_they_were_stopped_in_i
         return not (await channel.declare_queue(REPORTS, passive=True)).declaration_result.consumer_count
 
     await eventually(has_no_consumer)
+
+
+@pytest.mark.parametrize("oddity", [StopAsyncIteration, Exception, asyncio.CancelledError])
+async def test_it_reconnects_whatever_a_broken_handshake_raises(bus, proxy, monkeypatch, oddity):
+    attempts = []
+
+    async def connect(*_, **__):
+        attempts.append(oddity)
+        raise oddity
+
+    with proxy.cut(), monkeypatch.context() as patch:
+        patch.setattr(aio_pika, "connect", connect)
+        await eventually(lambda: attempts)
+    await eventually(lambda: bus.healthy)
 
 
 async def test_a_consumer_that_the_broker_cancels_starts_again(bus, channel):

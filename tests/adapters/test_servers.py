@@ -35,6 +35,12 @@ async def test_an_address_that_would_be_misread_is_refused_and_not_quoted(tmp_pa
 
 
 @pytest.mark.parametrize("server", SCHEMES)
+async def test_a_password_that_stands_where_the_port_should_is_not_quoted(tmp_path, server):
+    error = await failure_to_start(tmp_path, **{server: f"{SCHEMES[server]}://me:marker/x"})
+    assert (type(error), "marker" in str(error)) == (Refused, False)
+
+
+@pytest.mark.parametrize("server", SCHEMES)
 async def test_a_server_that_is_down_is_worth_waiting_for(tmp_path, server, caplog):
     error = await failure_to_start(
         tmp_path, **{server: f"{SCHEMES[server]}://me:marker@127.0.0.1:{free_port()}"}

@@ -12,7 +12,6 @@ import aio_pika
 import aiormq
 import structlog
 from aio_pika.abc import AbstractChannel, AbstractConnection
-from aio_pika.exceptions import AMQPError
 from pamqp.header import ContentHeader
 from tenacity import AsyncRetrying, retry_if_exception_type, wait_exponential
 
@@ -28,9 +27,10 @@ _HEARTBEAT_SECONDS = 5
 
 @contextmanager
 def translating() -> Iterator[None]:
+    """For a block that only calls the broker."""
     try:
         yield
-    except (AMQPError, OSError, RuntimeError) as error:
+    except Exception as error:  # A lost connection can surface as anything, even StopAsyncIteration.
         # The text of a returned message's error would quote its body.
         detail = "" if isinstance(error, aiormq.DeliveryError) else str(error)
         raise BusError(f"the broker failed: {detail or type(error).__name__}") from error

@@ -66,11 +66,9 @@ class RabbitBus:
         bus = cls(url, keyring, queue_type)
         try:
             await bus._publisher.open()
-        except ValueError:
-            raise unreadable_address(_SETTING) from None
         except BusError as error:
             await bus.close()
-            raise _explain(error) from error
+            raise _explain(error) from None
         return bus
 
     @property
@@ -237,8 +235,10 @@ class RabbitBus:
             del self._unconfirmed[ticket]
 
 
-def _explain(error: BusError) -> Unavailable:
+def _explain(error: BusError) -> Unavailable | Refused:
     cause = error.__cause__ or error
+    if type(cause) is ValueError:
+        return unreadable_address(_SETTING)
     if isinstance(cause, amqp.InvalidFrameError) and "Connection.OpenOk" in str(cause):
         return Denied(f"the broker has no vhost of that name for this user: see {_SETTING}")
     if isinstance(cause, _DENIALS) or isinstance(cause.__cause__, _DENIALS):
