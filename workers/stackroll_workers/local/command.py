@@ -28,9 +28,11 @@ class CommandProperties(PropertyModel):
     update: Text | None = None
     """Runs on a change. Without it, a change replaces the resource: `create`, then the old `delete`."""
     delete: Text | None = None
+    """Runs on deletion. After a failed `create` it runs too, and may then fail without harm."""
     env: Environment = {}
     """Added to the worker's environment, with STACKROLL_ID, which a replacement changes."""
     cwd: Text | None = None
+    """The folder to run in. By default the worker's own."""
     repeatable: bool = False
     """Whether a script may run again when nobody can tell how far it got."""
     stateful: bool = False

@@ -27,6 +27,7 @@ class FileProperties(PropertyModel):
     path: Annotated[Text, ForcesReplacement] = Field(min_length=1)
     """A relative path starts at the folder in which the worker runs when the file is created."""
     content: Text = ""
+    """Written as UTF-8."""
     mode: str | None = None
     """Octal digits, in quotes. By default "0644", or "0600" if the file holds a secret."""
 

@@ -39,6 +39,7 @@ class ProcessProperties(PropertyModel):
     env: Environment = {}
     """Added to the worker's environment, with PORT."""
     cwd: Text | None = None
+    """The folder to run in. By default the worker's own."""
     port: int = Field(default=0, ge=0, le=65535)
     """0 allocates a free one. With a fixed port, the old process stops before the new one starts."""
     ready: Readiness | None = None
