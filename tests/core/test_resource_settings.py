@@ -149,3 +149,15 @@ def test_a_circle_that_a_failure_left_does_not_upset_the_order_of_the_rest(bench
     assert bench.do("delete").status == "completed"
     assert bench.log.index("delete b") < min(bench.log.index("delete a"), bench.log.index("delete base"))
     assert bench.world == {}
+
+
+def test_an_immutable_parameter_of_a_nested_template_cannot_change(bench):
+    inner = hot(
+        {"it": thing(value={"get_param": "p"})}, parameters={"p": {"type": "string", "immutable": True}}
+    )
+    for value in ("old", "new"):
+        reply = bench.apply(
+            hot({"in": {"type": "in.yaml", "properties": {"p": value}}}), files={"in.yaml": inner}
+        )
+    assert "immutable" in reply.reason
+    assert bench.objects() == {"in/it": "old"}

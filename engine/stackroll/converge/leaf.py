@@ -89,12 +89,16 @@ class Leaf(Node):
     ) -> None:
         walk, stack = self.walk, self.walk.stack
         if decision.original:
+            if not walk.run.vouches_for(decision.original, self):
+                return None
             stack.restore(decision.original)
             decision.original.operation = stack.operation.id
             stack.report(decision.original, "UPDATE", "COMPLETE", decision.reason)
             return self._keep(decision.original, wanted, properties)
         if decision.action == "update":
             target = have
+        elif self.member and self.member.detaches(self, have):
+            return None
         elif rival := self._rival(properties):
             return self._clear_away(rival, "replace")
         else:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from stackroll.converge.container import Container
 from stackroll.template.document import TemplateError
 from stackroll.template.inline import read_inline
-from stackroll.template.scope import Scope, bind_parameters
+from stackroll.template.scope import Scope, bind_parameters, refuse_immutable_changes
 from stackroll.template.sharing import SharedParameters
 from stackroll.template.template import Template
 from stackroll.template.wanted import Undetermined, Wanted, want
@@ -49,6 +49,8 @@ class Nested(Container):
         else:
             parameters = self._stored = bind_parameters(definition, self.template, given, place)
         self.defer_if_unknown([self._stored, wanted.metadata])
+        if self.resource.kind == self.kind and walk.stack.operation.action != "ROLLBACK":
+            refuse_immutable_changes(self.template, self.resource.properties, self._stored)
         self.scope = Scope(definition, self.template, parameters, walk.reader, self.path, wanted.facade)
         if self.scope.graph.undecided:
             raise Undetermined
