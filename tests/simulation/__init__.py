@@ -1,0 +1,1 @@
+"""A whole cluster in one thread, on a virtual clock. `python -m tests.simulation SEED` replays a seed."""
