@@ -78,7 +78,9 @@ class Broker:
         try:
             await consumer.handle(body)
         except Exception as error:
-            self.chaos.require(isinstance(error, BusError | Fenced | Unavailable), "a handler raised", repr(error))
+            self.chaos.require(
+                isinstance(error, BusError | Fenced | Unavailable), "a handler raised", repr(error)
+            )
             await asyncio.sleep(0.5)
             if consumer.unacknowledged.pop(tag, None):
                 self._queues[consumer.queue].append(body)

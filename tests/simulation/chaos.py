@@ -18,6 +18,8 @@ class Chaos:
         """`chances` gives each kind of fault its probability at each opportunity."""
         self.rng, self.chances = random.Random(seed), chances or {}
         self.trace, self.faults = [], Counter()
+        self.blows = 0
+        """How many more kills, freezes and outages may come. With no bound, a run would never get on."""
         self._ends = {}
 
     @property
@@ -33,8 +35,8 @@ class Chaos:
             self.note("BROKEN", promise, *details)
             asyncio.get_running_loop().fail(Broken(" ".join(map(str, (f"{promise}:", *details)))))
 
-    def strikes(self, fault, where=""):
-        if struck := self.rng.random() < self.chances.get(fault, 0):
+    def strikes(self, fault, where="", weight=1):
+        if struck := self.rng.random() < weight * self.chances.get(fault, 0):
             self.faults[fault] += 1
             self.note("FAULT", fault, where)
         return struck
@@ -48,13 +50,15 @@ class Chaos:
     def is_cut(self, *links):
         return any(self._ends.get(link, 0) > self.now for link in links)
 
-    async def peril(self, where):
+    async def peril(self, where, weight=1):
         """A point at which the calling process may be killed, or frozen for a while."""
-        if not self.chances or not (node := current_process()) or node.spared:
+        if not self.chances or self.blows <= 0 or not (node := current_process()) or node.spared:
             return
         if self.strikes("kill", where):
+            self.blows -= 1
             node.kill()
             await asyncio.sleep(0)
-        elif self.strikes("freeze", where):
-            node.freeze(self.rng.uniform(0.2, 4) * LEASE)
+        elif self.strikes("freeze", where, weight):
+            self.blows -= 1
+            node.freeze(self.rng.uniform(0.2, 3) * LEASE)
             await asyncio.sleep(0)

@@ -92,7 +92,7 @@ class Node(Process):
         """It is about to cause something outside the store."""
         chaos = self.cluster.chaos
         chaos.note(*words)
-        for seat in self.coordinator.seating.held.values() if self.coordinator else ():
+        for seat in self.coordinator.seating.tenure.held.values() if self.coordinator else ():
             [(epoch,)] = self.cluster.sql("SELECT epoch FROM seats WHERE id = ?", [seat.id])
             chaos.require(epoch == seat.epoch, "fencing", self.name, "has lost its seat, and", *words)
 
@@ -108,7 +108,9 @@ class Cluster:
     def add_coordinator(self):
         async def start():
             while not node.coordinator:
-                coordinator = Coordinator(self.store, node.bus, KEYRING, CATALOG, self.settings, embedded=False)
+                coordinator = Coordinator(
+                    self.store, node.bus, KEYRING, CATALOG, self.settings, embedded=False
+                )
                 with suppress(Unavailable):
                     await coordinator.start()
                     engine = Engine(self.settings, KEYRING, CATALOG, self.store, node.bus, coordinator)
@@ -159,12 +161,16 @@ class Cluster:
         return Reply.model_validate_json(reply)
 
     def headers(self):
-        return {key: self._codec.unpack(Header, row) for key, row in self.sql("SELECT id, header FROM stacks")}
+        return {
+            key: self._codec.unpack(Header, row) for key, row in self.sql("SELECT id, header FROM stacks")
+        }
 
     def resources(self, stack_id):
         rows = self.sql("SELECT body FROM resources WHERE stack_id = ?", [stack_id])
         return [self._codec.unpack(Resource, body) for (body,) in rows]
 
     def _resource_of(self, task):
-        rows = self.sql("SELECT body FROM resources WHERE stack_id = ? AND id = ?", [task.stack_id, task.resource])
+        rows = self.sql(
+            "SELECT body FROM resources WHERE stack_id = ? AND id = ?", [task.stack_id, task.resource]
+        )
         return next((self._codec.unpack(Resource, body) for (body,) in rows.fetchall()), None)

@@ -66,7 +66,9 @@ class VirtualLoop(asyncio.AbstractEventLoop):
         with ExitStack() as stack:
             stack.enter_context(patch.object(time, "time", lambda: EPOCH + self.now))
             stack.enter_context(patch.object(time, "monotonic", lambda: 1000 + self.now))
-            stack.enter_context(patch.object(uuid, "uuid4", lambda: uuid.UUID(int=rng.getrandbits(128), version=4)))
+            stack.enter_context(
+                patch.object(uuid, "uuid4", lambda: uuid.UUID(int=rng.getrandbits(128), version=4))
+            )
             stack.enter_context(patch.object(random, "random", rng.random))
             asyncio._set_running_loop(self)
             stack.callback(asyncio._set_running_loop, None)

@@ -73,7 +73,9 @@ class Promises:
         members = [item for item in self._world.of(task.stack_id) if item.path.startswith("web/")]
         if task.verb == "create":
             paths = {item.path for item in members if not item.stale} | {task.path}
-            return self._require(len(paths) <= fleet.size + fleet.surge, "P4", "above the ceiling:", sorted(paths))
+            return self._require(
+                len(paths) <= fleet.size + fleet.surge, "P4", "above the ceiling:", sorted(paths)
+            )
         serving = [item for item in members if not item.properties["fail"] or item.stale]
         serving = [item for item in serving if item.key not in self._world.busy]
         left = {item.path for item in serving if item.key != task.key}
@@ -116,9 +118,15 @@ class Promises:
             gates = [data for _, kind, data in happened if kind == "gate.opened"]
             for _, kind, batch in happened:
                 if kind == "batch.closed" and batch["outcome"] == "completed":
-                    ours = [g for g in gates if (g["operation"], g["batch"]) == (batch["operation"], batch["batch"])]
+                    ours = [
+                        g
+                        for g in gates
+                        if (g["operation"], g["batch"]) == (batch["operation"], batch["batch"])
+                    ]
                     smoked = batch["rollback"] or any(gate["name"] == "smoke" for gate in ours)
-                    self._require(smoked and {g["gate"] for g in ours} <= approved, "P5", "unapproved:", batch)
+                    self._require(
+                        smoked and {g["gate"] for g in ours} <= approved, "P5", "unapproved:", batch
+                    )
         self._require(self._asked.keys() <= self._closed, "P5", "a hook never got its batch.closed")
 
     async def _check_events(self, events):

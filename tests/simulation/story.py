@@ -1,4 +1,4 @@
-"""One seed's story: stacks are created, rolled, changed again and deleted, while everything around them fails."""
+"""One seed's story: stacks are created, rolled, changed and deleted, while all around them fails."""
 
 import asyncio
 import json
@@ -17,7 +17,7 @@ from tests.support.templates import attr, group, hot, rollout
 CHANCES = {
     "kill": 0.006,
     "freeze": 0.008,
-    "delay": 0.004,
+    "delay": 0.002,
     "failed query": 0.01,
     "unanswered commit": 0.02,
     "late commit": 0.01,
@@ -25,11 +25,11 @@ CHANCES = {
     "unconfirmed publish": 0.03,
     "lost message": 0.02,
     "repeated message": 0.1,
-    "graceful stop": 0.06,
-    "store outage": 0.02,
-    "broker outage": 0.02,
-    "cut from the store": 0.04,
-    "cut from the broker": 0.06,
+    "graceful stop": 0.15,
+    "store outage": 0.06,
+    "broker outage": 0.06,
+    "cut from the store": 0.1,
+    "cut from the broker": 0.15,
 }
 """The last five are drawn once in half a lease, and the others at each commit, message or effect."""
 
@@ -66,7 +66,10 @@ class Graph:
                 "uses": [attr(earlier, "id") for earlier in resources if rng.random() < 0.6],
                 "fail": not sound and rng.random() < 0.08,
             }
-            resources[name] = {"type": "Sim::Server" if name == "b" else "Sim::Volume", "properties": properties}
+            resources[name] = {
+                "type": "Sim::Server" if name == "b" else "Sim::Volume",
+                "properties": properties,
+            }
         secret = {"secret": {"type": "string", "hidden": True}}
         return hot(resources, parameters=secret, description=f"release {release}"), {"secret": MARKER}
 
@@ -91,7 +94,11 @@ class Fleet:
         return cls(name, size, floor, surge, step, rng.choice(["rollback", "hold"]), kind)
 
     def template(self, rng, release, *, sound):
-        member = {"value": release, "image": rng.choice([0, release]), "fail": not sound and rng.random() < 0.1}
+        member = {
+            "value": release,
+            "image": rng.choice([0, release]),
+            "fail": not sound and rng.random() < 0.1,
+        }
         resources = {
             "web": group(self.size, {"type": self.kind, "properties": member}),
             "lb": {"type": "Sim::Volume", "properties": {"uses": attr("web", "id")}},
@@ -137,8 +144,13 @@ class Story:
             if kind == "apply":
                 job = self._apply(stack, sound=number == 0)
             else:
-                job = DeleteJob(**identity) if kind == "delete" else CancelJob(**identity, rollback=rng.random() < 0.5)
+                job = (
+                    DeleteJob(**identity)
+                    if kind == "delete"
+                    else CancelJob(**identity, rollback=rng.random() < 0.5)
+                )
             self.promises.note_job(job)
+            self.chaos.blows = rng.choice([0, 1, 1, 2, 3])
             await self.cluster.submit(job)
             if rng.random() < 0.2:
                 await self.cluster.submit(job)
@@ -150,7 +162,9 @@ class Story:
         number = next(self._numbers)
         template, parameters = stack.template(self.rng, number, sound=sound)
         options = {"allow_destroy": True, "rollback_on_failure": self.rng.random() < 0.3}
-        return ApplyJob(id=f"job-{number}", stack=stack.name, template=template, parameters=parameters, **options)
+        return ApplyJob(
+            id=f"job-{number}", stack=stack.name, template=template, parameters=parameters, **options
+        )
 
     async def _converge_and_delete(self, stack):
         """Whatever state the faults have left, the stack must still be usable."""
@@ -160,7 +174,9 @@ class Story:
             self.promises.note_job(job)
             before, reply = len(cluster.world.started), await cluster.run(job)
             self.chaos.require(reply.status == "completed", "P6", "with no fault,", job.id, reply.reason)
-            self.chaos.require(job is not again or len(cluster.world.started) == before, "P8", "it acted again")
+            self.chaos.require(
+                job is not again or len(cluster.world.started) == before, "P8", "it acted again"
+            )
             await cluster.settle()
             self.promises.check_world()
 
@@ -183,19 +199,26 @@ class Story:
                 for _ in range(wanted - sum(node.name.startswith(role) for node in cluster.nodes)):
                     cluster.add_worker(rng.choice([1, 4])) if role == "worker" else cluster.add_coordinator()
             await asyncio.sleep(rng.uniform(0, LEASE))
-            node, seconds = rng.choice(cluster.nodes or [None]), rng.uniform(0.1, 2) * LEASE
-            running = node and (node.coordinator or node.worker) and not (node.spared or node.frozen)
-            if running and node.bus.healthy and chaos.strikes("graceful stop", node.name):
-                node.stop()
-            elif node and not node.stopping and chaos.strikes("cut from the broker", node.name):
-                node.cut_from_broker(seconds)
-            elif node and chaos.strikes("cut from the store", node.name):
-                chaos.cut(("store", node), seconds)
-            elif chaos.strikes("store outage"):
-                chaos.cut("store", seconds)
-            elif chaos.strikes("broker outage"):
-                for node in [node for node in cluster.nodes if not node.stopping]:
-                    node.cut_from_broker(seconds + rng.random())
+            if cluster.nodes and chaos.blows > 0 and self._strike(rng.choice(cluster.nodes)):
+                chaos.blows -= 1
+
+    def _strike(self, node):
+        chaos, seconds = self.chaos, self.rng.uniform(0.1, 2) * LEASE
+        running = (node.coordinator or node.worker) and node.bus.healthy and not (node.spared or node.frozen)
+        if running and chaos.strikes("graceful stop", node.name):
+            node.stop()
+        elif not node.stopping and chaos.strikes("cut from the broker", node.name):
+            node.cut_from_broker(seconds)
+        elif chaos.strikes("cut from the store", node.name):
+            chaos.cut(("store", node), seconds)
+        elif chaos.strikes("store outage"):
+            chaos.cut("store", seconds)
+        elif chaos.strikes("broker outage"):
+            for each in [each for each in self.cluster.nodes if not each.stopping]:
+                each.cut_from_broker(seconds + self.rng.random())
+        else:
+            return False
+        return True
 
     def _hear_hook(self, body):
         """Mostly approves. It also aborts, keeps silent, and answers so late that a later gate is open."""

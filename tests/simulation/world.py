@@ -90,8 +90,8 @@ class World:
             self._check_order(task)
             self.busy[task.key] = task.verb
         found = self._look_up(task.key) if task.verb == "create" and self._is_current(task) else None
-        await chaos.peril("before an effect")
         await asyncio.sleep(self._duration(task))
+        await chaos.peril("before an effect", weight=12)  # That is how a run comes to be stale.
         done = self._take_effect(task, task.key if keyed else found)
         if keyed:  # Cut short here, a run cannot say what it made. Only a key finds that again.
             await chaos.peril("after an effect")
@@ -131,7 +131,9 @@ class World:
             self._chaos.require(stale, "P3", "the object to update is gone:", task.path)
             raise PermanentError("it is gone")
         object_id = task.physical_id or found or f"object-{next(self._ids)}"
-        self.objects[object_id] = Object(object_id, task.key, task.stack_id, task.path, task.properties, stale)
+        self.objects[object_id] = Object(
+            object_id, task.key, task.stack_id, task.path, task.properties, stale
+        )
         return Done(object_id, {"id": object_id})
 
     def _check_order(self, task):
@@ -139,7 +141,9 @@ class World:
         if task.verb != "delete":
             missing = [used for used in task.properties["uses"] if used not in self.objects]
             return require(not missing, "P2", task.verb, task.path, "starts without", missing)
-        users = [o.path for o in self.objects.values() if task.physical_id in o.properties["uses"] and not o.stale]
+        users = [
+            o.path for o in self.objects.values() if task.physical_id in o.properties["uses"] and not o.stale
+        ]
         return require(not users, "P2", task.path, "is deleted while it is used by", users)
 
     def _is_current(self, task):

@@ -52,7 +52,7 @@ async def perform(kind: Managed[Any], ctx: Context, max_attribute_bytes: int) ->
             reason = f"its attributes exceed the limit max_attribute_bytes ({max_attribute_bytes})"
             return result_of(task, "failed", reason=reason, physical_id=done.physical_id)
         return result_of(task, "succeeded", physical_id=done.physical_id, attributes=done.attributes)
-    except (Exception, asyncio.CancelledError) as error:
+    except (Exception, SystemExit, asyncio.CancelledError) as error:
         # A verb can be hit by the cancellation of something that it awaits. That is its failure.
         if (
             isinstance(error, asyncio.CancelledError)

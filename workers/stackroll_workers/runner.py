@@ -79,12 +79,13 @@ class Worker:
 
     async def _take(self, batch: TaskBatch) -> None:
         """The message is acknowledged once each task has a result or a lease, or has gone back."""
-        kind, numbers = self._types[batch.type], self._numbers
-        runs = [
-            Run(f"{self.id}.{next(numbers)}", kind, Context(task, self._folder, self._host), batch)
-            for task in batch.tasks
-        ]
-        for run in runs:
+        kind, runs = self._types[batch.type], []
+        for task in batch.tasks:
+            context = Context(task, self._folder, self._host)
+            run = Run(f"{self.id}.{next(self._numbers)}", kind, context, batch)
+            if self._slots.is_waiting(run):  # Or repeats would pile up in a queue that goes round.
+                continue
+            runs.append(run)
             self._runs[run.id] = run
             self._slots.add(run)
             if self._stopping:

@@ -23,6 +23,7 @@ from stackroll.coordinator.reports import Reports
 from stackroll.coordinator.seating import Seating
 from stackroll.coordinator.steward import Steward
 from stackroll.coordinator.turns import Turns
+from stackroll.errors import Unavailable
 from stackroll.settings import Settings
 from stackroll.store.records import Filed, Queued, Seat
 from stackroll.store.seats import Fenced
@@ -48,17 +49,18 @@ class Coordinator:
         embedded: bool,
     ) -> None:
         """An embedded coordinator looks only for the stacks that jobs were submitted to through it."""
-        self._bus = bus
+        self._bus, self._journal, self._lease, self.embedded = bus, store.journal, settings.lease, embedded
         self._only: set[str] | None = set() if embedded else None
         self.owned: dict[str, Owned] = {}
         self.replies = Replies()
         self.seating = Seating(store.seats, bus, settings.lease, self, roams=bus.external and not embedded)
+        self._tenure = tenure = self.seating.tenure
         self._turns = Turns(store, keyring, catalog, settings)
-        self._outbox = Outbox(bus, self.seating, settings.lease, self.tell)
+        self._outbox = Outbox(bus, tenure, settings.lease, self.tell)
         self._committer = Committer(store.journal, self._outbox)
-        self._feeder = Feeder(store, bus, self.seating)
+        self._feeder = Feeder(store, bus, tenure)
         self._hooks = HookCaller(bus, keyring, settings, self.tell, self._confirm)
-        self._reports = Reports(store.journal, bus, self.seating, self._outbox, self.owned, self.notice)
+        self._reports = Reports(store.journal, bus, tenure, self._outbox, self.owned, self.notice)
         self._steward = Steward(
             store,
             self.seating,
@@ -77,6 +79,12 @@ class Coordinator:
     @property
     def healthy(self) -> bool:
         return self._bus.healthy and self.seating.secure and not self._steward.closing
+
+    @property
+    def store_trouble(self) -> Unavailable | None:
+        """Why the store has taken no commit for a whole lease."""
+        failing = self._journal.failing
+        return failing.error if failing and time.monotonic() - failing.since > self._lease else None
 
     async def start(self) -> None:
         await self.seating.start()
@@ -98,7 +106,7 @@ class Coordinator:
     async def settle(self) -> None:
         """Wait until no stack here can go on without a person. Hooks that are down get a few seconds."""
         quiet_since = time.monotonic()
-        while stacks := [owned for owned in self.owned.values() if self.wants(owned.id)]:
+        while not self.store_trouble and (stacks := [o for o in self.owned.values() if self.wants(o.id)]):
             if not all(owned.at_rest for owned in stacks):
                 quiet_since = time.monotonic()
             elif not self._hooks.busy or time.monotonic() - quiet_since > _FAREWELL_SECONDS:
@@ -110,7 +118,7 @@ class Coordinator:
         stack = filed.stack
         if self._only is not None:
             self._only.add(stack.id)
-        if self._steward.closing or not (seat := self.seating.held.get(filed.seat)):
+        if self._steward.closing or not (seat := self._tenure.held.get(filed.seat)):
             self.seating.poll_now()  # Its holder may be dead.
             if self._bus.external:
                 self._background.spawn(self._hint(filed.seat, stack.id))
@@ -120,7 +128,7 @@ class Coordinator:
         owned = self.owned[stack.id]
         if queued.number > owned.taken:
             owned.jobs[queued.number] = (queued, definition)
-        if filed.header and unseen and self.seating.held_since(seat, filed.header.created_at):
+        if filed.header and unseen and self._tenure.held_since(seat, filed.header.created_at):
             self._turns.install(owned, Stack(*stack, filed.header))  # Nobody can have stored any of it yet.
 
     def tell(self, stack_id: str, fact: Fact) -> None:
@@ -149,6 +157,8 @@ class Coordinator:
     async def receive(self, seat: Seat, report: Report) -> None:
         if self._steward.closing:
             raise Fenced(seat)
+        if report.inbox:
+            self.seating.poll_now()
         await self._reports.receive(seat, report)
 
     async def _serve(self, owned: Owned) -> None:
@@ -166,7 +176,7 @@ class Coordinator:
             owned.close()
 
     async def _confirm(self, stack_id: str) -> None:
-        await self.seating.confirm(self.owned[stack_id].seat)
+        await self._tenure.confirm(self.owned[stack_id].seat)
 
     async def _hint(self, seat: int, stack_id: str) -> None:
         with suppress(BusError):  # The holder polls too.

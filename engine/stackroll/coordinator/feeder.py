@@ -11,7 +11,7 @@ from stackroll.bus.bus import Bus
 from stackroll.converge.state import Happening
 from stackroll.coordinator.outbox import persistently
 from stackroll.coordinator.owned import Owned
-from stackroll.coordinator.seating import Seating
+from stackroll.coordinator.tenure import Tenure
 from stackroll.store.seats import Fenced
 from stackroll.store.store import Store
 from stackroll_schemas.events import Event
@@ -25,8 +25,8 @@ _STACKS_AT_ONCE = 1000
 
 
 class Feeder:
-    def __init__(self, store: Store, bus: Bus, seating: Seating) -> None:
-        self._store, self._bus, self._seating = store, bus, seating
+    def __init__(self, store: Store, bus: Bus, tenure: Tenure) -> None:
+        self._store, self._bus, self._tenure = store, bus, tenure
         self._to_feed: dict[Owned, None] = {}
         self._to_publish: dict[Owned, None] = {}
         self._feed_due, self._publish_due = asyncio.Event(), asyncio.Event()
@@ -66,7 +66,7 @@ class Feeder:
         try:
             await persistently(self._store.journal.extend_feed, [seat], named)
         except Fenced:  # The seat's next holder does it.
-            return self._seating.lose(seat)
+            return self._tenure.lose(seat)
         for owned, last in runs.items():
             owned.fed = max(owned.fed, last)
             _move_on(self._to_feed, owned, owned.fed)
@@ -95,7 +95,7 @@ class Feeder:
 
     async def _send(self, stacks: Iterable[Owned], events: list[Event]) -> None:
         for seat in sorted({owned.seat for owned in stacks}):
-            await self._seating.confirm(seat)
+            await self._tenure.confirm(seat)
         await self._bus.publish_events(events)
 
 

@@ -17,7 +17,7 @@ from stackroll.converge.changes import Changes
 from stackroll.converge.facts import Fact, WorkerReported
 from stackroll.coordinator.background import Background
 from stackroll.coordinator.owned import Owned
-from stackroll.coordinator.seating import Seating
+from stackroll.coordinator.tenure import Tenure
 from stackroll.errors import Unavailable
 from stackroll.store.records import Route, Seat
 from stackroll.store.seats import Fenced
@@ -44,8 +44,8 @@ async def persistently(work: Callable[..., Awaitable[Any]], *args: Any) -> Any:
 
 
 class Outbox:
-    def __init__(self, bus: Bus, seating: Seating, lease: float, tell: Callable[[str, Fact], None]) -> None:
-        self._bus, self._seating, self._lease, self._tell = bus, seating, lease, tell
+    def __init__(self, bus: Bus, tenure: Tenure, lease: float, tell: Callable[[str, Fact], None]) -> None:
+        self._bus, self._tenure, self._lease, self._tell = bus, tenure, lease, tell
         self._sending = Background()
 
     def send(self, committed: list[tuple[Owned, Changes]]) -> None:
@@ -86,7 +86,7 @@ class Outbox:
         """Until it is sent, or the seat has passed on and its next holder owes the message."""
 
         async def attempt() -> None:
-            await self._seating.confirm(seat)
+            await self._tenure.confirm(seat)
             await send(*args)
 
         with suppress(Fenced):

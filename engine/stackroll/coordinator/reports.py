@@ -7,7 +7,7 @@ from stackroll.bus.bus import Bus
 from stackroll.converge.facts import WorkerReported
 from stackroll.coordinator.outbox import Outbox
 from stackroll.coordinator.owned import Owned
-from stackroll.coordinator.seating import Seating
+from stackroll.coordinator.tenure import Tenure
 from stackroll.store.journal import Journal
 from stackroll.store.records import Seat
 from stackroll_schemas.tasks import Directive, Report
@@ -18,21 +18,19 @@ class Reports:
         self,
         journal: Journal,
         bus: Bus,
-        seating: Seating,
+        tenure: Tenure,
         outbox: Outbox,
         owned: Mapping[str, Owned],
         notice: Callable[[str, Seat, int], None],
     ) -> None:
-        self._journal, self._bus, self._seating, self._outbox = journal, bus, seating, outbox
+        self._journal, self._bus, self._tenure, self._outbox = journal, bus, tenure, outbox
         self._owned, self._notice = owned, notice
 
     async def receive(self, seat: Seat, report: Report) -> None:
         """If this raises, the report goes back to the seat's queue, for whoever holds the seat then."""
-        if report.inbox:
-            self._seating.poll_now()
         facts = _by_stack(report)
         while facts:
-            self._seating.require(seat)
+            self._tenure.require(seat)
             owned = self._owned
             receipts = {key: owned[key].tell(fact) for key, fact in facts.items() if key in owned}
             for stack_id in [key for key in facts if key not in receipts]:
@@ -51,7 +49,7 @@ class Reports:
         if not fact.results or not (found := await self._journal.recall(stack_id, seat)):
             return False
         seat_id, submitted = found
-        if held := self._seating.held.get(seat_id):
+        if held := self._tenure.held.get(seat_id):
             self._notice(stack_id, held, submitted)
         else:
             await self._bus.send_report(

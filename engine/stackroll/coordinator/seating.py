@@ -16,16 +16,16 @@ import structlog
 
 from stackroll.bus.bus import Bus, Stop
 from stackroll.coordinator.background import Background
+from stackroll.coordinator.tenure import RENEWALS_PER_LEASE, Tenure
 from stackroll.errors import Unavailable
 from stackroll.store.records import Seat
-from stackroll.store.seats import Fenced, Seats
+from stackroll.store.seats import Seats
 from stackroll_schemas.tasks import Report
 from stackroll_workers.link import BusError
 
 log = structlog.get_logger()
 
 POLL_SECONDS = 0.2
-_RENEWALS_PER_LEASE = 5
 _CATCH_UP_SECONDS = 1
 """For reports that have piled up to come in."""
 
@@ -45,19 +45,18 @@ class Seating:
         """One that `roams` also visits the empty seats in turn, for late reports that nobody would hear."""
         self._seats, self._bus, self._lease, self._occupant, self._roams = seats, bus, lease, occupant, roams
         self.own: Seat
-        self.held: dict[int, Seat] = {}
-        self._taken_at: dict[Seat, float] = {}
+        self.tenure = Tenure(seats, lease, self._vacate)
         self._overdue: set[Seat] = set()
         self._stops: dict[Seat, Stop] = {}
-        self._renewed_at = self._awake_at = self._visited_at = time.monotonic()
-        self._troubled_at = 0.0
+        self._awake_at = self._connected_at = self._visited_at = time.monotonic()
+        self._troubled_at = self._aside_until = 0.0
         self._visited = -1
-        self._poll_now, self._news = asyncio.Event(), asyncio.Event()
-        self._renewing, self._polling = Background(), Background()
+        self._poll_now = asyncio.Event()
+        self._renewing, self._looking, self._leaving = Background(), Background(), Background()
 
     @property
     def secure(self) -> bool:
-        return self.held.get(self.own.id) == self.own and self._fresh
+        return self.tenure.holds(self.own) and not self.tenure.in_doubt
 
     @property
     def attentive(self) -> bool:
@@ -65,67 +64,44 @@ class Seating:
         self._note_trouble()
         return time.monotonic() - self._troubled_at > _CATCH_UP_SECONDS
 
-    @property
-    def _fresh(self) -> bool:
-        return time.monotonic() - self._renewed_at < self._lease
-
     async def start(self) -> None:
-        await self._sit_down()
+        self.own = await self.tenure.take_empty()
         await self._listen(self.own)
-        self._renewing.keep_running(self._renew)
-        self._polling.keep_running(self._poll)
+        self._renewing.keep_running(self.tenure.renew)
+        self._looking.keep_running(self._watch)
+        self._looking.keep_running(self._poll)
 
     def poll_now(self) -> None:
         self._poll_now.set()
 
-    def held_since(self, seat: Seat, when: float) -> bool:
-        return self._taken_at[seat] <= when
-
-    def require(self, seat: Seat) -> None:
-        if self.held.get(seat.id) != seat:
-            raise Fenced(seat)
-
-    async def confirm(self, seat: Seat) -> None:
-        """Call before anything that the store cannot fence. Waits while the seat's lease is in doubt."""
-        self.require(seat)
-        while not self._fresh:
-            await self._news.wait()
-            self.require(seat)
-
-    def lose(self, seat: Seat) -> None:
-        if self.held.get(seat.id) == seat:
-            log.warning("another coordinator has taken over", seat=seat.id)
-            self._leave(seat)
-            self._seats.forget(seat)
-            self.poll_now()
-
     async def stop_listening(self) -> None:
-        await self._polling.close()
+        await self._looking.close()
         while self._stops:
             await self._stops.popitem()[1]()
 
     async def close(self) -> None:
-        """Give up every seat, so that another coordinator need not wait for the leases."""
         await self._renewing.close()
-        held, self.held = list(self.held.values()), {}
-        with suppress(Unavailable, TimeoutError):
-            await asyncio.wait_for(self._seats.give_up(held), 5)
+        await self.tenure.give_up(list(self.tenure.held.values()))
+        await self._leaving.close(grace=1)
 
-    async def _renew(self) -> None:
+    async def _watch(self) -> None:
+        """A coordinator that can reach only one of the store and the broker must not keep another out."""
         while True:
-            await asyncio.sleep(self._lease / _RENEWALS_PER_LEASE)
-            began, held = time.monotonic(), set(self.held.values())
+            await asyncio.sleep(self._lease / RENEWALS_PER_LEASE)
             self._note_trouble()
-            self._awake_at = began
-            with suppress(Unavailable):
-                for seat in held - await self._seats.renew(held, self._lease):
-                    self.lose(seat)
-                self._renewed_at = began
-                self._news.set()
-                self._news.clear()
+            self._awake_at = now = time.monotonic()
+            for seat in self.tenure.in_doubt if self._bus.external else ():
+                self.tenure.lose(seat, "it could not be renewed")
+            if self._bus.healthy:
+                self._connected_at, self._aside_until = now, 0
+            elif now - self._connected_at >= self._lease:
+                # Only for a while. If nobody has the broker, somebody must still answer jobs and keep time.
+                log.warning("the broker cannot be reached, so other coordinators may take over")
+                self._connected_at = self._aside_until = now + self._lease / 2
+                self._leaving.spawn(self.tenure.give_up(list(self.tenure.held.values())))
 
     def _note_trouble(self) -> None:
-        stalled = time.monotonic() - self._awake_at > 2 * self._lease / _RENEWALS_PER_LEASE
+        stalled = time.monotonic() - self._awake_at > 2 * self._lease / RENEWALS_PER_LEASE
         if stalled or not self._bus.healthy:
             self._troubled_at = time.monotonic()
 
@@ -134,7 +110,8 @@ class Seating:
         while True:
             self._poll_now.clear()
             try:
-                await self._look_around()
+                if time.monotonic() >= self._aside_until:
+                    await self._look_around()
                 trouble = None
             except (Unavailable, BusError) as error:
                 if trouble != (trouble := str(error)):
@@ -144,44 +121,41 @@ class Seating:
                     await self._poll_now.wait()
 
     async def _look_around(self) -> None:
-        for seat in [seat for seat in self._stops if self.held.get(seat.id) != seat]:
-            await self._stops.pop(seat)()
-        if self.held.get(self.own.id) != self.own:
-            await self._sit_down()
+        tenure, occupant = self.tenure, self._occupant
+        if not tenure.holds(self.own):
+            self.own = await tenure.take_empty()
         stacks = await self._seats.owned_stacks()
-        if await self._take_over({seat for stack_id, seat, _ in stacks if self._occupant.wants(stack_id)}):
+        if await self._take_over({seat_id for stack_id, seat_id, _ in stacks if occupant.wants(stack_id)}):
             # Read again, now that nobody else can change them: a report must find its stack noticed.
             stacks = await self._seats.owned_stacks()
         for stack_id, seat_id, submitted in stacks:
             # On a broker a seat's reports all come here, so none of its stacks may be left out.
-            if (held := self.held.get(seat_id)) and (self._bus.external or self._occupant.wants(stack_id)):
-                self._occupant.notice(stack_id, held, submitted, overdue=held in self._overdue)
+            if (held := tenure.held.get(seat_id)) and (self._bus.external or occupant.wants(stack_id)):
+                occupant.notice(stack_id, held, submitted, overdue=held in self._overdue)
         self._overdue.clear()
         in_use = {seat_id for _, seat_id, _ in stacks} | {self.own.id}
         if time.monotonic() - self._visited_at < _CATCH_UP_SECONDS:
             in_use.add(self._visited)
-        for seat in list(self.held.values()):
-            if seat.id not in in_use:
-                self._leave(seat)
-                await self._seats.give_up([seat])
-            elif seat not in self._stops:
-                await self._listen(seat)
+        if spare := [seat for seat in tenure.held.values() if seat.id not in in_use]:
+            await tenure.give_up(spare)
+        for seat in [seat for seat in tenure.held.values() if seat not in self._stops]:
+            await self._listen(seat)
 
     async def _take_over(self, wanted: set[int]) -> bool:
         """Whether it took any seat."""
+        held = self.tenure.held.keys()
         visit_due = self._roams and time.monotonic() - self._visited_at > self._lease + _CATCH_UP_SECONDS
-        if wanted <= self.held.keys() and not visit_due:
+        if wanted <= held and not visit_due:
             return False
         vacant, taken = await self._seats.vacant(), False
         visits = self._next_visit(vacant) if visit_due else set()
-        for seat_id in sorted((wanted | visits) - self.held.keys()):
-            if seat := await self._seats.take(seat_id, self._lease):
+        for seat_id in sorted((wanted | visits) - held):
+            if seat := await self.tenure.take(seat_id):
+                taken = True
                 if seat_id in wanted:
                     log.info("taking over", seat=seat_id)
                 if vacant.get(seat_id):
                     self._overdue.add(seat)
-                self._hold(seat)
-                taken = True
         return taken
 
     def _next_visit(self, vacant: Collection[int]) -> set[int]:
@@ -190,19 +164,17 @@ class Seating:
         self._visited_at = time.monotonic()
         return {self._visited} if vacant else set()
 
-    async def _sit_down(self) -> None:
-        self.own = await self._seats.take_empty(self._lease)
-        self._hold(self.own)
-
-    def _hold(self, seat: Seat) -> None:
-        if former := self.held.get(seat.id):  # Its lease ran out, and it was we who took it.
-            self._leave(former)
-        self.held[seat.id], self._taken_at[seat] = seat, time.time()
-
     async def _listen(self, seat: Seat) -> None:
         self._stops[seat] = await self._bus.consume_reports(seat.id, partial(self._occupant.receive, seat))
+        if not self.tenure.holds(seat):
+            self._vacate(seat)
 
-    def _leave(self, seat: Seat) -> None:
-        if self.held.get(seat.id) == seat:
-            del self.held[seat.id], self._taken_at[seat]
-            self._occupant.vacate(seat)
+    def _vacate(self, seat: Seat) -> None:
+        self._occupant.vacate(seat)
+        if stop := self._stops.pop(seat, None):
+            self._leaving.spawn(_call(stop))
+        self.poll_now()
+
+
+async def _call(stop: Stop) -> None:
+    await stop()

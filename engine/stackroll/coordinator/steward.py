@@ -66,7 +66,7 @@ class Steward:
                     return
                 mishaps, in_doubt = 0, False
             except Fenced:
-                self.seating.lose(owned.seat)
+                self.seating.tenure.lose(owned.seat)
                 return
             except Unavailable as error:
                 if not in_doubt:

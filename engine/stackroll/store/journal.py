@@ -1,8 +1,9 @@
 """A coordinator's side of the store: loading a stack that it owns, and the group commit."""
 
-from collections.abc import Collection
+import time
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic_core import from_json, to_json
 from sqlalchemy import Connection, bindparam, func, null, or_, select
@@ -10,6 +11,7 @@ from sqlalchemy import Connection, bindparam, func, null, or_, select
 from stackroll.converge.changes import Changes
 from stackroll.converge.stack import Stack
 from stackroll.converge.state import Gate, Header, Resource
+from stackroll.errors import Unavailable
 from stackroll.store import tables
 from stackroll.store.codec import Codec
 from stackroll.store.database import Bulk, Database, dialect_insert, upsert
@@ -123,9 +125,17 @@ class _Batch:
             statement.run(connection, rows)
 
 
+class Failing(NamedTuple):
+    """Every write since then has failed."""
+
+    since: float
+    error: Unavailable
+
+
 class Journal:
     def __init__(self, database: Database, codec: Codec) -> None:
         self._database, self._codec = database, codec
+        self.failing: Failing | None = None
 
     async def commit(self, commit: Commit) -> None:
         """All of it or none. Raises Fenced if a seat has passed to another coordinator."""
@@ -137,7 +147,7 @@ class Journal:
             name = stack.name if stack.header.operation and not stack.header.gone else None
             batch.rows[_RELEASES].append((name, stack.sequence, stack.id, taken))
             batch.rows[_ANSWERED].append((stack.id, taken))
-        await self._database.write(batch.write, commit.seats)
+        await self._write(batch.write, commit.seats)
 
     async def load(self, stack_id: str) -> Loaded | None:
         """None if nobody owns the stack. Only its owner writes it, so no snapshot is needed."""
@@ -179,7 +189,15 @@ class Journal:
 
     async def extend_feed(self, seats: Collection[Seat], runs: list[tuple[StackRef, int]]) -> None:
         """Give each stack's events, up to the given one, their positions. Safe to repeat."""
-        await self._database.write(_extend_feed, seats, runs)
+        await self._write(_extend_feed, seats, runs)
+
+    async def _write(self, work: Callable[..., None], *args: Any) -> None:
+        try:
+            await self._database.write(work, *args)
+        except Unavailable as error:
+            self.failing = Failing(self.failing.since if self.failing else time.monotonic(), error)
+            raise
+        self.failing = None
 
     def _queued(self, row: Any) -> Queued:
         data = from_json(self._codec.open(row.body))
