@@ -56,7 +56,7 @@ class Member:
 
     @asynccontextmanager
     async def ended(self, number):
-        assert self.process.poll() is None, f"{self.name} had ended by itself"
+        await self.ready()
         self.process.send_signal(number)
         code = await asyncio.to_thread(self.process.wait, PATIENCE)
         assert code == (0 if number == signal.SIGTERM else -number), f"{self.name} ended with {code}"

@@ -103,8 +103,7 @@ async def soak(cluster, seed, count, say=lambda line: None):
             say(f"{elapsed:5.0f} s  {findings.faults.total() + 1:3}  {title}, {seconds:.1f} s")
             async with faults[choice]():
                 await asyncio.sleep(seconds)
-            await cluster.ready()
-            # The next fault strikes work that is moving.
+            # The next fault strikes work that is moving, though the last victim may still be starting.
             await eventually(lambda was=progress(): progress() > was, "work to go on", PATIENCE)  # noqa: B008
             await asyncio.sleep(dice.uniform(0, 0.5))
             findings.faults[title] += 1

@@ -80,11 +80,11 @@ async def test_work_goes_on_after_everything_was_killed_at_once(cluster):
     @asynccontextmanager
     async def power_cut():
         async with AsyncExitStack() as stack:
-            for server in (cluster.rabbit, cluster.postgres):
-                await stack.enter_async_context(cluster.down(server, signal.SIGKILL))
-            for member in cluster.members:  # They come back first, and must wait for the servers.
-                async with member.killed():
-                    pass
+            async with AsyncExitStack() as dead:  # These come back first, and must wait for the servers.
+                for member in cluster.members:
+                    await dead.enter_async_context(member.killed())
+                for server in (cluster.rabbit, cluster.postgres):
+                    await stack.enter_async_context(cluster.down(server, signal.SIGKILL))
             yield
 
     async with striking(cluster, power_cut()):
