@@ -180,5 +180,5 @@ async def test_the_openapi_document_describes_what_the_routes_take_and_give(http
             assert response.is_success or path.endswith("{gate}")
             answers = operation["responses"]
             assert fits(response.json(), schema(answers.get(str(response.status_code), answers["4XX"]))), path
-    options = schema(document["paths"]["/v1/{project}/jobs"]["post"]["requestBody"])["oneOf"]
+    options = schema(document["paths"]["/v1/{project}/jobs"]["post"]["requestBody"])["anyOf"]
     assert {option["title"] for option in options} == {model.__name__ for model in JOB_MODELS.values()}

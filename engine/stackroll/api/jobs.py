@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query, Request, Response
 
 from stackroll.api.common import HTTP_STATUS, answer, gateway_of, read_object, token_of
 from stackroll.api.native import events, views
-from stackroll.api.native.common import NativeSession, Project, json_body, native_router, schema_of
+from stackroll.api.native.common import NativeSession, Project, json_body, native_router
 from stackroll.errors import Refused
 from stackroll.racing import first_of
 from stackroll.service.decoding import parse_job
@@ -21,22 +21,12 @@ _REFUSED: dict[int | str, dict[str, Any]] = {"4XX": {"model": Reply, "descriptio
 _jobs = native_router("jobs")
 
 
-def _job_schema() -> dict[str, Any]:
-    """A model knows its own action, but a body has to name it."""
-    options = schema_of(Job)["anyOf"]
-    return {"oneOf": [job | {"required": sorted({"action", *job["required"]})} for job in options]}
-
-
-def _verdict_schema() -> dict[str, Any]:
-    return schema_of(VerdictJob) | {"required": ["verdict"]}
-
-
 @_jobs.post(
     "/jobs",
     response_model=Reply,
     response_description="It has ended",
     responses={202: {"model": Reply, "description": "Accepted, and under way"}, **_REFUSED},
-    openapi_extra=json_body(_job_schema()),
+    openapi_extra=json_body(Job),
 )
 async def submit_job(request: Request, project: Project, wait: Wait = 0) -> Response:
     """Answers once the job is accepted or refused. Sending the same job again is safe if it has an `id`."""
@@ -51,7 +41,10 @@ async def show_job(request: Request, session: NativeSession, job_id: str, wait: 
 
 
 @_jobs.post(
-    "/gates/{gate}", response_model=Reply, responses=_REFUSED, openapi_extra=json_body(_verdict_schema())
+    "/gates/{gate}",
+    response_model=Reply,
+    responses=_REFUSED,
+    openapi_extra=json_body(VerdictJob, implied=("action", "gate")),
 )
 async def answer_gate(request: Request, project: Project, gate: str) -> Response:
     """Takes a verdict, with the gate's own `token` in the body or a person's in the headers."""

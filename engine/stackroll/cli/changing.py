@@ -40,11 +40,12 @@ async def plan(stack: str, as_json: bool, **options: Any) -> None:
     """Show what `up` would do, and change nothing."""
     from stackroll.cli import jobs, plans
     from stackroll.cli.backend import connect
-    from stackroll.cli.printing import print_json, show
+    from stackroll.cli.printing import print_diagnostics, print_json, show
 
     job = jobs.template_job("plan", stack, options)
     async with connect() as backend:
         planned = await backend.plan(job)
+    print_diagnostics(planned.warnings)
     if as_json:
         return print_json(planned)
     return show("\n".join([*plans.describe(planned), f"Plan {planned.id}"]))

@@ -15,6 +15,8 @@ _LISTED_BATCHES = 20
 def describe(plan: Plan) -> Iterator[str]:
     for change in plan.changes:
         yield from _change(change)
+    for path in plan.leftovers:
+        yield f"- clean up what an earlier operation left at {path}"
     for rollout in plan.rollouts:
         yield from _rollout(rollout)
     for name in plan.dropped_policies:

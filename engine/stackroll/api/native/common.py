@@ -1,14 +1,15 @@
 """What the native routes share: their caller, and what the OpenAPI document says of them."""
 
+from collections.abc import Collection
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Path, Request
 from fastapi.security import HTTPBearer
-from pydantic import TypeAdapter
 
 from stackroll.api.common import gateway_of, project_of, token_of
 from stackroll.service.session import Session
 from stackroll_schemas.base import OWN_PROJECT
+from stackroll_schemas.json_schemas import schema_for
 from stackroll_schemas.views import Problem
 
 
@@ -41,20 +42,20 @@ def native_router(tag: str) -> APIRouter:
     )
 
 
-def json_body(schema: dict[str, Any]) -> dict[str, Any]:
+def json_body(kind: Any, implied: Collection[str] = ()) -> dict[str, Any]:
     """Routes read their own bodies, to bound them and to explain mistakes, so FastAPI has to be told."""
+    schema = schema_for(kind)
+    schema = _expand(schema, schema.pop("$defs", {}))
+    if implied:
+        schema["required"] = [name for name in schema["required"] if name not in implied]
     return {"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}}
 
 
-def schema_of(kind: Any) -> dict[str, Any]:
-    """With references written out, since in the document they would point at its root."""
-    schema = TypeAdapter(kind).json_schema()
-    definitions = schema.pop("$defs", {})
-
-    def expand(part: Any) -> Any:
-        if isinstance(part, dict):
-            rest = {key: expand(item) for key, item in part.items() if key != "$ref"}
-            return expand(definitions[part["$ref"].rpartition("/")[2]]) | rest if "$ref" in part else rest
-        return [expand(item) for item in part] if isinstance(part, list) else part
-
-    return dict(expand(schema))
+def _expand(part: Any, definitions: dict[str, Any]) -> Any:
+    """References are written out, since in the document they would point at its root."""
+    if isinstance(part, list):
+        return [_expand(item, definitions) for item in part]
+    if not isinstance(part, dict):
+        return part
+    target = definitions[part["$ref"].rpartition("/")[2]] if "$ref" in part else {}
+    return {key: _expand(item, definitions) for key, item in (target | part).items() if key != "$ref"}

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import Query, Request, Response
 
 from stackroll.api.common import answer, read_object
-from stackroll.api.native.common import NativeSession, json_body, native_router, schema_of
+from stackroll.api.native.common import NativeSession, json_body, native_router
 from stackroll.service.decoding import parse_job
 from stackroll_schemas.diagnostics import Diagnostic
 from stackroll_schemas.jobs import PlanJob
@@ -55,7 +55,7 @@ async def list_gates(
     return answer(await session.gates(stack, closed_too=closed_too))
 
 
-@router.post("/plans", response_model=Plan, openapi_extra=json_body(schema_of(PlanJob)))
+@router.post("/plans", response_model=Plan, openapi_extra=json_body(PlanJob, implied=("action",)))
 async def make_plan(session: NativeSession, request: Request) -> Response:
     """What `apply` would do. Unlike a `plan` job, it leaves no record."""
     job = parse_job(await read_object(request) | {"action": "plan"})
@@ -63,7 +63,7 @@ async def make_plan(session: NativeSession, request: Request) -> Response:
     return answer(await session.plan(job))
 
 
-@router.post("/validations", response_model=list[Diagnostic], openapi_extra=json_body(schema_of(Source)))
+@router.post("/validations", response_model=list[Diagnostic], openapi_extra=json_body(Source))
 async def validate_source(session: NativeSession, request: Request) -> Response:
     """Gives a valid template's warnings. It needs no parameter values."""
     job = parse_job(await read_object(request) | {"action": "plan", "stack": "validated"})
