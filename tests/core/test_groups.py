@@ -160,6 +160,11 @@ def test_a_chain_whose_members_wait_for_each_other_cannot_be_a_pool(bench):
         bench.apply(hot({"steps": chain("Test::Thing", "Test::Thing")}, policies=rollout("steps")))
 
 
+def test_an_attribute_that_the_members_lack_is_refused_beforehand(bench):
+    with pytest.raises(Refused, match="no attribute 'colour'"):
+        bench.apply(hot({"web": group(1, thing())}, outputs=outputs(it=attr("web", "attributes", "colour"))))
+
+
 def test_members_are_checked_while_their_number_is_not_known(bench):
     with pytest.raises(Refused, match="no property 'colour'"):
         bench.apply(hot({"n": thing(value=2), "web": group(attr("n", "value"), thing(colour="red"))}))

@@ -31,6 +31,7 @@ async def test_text_is_coerced_as_in_heat(session, given, read):
     [
         (simulated(value=1.10), "in quotes"),
         (simulated(fail="yes"), "true or false"),
+        (simulated() | {"update_policy": {"rolling_update": {}}}, "takes no update_policy"),
         (simulated(colour=None), "no property 'colour'"),
         (heat("RandomString", length=1, character_sequences=[{"sequence": "x"}]), "length is 1"),
         (heat("MultipartMime", parts=[{"config": "x", "filename": "a\nContent-Type: b"}]), "filename"),

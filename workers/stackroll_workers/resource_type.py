@@ -112,6 +112,8 @@ class ResourceType(ABC, Generic[P]):
     """What another type's `inline` gets for this resource's id."""
     signal_attribute: ClassVar[str | None] = None
     """The attribute that the engine fills with the address for signals to the resource."""
+    placeholder: ClassVar[bool] = False
+    """It stands in for other types, so it ignores its metadata and update_policy too."""
     kept_for_rollback: ClassVar[bool] = False
     """A replaced copy costs nothing, so it stays until the whole operation has succeeded."""
     retried_in_place: ClassVar[bool] = False

@@ -35,7 +35,7 @@ def decide(
         return CREATE
     decision = _compare(kind, have, properties)
     if decision.action == "keep":
-        if same(reveal(have.metadata), reveal(metadata)):
+        if kind.placeholder or same(reveal(have.metadata), reveal(metadata)):
             return KEEP
         return Decision("update", reason="its metadata changes", certain=not is_unknown(metadata), acts=False)
     for copy in former:

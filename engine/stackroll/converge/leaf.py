@@ -169,7 +169,7 @@ class Leaf(Node):
         if have.established and have.type == self.type:
             kept = is_unknown(external_id) or reveal(have.physical_id) == reveal(external_id)
             if not (have.external and kept):
-                self.fail("the external_id of an existing resource cannot be added, changed or removed")
+                raise self.halt("the external_id of an existing resource cannot be added, changed or removed")
             return self._keep(have, wanted, {})
         if walk.between_batches:
             raise Deferred

@@ -117,7 +117,11 @@ class Node(Step):
     def _refuse_if_restricted(self, action: MemberAction) -> None:
         """A change in a nested template or a group is an update of it."""
         if action in self.walk.restricted_actions(self.path):
-            self.fail(f"it needs the action {action!r}, which the environment's restricted_actions forbids")
+            reason = f"it needs the action {action!r}, which the environment's restricted_actions forbids"
+            # Nothing is wrong with the resource, so it keeps its status.
+            shown = {"action": "UPDATE", "status": "FAILED", "operation": self.walk.stack.operation.id}
+            self.walk.stack.announce("resource.failed", self.resource, reason, **shown)
+            raise self.halt(reason)
         if self.parent and self.parent.parent and self.parent.resource.established:
             self.parent._refuse_if_restricted("update")
 

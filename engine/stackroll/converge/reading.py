@@ -158,7 +158,7 @@ class Reader:
             case "outputs_list":
                 return self._gathered(group, "list", keys[1:])
             case "removed_rsrc_list":
-                return group.remembered("removed", [])
+                return sorted(group.remembered("removed", ()))  # As text, which is Heat's order.
             case "current_size":
                 return group.remembered("size")
         return self._gathered(group, "list", keys)

@@ -137,6 +137,9 @@ class _Checker:
             implementation, wanted = read_inline(self._definition, wanted, repr(path))
         if _is_leaf(implementation):
             self.findings.types.setdefault(implementation.name, wanted.place)
+            if wanted.update_policy and not implementation.placeholder:
+                message = f"{implementation.name} takes no update_policy"
+                self._problems.error(wanted.place / "update_policy", message, "a group does")
             if wanted.external_id is None:
                 normalise(
                     implementation.Properties, wanted.properties, wanted.place / "properties", repr(path)
@@ -188,8 +191,16 @@ class _Checker:
             return UNKNOWN
         if isinstance(implementation, Template):
             known: Any = None if str(keys[0]).startswith("resource.") else implementation.outputs
+        elif issubclass(implementation, ResourceType):
+            known = implementation.attributes
         else:
-            known = implementation.attributes if issubclass(implementation, ResourceType) else None
+            asked = keys[1:] if keys[0] == "attributes" else keys
+            own = (
+                not asked
+                or asked[0] in list(implementation.attributes)
+                or str(asked[0]).startswith("resource.")
+            )
+            return UNKNOWN if own else self.attribute(child_path(path, "0"), asked)
         if known is not None and not (isinstance(keys[0], str) and keys[0] in known):
             raise TemplateError(f"{path!r} has no attribute {keys[0]!r}", hint=suggest(keys[0], known))
         return UNKNOWN

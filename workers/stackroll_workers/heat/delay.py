@@ -3,11 +3,12 @@
 import asyncio
 import random
 import time
-from typing import Literal
+from collections.abc import Mapping, Set
+from typing import Any, Literal
 
 from pydantic import Field
 
-from stackroll_workers.resource_type import Context, Done, Managed, PermanentError, PropertyModel
+from stackroll_workers.resource_type import Change, Context, Done, Managed, PermanentError, PropertyModel
 
 
 class DelayProperties(PropertyModel):
@@ -29,12 +30,13 @@ class Delay(Managed[DelayProperties]):
     claimed = False
     interruptible = True
 
+    @classmethod
+    def change(cls, new: Mapping[str, Any], changed: Set[str]) -> Change:
+        return Change.REPLACE
+
     async def create(self, ctx: Context, want: DelayProperties) -> Done:
         await _wait(ctx, want)
         return Done(ctx.key)
-
-    async def update(self, ctx: Context, have: DelayProperties, want: DelayProperties) -> Done:
-        return Done(ctx.physical_id)
 
     async def delete(self, ctx: Context, have: DelayProperties) -> None:
         if ctx.task.physical_id:

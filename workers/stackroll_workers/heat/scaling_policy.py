@@ -1,8 +1,8 @@
 """OS::Heat::ScalingPolicy. The coordinator acts on its signals."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationInfo, field_validator
 
 from stackroll_workers.property_types import Integer, String
 from stackroll_workers.resource_type import Computed, ForcesReplacement, PropertyModel
@@ -20,11 +20,12 @@ class ScalingPolicyProperties(PropertyModel):
     min_adjustment_step: Integer | None = Field(default=None, ge=0)
     """The fewest members that a percentage adds or removes."""
 
-    @model_validator(mode="after")
-    def _step_is_for_percentages(self) -> Self:
-        if self.min_adjustment_step is not None and self.adjustment_type != "percent_change_in_capacity":
-            raise ValueError("min_adjustment_step needs the adjustment_type percent_change_in_capacity")
-        return self
+    @field_validator("min_adjustment_step")
+    @classmethod
+    def _is_for_percentages(cls, step: int | None, info: ValidationInfo) -> int | None:
+        if step is not None and info.data.get("adjustment_type") in ("change_in_capacity", "exact_capacity"):
+            raise ValueError("it needs the adjustment_type percent_change_in_capacity")
+        return step
 
 
 class ScalingPolicy(Computed[ScalingPolicyProperties]):

@@ -59,6 +59,7 @@ class NoneResource(Computed[AnyProperties]):
     name = "OS::Heat::None"
     Properties = AnyProperties
     attributes = None
+    placeholder = True
 
     @classmethod
     def change(cls, new: Mapping[str, Any], changed: Set[str]) -> Change:
