@@ -2,6 +2,7 @@
 
 import gc
 import sys
+import time
 from collections import Counter
 
 from tests.simulation.chaos import Broken
@@ -26,6 +27,8 @@ def search(first, last):
         except Exception as error:
             failed += 1
             print(f"seed {seed}: {error!r:.300}", flush=True)
+        if seed % 100 == 0:
+            print(f"up to {seed}: {failed} failed, in {time.process_time():.0f} s of CPU", flush=True)
     print(f"seeds {first} to {last}: {failed} failed. Faults in the others: {dict(faults.most_common())}")
     return failed > 0
 

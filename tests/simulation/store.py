@@ -10,6 +10,7 @@ from sqlalchemy import StaticPool, bindparam, create_engine
 from sqlalchemy.exc import IntegrityError
 
 from stackroll.errors import Refused, Unavailable
+from stackroll.store import journal
 from stackroll.store.database import Database
 from stackroll.store.seats import Fenced
 from stackroll.store.tables import metadata
@@ -30,7 +31,8 @@ class SimulatedDatabase(Database):
 
     def __init__(self, chaos):
         self._chaos, self._connection, self._in_doubt = chaos, _connection(), None
-        self.sql = self._connection.connection.driver_connection.execute
+        self._driver = self._connection.connection.driver_connection
+        self.sql = self._driver.execute
         """For checks, which no fault reaches."""
         for table in metadata.tables:
             self.sql(f"DELETE FROM {table}")
@@ -54,7 +56,12 @@ class SimulatedDatabase(Database):
             self._in_doubt = transaction
             asyncio.get_running_loop().call_later(1, self._land, context=contextvars.Context())
             raise Unavailable("the connection was cut during the commit")
+        changed = self._driver.total_changes
         answer = self._commit(transaction)
+        if work.__module__ == journal.__name__ and self._driver.total_changes > changed:
+            for seat in args[0]:
+                [(epoch,)] = self.sql("SELECT epoch FROM seats WHERE id = ?", [seat.id])
+                chaos.require(epoch == seat.epoch, "fencing", "a former holder of", seat, "has committed")
         await chaos.peril("after a commit")
         if chaos.strikes("unanswered commit"):
             raise Unavailable("the connection was cut after the commit")

@@ -175,12 +175,12 @@ class Journal:
     async def recall(self, stack_id: str, seat: Seat) -> tuple[int, int] | None:
         """Put a stack that nobody owns on a seat. Gives the seat that it is on, and its count of jobs."""
 
-        def recall(connection: Connection) -> tuple[int, int] | None:
-            fence(connection, [seat])
+        def recall(connection: Connection, seats: Collection[Seat]) -> tuple[int, int] | None:
+            fence(connection, seats)
             row = connection.execute(_RECALL, {"stack": stack_id, "free_seat": seat.id}).first()
             return (row.seat, row.submitted) if row else None
 
-        return await self._database.write(recall)
+        return await self._database.write(recall, [seat])
 
     async def queued(self, stack_id: str, after: int) -> list[Queued]:
         values = {"stack": stack_id, "after": after}
