@@ -97,10 +97,9 @@ async def measure(home: Path, members: int, batches: int) -> None:
     if len(updates.times) != members:
         raise SystemExit(f"{len(updates.times)} members were updated, not {members}")
     delays = [task - verdict for verdict, task in zip(verdicts, updates.times[size::size], strict=False)]
+    median = statistics.median(delays) * 1e3
     print(f"{members} members in {batches} gated batches: {total:.2f} s, {cpu:.2f} s of CPU (target: 10 s)")
-    print(
-        f"verdict to the next batch's first task: median {statistics.median(delays) * 1e3:.1f} ms (target: 10 ms)"
-    )
+    print(f"verdict to the next batch's first task: median {median:.1f} ms (target: 10 ms)")
 
 
 def main() -> None:

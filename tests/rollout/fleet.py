@@ -33,7 +33,7 @@ class Shape:
         return f"tier/{name}" if self.nested_pool else name
 
     def source(self, releases, bystander):
-        """The fields of a job. `releases` has the groups a and b and the single resource s, or some of them."""
+        """The fields of a job. `releases` has group a, and may have group b and the single resource s."""
         pool = {name: self._target(name, release) for name, release in releases.items()}
         if self.staged and "b" in pool:
             pool["b"]["depends_on"] = "a"

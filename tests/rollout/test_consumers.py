@@ -82,6 +82,14 @@ def test_consumers_that_would_be_replaced_or_are_pooled_wait_for_the_end_and_the
     assert sorted(end) == ["create baked", "delete baked", "update after_baked", "update app/0"]
 
 
+def test_a_consumer_that_heats_hook_guards_is_not_updated_behind_its_back(bench):
+    environment = {"resource_registry": {"resources": {"lb": {"hooks": "pre-update"}}}}
+    for release in ("old", "new"):
+        resources = {"web": web(release), "lb": thing(value=attr("web", "value"))}
+        bench.apply(hot(resources, policies=rollout("web")), environment=environment)
+    assert (bench.log, bench.status) == (["update web/1", "update web/0"], "UPDATE_IN_PROGRESS")
+
+
 def test_the_users_of_a_single_resource_let_go_of_its_old_copy_before_it_is_deleted(bench):
     def template(release, **user):
         return hot({"db": thing(image=release), "user": thing(**user)}, policies=rollout("db", gates=AFTER))

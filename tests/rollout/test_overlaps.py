@@ -95,6 +95,13 @@ def test_a_retired_member_is_gone_for_good_and_a_repeat_does_nothing_more(bench)
     assert sorted(bench.objects()) == ["web/2", "web/3"]
 
 
+def test_a_repeated_retire_waits_with_the_first_and_leaves_its_gate_open(bench):
+    bench.apply(fleet(1, 3, gates=BEFORE))
+    jobs = [bench.do("retire", group="web", members=["1"]).id for _ in range(2)]
+    approve(bench, 1)
+    assert ([bench.replies[job].status for job in jobs], len(bench.gates)) == (["completed"] * 2, 1)
+
+
 def test_retire_keeps_the_floor_unless_forced(bench):
     bench.apply(fleet(1, 3, min_in_service=3))
     assert (

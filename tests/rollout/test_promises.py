@@ -1,4 +1,4 @@
-"""Random pools, policies and mishaps. STACKROLL_TEST_EXAMPLES sets how many, and STACKROLL_TEST_SEED which."""
+"""Random pools, policies and mishaps. STACKROLL_TEST_EXAMPLES sets how many, STACKROLL_TEST_SEED which."""
 
 import os
 import sys

@@ -27,6 +27,7 @@ def test_the_way_back_has_the_floor_of_the_way_out_though_the_pool_was_shrinking
 def test_an_abort_restores_the_pool_and_its_consumers_and_leaves_the_rest(bench):
     def template(release, **more):
         resources = {
+            "same": thing(value=0),
             "schema": thing(value=release),
             "web": group(2, thing(value=release)) | {"depends_on": "schema"},
             "lb": thing(value=[release, attr("web", "value")]),
@@ -34,9 +35,10 @@ def test_an_abort_restores_the_pool_and_its_consumers_and_leaves_the_rest(bench)
         return hot(resources | more, policies=rollout("web", gates=AFTER))
 
     bench.apply(template(1))
+    bench.do("check")
     job = bench.apply(template(2, cache=thing(value=2, stateful=True))).id
     bench.answer("abort")
-    assert bench.objects() == {"schema": 2, "cache": 2, "web/0": 1, "web/1": 1, "lb": [1, [1, 1]]}
+    assert bench.objects() == {"same": 0, "schema": 2, "cache": 2, "web/0": 1, "web/1": 1, "lb": [1, [1, 1]]}
     assert bench.replies[job].reason.endswith("not rolled back: cache, schema")
 
     bench.do("retire", group="web", members=["1"])

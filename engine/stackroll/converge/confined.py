@@ -24,28 +24,33 @@ def outermost(path: str) -> str:
     return path.partition("/")[0]
 
 
+def _used_by(row: Resource) -> tuple[int, ...]:
+    return (*row.needs, *(row.earlier_needs or ()))
+
+
 class ConfinedWalk(Walk):
     def __init__(self, run: Run, definition: Definition) -> None:
         super().__init__(run, definition)
         self._covered = set(map(outermost, self.stack.header.confined_to))
-        self._inputs: dict[str, list[str]] = {}
-
-    def covers(self, path: str) -> bool:
-        return outermost(path) in self._covered
+        self._declared: set[str] = set()
 
     def declare_policies(self, scope: Scope) -> None:
         if not scope.path:
-            references = References(scope)
-            self._inputs = references.inputs
-            consumers = reachable(self._covered, lambda name: references.users.get(name, ()))
-            self._covered.update(reachable(consumers, lambda name: self._inputs.get(name, ())))
+            self._cover(References(scope))
         super().declare_policies(scope)
 
+    def _cover(self, references: References) -> None:
+        def tied_to(name: str) -> list[str]:
+            users = references.users.get(name, []) if self._has_moved(name) else []
+            return [*references.inputs.get(name, ()), *users]
+
+        self._declared = set(references.inputs)
+        consumers = reachable(self._covered, lambda name: references.users.get(name, ()))
+        self._covered.update(reachable(consumers, tied_to))
+
     def arrive(self, node: Node) -> None:
-        if node.parent and not self.covers(node.path):
-            if not any(self.covers(name) and self._has_moved(name) for name in self._inputs[node.name]):
-                raise Deferred
-            self._covered.add(node.name)
+        if node.parent and not self._covers(node.path):
+            raise Deferred
         super().arrive(node)
 
     def defer(self, node: Node) -> None:
@@ -54,21 +59,24 @@ class ConfinedWalk(Walk):
     def deletable(self, unreached: list[Resource]) -> list[Resource]:
         """Those of them that the walk covers or that never began, and that nothing else still uses."""
         rows = self.stack.resources
-        doomed = {row.id for row in unreached if self.covers(row.path) or row.action == "INIT"}
-        pending = [key for row in unreached if row.id not in doomed for key in row.needs]
+        doomed = {row.id for row in unreached if self._covers(row.path) or row.action == "INIT"}
+        pending = [key for row in unreached if row.id not in doomed for key in _used_by(row)]
         while pending:
             if (key := pending.pop()) in doomed and rows[key].action != "INIT":
                 doomed.remove(key)
-                pending += [*rows[key].needs, *(child.id for child in self.stack.children(rows[key]))]
+                pending += [*_used_by(rows[key]), *(child.id for child in self.stack.children(rows[key]))]
         return [row for row in unreached if row.id in doomed]
 
     def left_ahead(self) -> list[str]:
         """What the walk passed over, and is as the aborted operation made it."""
         names = {outermost(row.path) for row in self.stack.resources.values() if row.id not in self.reached}
-        lacking = self._inputs.keys() - self.stack.current.keys()
+        lacking = self._declared - self.stack.current.keys()
         return sorted(
-            {name for name in names if name and (self.covers(name) or self._has_moved(name))} | lacking
+            {name for name in names if name and (self._covers(name) or self._has_moved(name))} | lacking
         )
+
+    def _covers(self, path: str) -> bool:
+        return outermost(path) in self._covered
 
     def _has_moved(self, name: str) -> bool:
         resource = self.stack.current.get(name)

@@ -102,6 +102,7 @@ class _Refresh(Walk):
         carriers = self._carriers.get(node.path)
         if (
             node.path in self.run.pools.by_target
+            or self._is_guarded(node.path)
             or (carriers and self._deferred.issuperset(carriers))
             or not all(map(self._can_be_read, (node.path, *(prefix + name for name in node.needs))))
         ):
@@ -138,8 +139,16 @@ class _Refresh(Walk):
     def _can_be_read(self, path: str) -> bool:
         """A group that is still being filled lists the members that it has so far."""
         found = self.stack.current.get(path)
-        filling = found and found.kind != "leaf" and found.action != "INIT" and self._holds_target(path)
-        return bool(found and (found.established or filling))
+        if found is None or found.established:
+            return found is not None
+        return found.kind != "leaf" and found.action != "INIT" and self._holds_target(path)
+
+    def _is_guarded(self, path: str) -> bool:
+        """Heat's hooks and restrictions are the main walk's to honour."""
+        registry = self.definition.environment.registry
+        return registry.names_resources and any(
+            registry.listed(key, path) for key in ("hooks", "restricted_actions")
+        )
 
     def _holds_target(self, path: str) -> bool:
         return any(f"{target}/".startswith(f"{path}/") for target in self.run.pools.by_target)

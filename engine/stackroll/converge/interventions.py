@@ -38,6 +38,10 @@ def retire(operations: Operations, job: RetireJob) -> bool:
     if not members.intersection(job.members):
         return False
     _require_steady(stack, group, "retire members")
+    if stack.header.running and retired.issuperset(job.members) and not job.force:
+        stack.operation.jobs.append(job.id)  # They are on their way out already.
+        stack.changes.header = True
+        return True
     fresh = (
         set(job.members)
         - retired

@@ -138,6 +138,7 @@ class Machine:
         except Refused as refusal:
             return self.refuse(job.id, refusal)
         warnings = arrived.definition.problems.warnings if arrived.definition else []
+        warnings = [*warnings, *(found for found in (plan.warnings if plan else ()) if found not in warnings)]
         self._operations.reply(job.id, "accepted", sequence=sequence, diagnostics=warnings)
         return None if waits else self._operations.reply(job.id, "completed")
 

@@ -59,6 +59,8 @@ class Operations:
             self._end(running, "FAILED", reason, "superseded")
         header.interrupted = header.unfinished if action in SWEPT and action != "DELETE" else None
         number = header.operation.id + 1 if header.operation else 1
+        if action in SWEPT and not (header.interrupted or header.confined_to):
+            header.settled_in = number  # It acts on every resource, and takes none to another revision.
         timeout = header.timeout or DEFAULT_TIMEOUT
         header.operation = Operation(
             number, action, revision, stack.now, timeout, stack.now, jobs=jobs, **options

@@ -7,11 +7,12 @@ from stackroll.converge.operations import Operations
 from stackroll.converge.state import SWEPT, Gate, Header
 from stackroll.converge.steps import Halt
 from stackroll.errors import Refused
-from stackroll.template.scope import bind_parameters
+from stackroll.template.document import TemplateError
+from stackroll.template.scope import bind_parameters, refuse_immutable_changes
 from stackroll_schemas import jobs
 from stackroll_schemas.base import Action
 from stackroll_schemas.gates import Verdict
-from stackroll_schemas.values import Secret, reveal, same
+from stackroll_schemas.values import Secret
 
 _SWEEPS: dict[str, Action] = {"check": "CHECK", "suspend": "SUSPEND", "unsuspend": "RESUME"}
 
@@ -109,12 +110,10 @@ def _apply(operations: Operations, job: jobs.ApplyJob | jobs.TemplateJob, arrive
     assert definition
     _require_awake(header, stack.name)
     values = bind_parameters(definition, definition.template, definition.parameters, None)
-    for name, parameter in definition.template.parameters.items():
-        old = stack.root.properties.get(name, values[name])
-        if parameter.immutable and not same(reveal(old), reveal(values[name])):
-            raise Refused.because(
-                [parameter.place.diagnose(f"parameter {name!r} is immutable, and cannot change")]
-            )
+    try:
+        refuse_immutable_changes(definition.template, stack.root.properties, values)
+    except TemplateError as error:
+        raise Refused.because([part.diagnostic() for part in error.each()]) from None
     options = (
         job if isinstance(job, jobs.ApplyJob) else jobs.ApplyJob(id=job.id, stack=job.stack, template="")
     )

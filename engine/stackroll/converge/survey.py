@@ -25,7 +25,7 @@ def take_survey(
 ) -> Survey:
     """`others` are the pool's targets that are done, or not yet reached. They only count."""
     stack = top.walk.stack
-    survey = Survey(unverified=set(stack.header.unverified))
+    survey = Survey(unverified=stack.header.unverified)
     for path in others:
         members = stored_members(stack, path)
         survey.old_size += len(members)
