@@ -118,7 +118,6 @@ def test_a_good_release_and_an_aborted_one_fail_no_request_and_keep_the_floor(st
         aborted = shop("broken-green", code=1)
         serving = load.sample()
 
-    print(f"{len(load.answers)} answers, {len({answer.worker for answer in load.answers})} server lists")
     assert load.failures == []
     assert fewest_in_service(load.answers) == FLOOR
     assert "answered /checkout with 500" in aborted.stdout + aborted.stderr
