@@ -3,6 +3,7 @@
 from stackroll.converge.facts import HookAnswered
 from stackroll_schemas.gates import Verdict
 from tests.rollout.situations import AFTER, BEFORE, BOTH, approve, fleet, releases
+from tests.support.templates import group, hot, rollout, thing
 
 
 def start(bench, count=2, **policy):
@@ -75,6 +76,15 @@ def test_a_changed_member_whose_health_fails_while_a_gate_waits_aborts_at_once(b
     bench.do("mark", resource="web/1", reason="it stopped answering")
     assert (releases(bench), bench.status) == ([1, 1], "ROLLBACK_COMPLETE")
     assert "web/1: it stopped answering" in bench.replies[job].reason
+
+
+def test_a_member_whose_input_fails_while_its_gate_waits_is_rolled_again_and_not_cleared_away(bench):
+    for release in (1, 2):
+        web = group(1, thing(value=[release, {"get_resource": "db"}]))
+        bench.apply(hot({"db": thing(), "web": web}, policies=rollout("web", gates=AFTER)))
+    bench.do("mark", resource="db")
+    bench.approve_all()
+    assert bench.log == ["create db", "update web/0", "delete db"]
 
 
 def test_while_one_gate_stays_shut_earlier_hooks_are_not_asked_again(bench):

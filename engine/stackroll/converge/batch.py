@@ -157,7 +157,9 @@ class OpenBatch(Step):
     def _old_copies(self) -> list[Resource]:
         """What the members no longer need, but for what costs nothing to keep or is still in use."""
         stack, catalog = self._stack, self._owner.catalog
-        members = [path for path in self._batch.staying if path in self._target(path).members]
+        # A member that a new walk finds in need of another change has not been reached, and needs it all.
+        known = ((path, self._target(path).members.get(path)) for path in self._batch.staying)
+        members = [path for path, member in known if member and member.done]
         old = {row.id: row for row in all_rows(stack, members) if row.id not in self._owner.reached}
         kept = [row for row in old.values() if row.type in catalog and catalog[row.type].kept_for_rollback]
         # A consumer that converges at the end still has the id of a single resource's old copy.
