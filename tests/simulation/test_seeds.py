@@ -96,7 +96,7 @@ def no_mending_after_stale_runs(patch):
     ("sabotage", "broken"),
     [
         (no_claim, "P3"),
-        (no_resending_of_tasks, "P6"),
+        pytest.param(no_resending_of_tasks, "P6", marks=pytest.mark.slow),
         (no_resending_of_events, "P7"),
         (no_resending_of_replies, "P1"),
         pytest.param(no_epoch_check, "fencing", marks=pytest.mark.slow),

@@ -82,9 +82,10 @@ async def test_what_was_left_in_place_is_not_cleaned_up(cluster, how):
     cluster.world.objects.clear()
 
 
+@pytest.mark.parametrize("trait", [("holdings", lambda properties: {"a path"}), ("local", True)])
 @scene
-async def test_an_object_that_another_stack_could_have_named_is_not_cleaned_up(cluster, monkeypatch):
-    monkeypatch.setattr(Server, "holdings", classmethod(lambda cls, properties: {"a path"}))
+async def test_an_object_that_could_be_another_stacks_is_not_cleaned_up(cluster, monkeypatch, trait):
+    monkeypatch.setattr(Server, *trait)
     await create_with_a_stale_run(cluster, server())
     await cluster.run(DeleteJob(stack="app"))
     assert len(await after_the_thaw(cluster)) == 1

@@ -5,13 +5,14 @@ from typing import Any
 from stackroll.converge import lost_runs
 from stackroll.converge.leases import Leases
 from stackroll.converge.objects import Objects
+from stackroll.converge.secrecy import computed, concealed
 from stackroll.converge.stack import Stack
 from stackroll.converge.state import DEFAULT_TIMEOUT, ROOT, LostRun, Resource, Running, serial_id
 from stackroll.converge.steps import Step
 from stackroll.converge.tasks import task_for
 from stackroll_schemas.base import Action
 from stackroll_schemas.tasks import Lease, Result, TaskRef, Verb
-from stackroll_schemas.values import HAS_SECRET, Secret, Value, conceal, marks, reveal, same, secret_texts
+from stackroll_schemas.values import HAS_SECRET, Value, conceal, marks, reveal, same, secret_texts
 from stackroll_workers.resource_type import Catalog, Computed, Managed, ResourceType
 
 MAX_LOSSES = 5
@@ -149,7 +150,9 @@ class Actions:
         for resource_id in self._leases.expired(self._stack.now):
             resource = self.running[resource_id]
             assert resource.task
-            lost_runs.remember(self._stack, resource)
+            # Only its own machine could undo a local action, and there the local types fence stale runs out.
+            if (kind := self._managed(resource)) and not kind.local:
+                lost_runs.remember(self._stack, resource)
             resource.task.losses += 1
             if resource.task.losses < MAX_LOSSES:
                 self._retry(resource)
@@ -182,29 +185,10 @@ class Actions:
         self._stack.touch(resource)
 
     def _concealed(self, resource: Resource, attributes: Value) -> Value:
-        """The attributes, with those marked that the type calls secret or that repeat a secret property."""
-        kind = self._catalog.get(resource.type)
-        if type(attributes) is not dict or kind is None or issubclass(kind, Computed):
-            return attributes
-        if marks(resource.properties) & HAS_SECRET:
-            secrets = secret_texts(resource.properties)
-            attributes = {name: conceal(value, secrets) for name, value in attributes.items()}
-        for name in kind.secret_attributes & attributes.keys():
-            attributes = attributes | {name: Secret(reveal(attributes[name]))}
-        return attributes
+        return concealed(self._catalog.get(resource.type), resource.properties, attributes)
 
     def _compute(self, kind: type[Computed[Any]], properties: dict[str, Value]) -> dict[str, Value]:
-        attributes = kind.compute(kind.Properties.model_validate(reveal(properties)))
-        if not marks(properties) & HAS_SECRET:
-            return attributes
-        # What only repeats a property keeps its marks. Anything else may be derived from a secret.
-        secrets = secret_texts(properties)
-        return {
-            name: properties[name]
-            if name in properties and reveal(properties[name]) == value
-            else Secret(value, secrets)
-            for name, value in attributes.items()
-        }
+        return computed(kind, properties)
 
     def _new_id(self, resource: Resource) -> Value:
         return self._stack.key(resource)
@@ -337,6 +321,5 @@ class Actions:
 
 
 def _is_up(resource: Resource) -> bool:
-    return bool(resource.established) and not (
-        resource.broken or resource.external or resource.action == "SUSPEND"
-    )
+    untouchable = resource.broken or resource.external or resource.action == "SUSPEND"
+    return bool(resource.established) and not untouchable
