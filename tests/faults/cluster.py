@@ -161,7 +161,7 @@ class Cluster:
         for log in (log for member in self.members for log in member.logs):
             for line in log.read_text().splitlines():
                 assert PASSWORD not in line, f"{log}: {line}"
-                assert "Traceback" not in line, f"{log}: {line}"
+                assert "traceback" not in line.lower(), f"{log}: {line}"
         return events
 
     @asynccontextmanager

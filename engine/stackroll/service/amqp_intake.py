@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 import structlog
 
 from stackroll.bus.topology import INTERNAL_PREFIXES
-from stackroll.coordinator.background import Background
+from stackroll.coordinator.background import Background, describe_bug
 from stackroll.coordinator.outbox import persistently
 from stackroll.errors import Refused, Unavailable
 from stackroll.service.decoding import decode_object, parse_job
@@ -70,8 +70,8 @@ class _Intake:
         except Refused as refusal:
             job_id = data["id"][:200] if isinstance(data.get("id"), str) else None
             await self._reply(route, refusal_reply(job_id, refusal))
-        except Exception:
-            log.exception("a bug in stackroll stopped a job from being taken")
+        except Exception as error:
+            log.error("a bug in stackroll stopped a job from being taken", **describe_bug(error))
             reason = "stackroll met a bug of its own; the job is among the dead letters"
             await self._reply(route, refusal_reply(None, Refused(reason)))
             return False

@@ -161,13 +161,16 @@ class Submissions:
 
     async def _next_reply(self, project: str, last: Reply, heard: asyncio.Queue[Reply]) -> Reply:
         """The coordinator here says so at once. One elsewhere is heard through the store."""
-        assert self._engine.coordinator
-        is_ours = last.stack_id in self._engine.coordinator.owned
+        coordinator = self._engine.coordinator
+        assert coordinator
+        is_ours = last.stack_id in coordinator.owned
         pause = _LAST_POLL_SECONDS if is_ours else _FIRST_POLL_SECONDS
         while True:
             with suppress(TimeoutError):
                 async with asyncio.timeout(pause):
                     return await heard.get()
+            if coordinator.embedded and (trouble := coordinator.store_trouble):  # A person is waiting.
+                raise Unavailable(f"{trouble}; put that right, and run the command again to resume")
             with suppress(Unavailable):  # The job is stored and will run, so an error here would mislead.
                 if (reply := await self.look_up(project, last.id or "")).status != last.status:
                     return reply
