@@ -1,7 +1,7 @@
 """Requests that come while another is being carried out."""
 
 from tests.rollout.situations import AFTER, BEFORE, approve, batches, fleet, releases, scaled
-from tests.support.templates import group, hot, rollout, thing
+from tests.support.templates import attr, group, hot, rollout, thing
 
 
 def test_two_updates_that_race_to_replace_a_resource_make_one_replacement_and_the_newer_wins(bench):
@@ -96,7 +96,8 @@ def test_a_retired_member_is_gone_for_good_and_a_repeat_does_nothing_more(bench)
 
 
 def test_a_repeated_retire_waits_with_the_first_and_leaves_its_gate_open(bench):
-    bench.apply(fleet(1, 3, gates=BEFORE))
+    resources = {"web": group(3, thing()), "lb": thing(value=attr("web", "refs"))}
+    bench.apply(hot(resources, policies=rollout("web", gates=BEFORE)))
     jobs = [bench.do("retire", group="web", members=["1"]).id for _ in range(2)]
     approve(bench, 1)
     assert ([bench.replies[job].status for job in jobs], len(bench.gates)) == (["completed"] * 2, 1)
@@ -133,7 +134,7 @@ def test_a_retirement_that_its_gate_aborts_is_called_off(bench):
 def test_dropping_the_policy_puts_withdrawn_members_back(bench):
     def template(release, **sections):
         return hot(
-            {"web": group(2, thing(value=release)), "lb": thing(value={"get_attr": ["web", "value"]})},
+            {"web": group(2, thing(value=release)), "lb": thing(value=attr("web", "value"))},
             **sections,
         )
 

@@ -38,13 +38,13 @@ class OpenBatch(Step):
     def begin(cls, pool: Pool, batch: Batch) -> Self:
         opened = cls(pool, batch)
         opened._announce()
-        return opened
+        return opened._tell_observer()
 
     @classmethod
     def resume(cls, pool: Pool, batch: Batch) -> Self:
         opened = cls(pool, batch)
         opened._phases, opened._resumed = iter(_PHASES[_PHASES.index(pool.progress.phase) :]), True
-        return opened
+        return opened._tell_observer()
 
     def run(self) -> None:
         for phase in self._phases:
@@ -73,8 +73,11 @@ class OpenBatch(Step):
         stack.operation.rollouts[name], stack.changes.header = progress, True
         counts = {"in_service": batch.in_service, "floor": batch.floor}
         stack.emit("batch.started", gates.batch_event(stack, name, progress, batch.number) | counts)
+
+    def _tell_observer(self) -> Self:
         guards = [*self._guards("before_batch"), *self._guards("after_batch")]
-        self._owner.observer.batch_opened(name, batch, actions, guards)
+        self._owner.observer.batch_opened(self._pool.name, self._batch, self._progress.actions, guards)
+        return self
 
     # The phases, in their order.
 
