@@ -203,6 +203,12 @@ def test_a_place_is_found_however_the_file_was_saved(text):
     assert (found.line, found.hint) == (2, "did you mean 'outputs'?")
 
 
+def test_a_mistake_in_json_gets_a_hint_about_json():
+    [found] = diagnose(source("").model_copy(update={"template": '{\n\t"a": "b"\n\t"c": 1}'}))
+    assert found.line == 3
+    assert "a comma" in found.hint
+
+
 def test_a_problem_in_a_merged_map_is_shown_where_it_is_written():
     found = problems("""
         resources:
