@@ -102,7 +102,7 @@ def _operation(action: str, channel: str) -> Schema:
 
 
 def _components() -> Schema:
-    kinds, described, definitions = messages(), {}, {}
+    kinds, described, definitions = messages(), Schema(), Schema()
     for name, content_type in _CONTENT_TYPES.items():
         payload = schema_for(kinds[name], "#/components/schemas/{model}")
         definitions |= payload.pop("$defs", {})

@@ -155,7 +155,7 @@ def commands(group=main):
         yield from commands(command) if isinstance(command, click.Group) else [command]
 
 
-@pytest.mark.parametrize("command", commands(), ids=lambda command: command.name)
+@pytest.mark.parametrize("command", list(commands()), ids=lambda command: command.name)
 def test_every_command_takes_json_and_has_an_example(command):
     assert any("--json" in parameter.opts for parameter in command.params)
     assert "stackroll " in (command.epilog or "")
