@@ -35,7 +35,7 @@ class Promises:
             if task.stack == fleet.name and task.path.startswith("web/"):
                 header = self._cluster.headers()[task.stack_id]
                 # The first create, or what finishes or undoes it, has no pool to protect. Nor has a delete.
-                if header.completed and self._action_of(task) != "DELETE":
+                if header.completed and header.operation.action != "DELETE":
                     self._check_size(fleet, task)
                     self._check_drained(task)
 
@@ -143,10 +143,6 @@ class Promises:
             self._require([number for number, _, _ in happened] == numbers, "P7", "the store has a gap")
             self._require(list(published[stack_id]) == numbers, "P7", "the broker's listeners missed events")
             self._require(fed[stack_id] == numbers, "P7", "the feed's readers missed events")
-
-    def _action_of(self, task):
-        started = self._events("operation.started")[task.stack_id]
-        return next(data["action"] for _, _, data in started if data["operation"] == task.operation)
 
     def _events(self, kind="%"):
         query = "SELECT stack_id, sequence, kind, data FROM events WHERE kind LIKE ? ORDER BY 1, 2"

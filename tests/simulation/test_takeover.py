@@ -100,6 +100,27 @@ async def test_a_frozen_coordinator_wakes_and_causes_nothing(cluster):
 
 
 @scene
+async def test_a_server_that_stalls_with_nobody_to_take_over_just_goes_on(cluster):
+    owner = cluster.add_coordinator()
+    cluster.add_worker()
+    await cluster.submit(job := apply({"slow": server(6 * LEASE)}))
+    await begun(cluster)
+    seat = owner.coordinator.seating.own
+    owner.freeze(3 * LEASE)
+    assert (await outcome(cluster, job)).status == "completed"
+    assert (len(cluster.world.started), owner.coordinator.seating.own) == (1, seat)
+
+
+@scene
+async def test_a_worker_that_is_cut_off_stops_before_another_starts(cluster):
+    _, worker, _ = await under_way(cluster, {"slow": server(6 * LEASE)})
+    worker.cut_from_broker(3 * LEASE)
+    await asyncio.sleep(0.9 * LEASE)
+    assert (cluster.world.running, len(cluster.world.started)) == (False, 1)
+    assert await begun(cluster, 2) is not worker
+
+
+@scene
 async def test_a_task_that_the_broker_lost_is_sent_again(cluster):
     cluster.add_coordinator()
     await cluster.submit(job := apply(CHAIN))

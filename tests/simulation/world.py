@@ -63,8 +63,8 @@ class World:
         """The time, the process and the task of each run."""
         self.watchers = []
         """Each is called with a task that an operation has asked for, before it touches anything."""
-        self.busy = {}
-        """The objects that are being changed or deleted, by the task's key."""
+        self.busy = set()
+        """The keys of the objects that are being changed or deleted."""
         self._runs, self._attempts, self._ids = {}, set(), count(1)
 
     @property
@@ -88,7 +88,7 @@ class World:
             for watch in self.watchers:
                 watch(task)
             self._check_order(task)
-            self.busy[task.key] = task.verb
+            self.busy.add(task.key)
         found = self._look_up(task.key) if task.verb == "create" and self._is_current(task) else None
         await asyncio.sleep(self._duration(task))
         await chaos.peril("before an effect", weight=12)  # That is how a run comes to be stale.
@@ -120,8 +120,7 @@ class World:
         if stale:
             self._chaos.faults["stale run"] += 1
             current_process().spared = True
-        else:
-            self.busy.pop(task.key, None)
+        self.busy.discard(task.key)
         if task.verb == "delete":
             doomed = [o.id for o in self.objects.values() if o.key == task.key or o.id == task.physical_id]
             for object_id in doomed:

@@ -112,6 +112,26 @@ async def test_an_unexpected_error_is_a_failure_without_its_secret(rig):
     assert await rig.outcomes() == [("failed", "KeyError: '******'")]
 
 
+@pytest.mark.parametrize("error", [SystemExit, asyncio.CancelledError])
+async def test_a_verb_cannot_end_the_worker_or_vanish(rig, error):
+    async def create(ctx):
+        raise error("of its own")
+
+    await rig.start(create)
+    await rig.send()
+    assert await rig.outcomes() == [("failed", f"{error.__name__}: of its own")]
+
+
+async def test_an_object_whose_attributes_cannot_be_sent_is_still_named(rig):
+    async def create(ctx):
+        return Done("made", {"socket": object()})
+
+    await rig.start(create)
+    await rig.send()
+    await rig.outcomes()
+    assert [(result.outcome, result.physical_id) for result in rig.results] == [("failed", "made")]
+
+
 async def test_a_task_ends_at_its_deadline(rig):
     await rig.start(forever)
     await rig.send(deadline=time.time() + 0.1)

@@ -89,8 +89,9 @@ class Seating:
         while True:
             await asyncio.sleep(self._lease / RENEWALS_PER_LEASE)
             self._note_trouble()
+            stalled = self._stalled  # Then the renewal has not had its chance yet.
             self._awake_at = now = time.monotonic()
-            for seat in self.tenure.in_doubt if self._bus.external else ():
+            for seat in self.tenure.in_doubt if self._bus.external and not stalled else ():
                 self.tenure.lose(seat, "it could not be renewed")
             if self._bus.healthy:
                 self._connected_at, self._aside_until = now, 0
@@ -100,9 +101,13 @@ class Seating:
                 self._connected_at = self._aside_until = now + self._lease / 2
                 self._leaving.spawn(self.tenure.give_up(list(self.tenure.held.values())))
 
+    @property
+    def _stalled(self) -> bool:
+        """Whether this process has just been frozen, or too busy to keep time."""
+        return time.monotonic() - self._awake_at > 2 * self._lease / RENEWALS_PER_LEASE
+
     def _note_trouble(self) -> None:
-        stalled = time.monotonic() - self._awake_at > 2 * self._lease / RENEWALS_PER_LEASE
-        if stalled or not self._bus.healthy:
+        if self._stalled or not self._bus.healthy:
             self._troubled_at = time.monotonic()
 
     async def _poll(self) -> None:

@@ -1,5 +1,6 @@
 """A coordinator's side of the store: loading a stack that it owns, and the group commit."""
 
+import asyncio
 import time
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
@@ -21,6 +22,7 @@ from stackroll.store.tables import events, feed, feed_ends, gates, jobs, resourc
 from stackroll_schemas.jobs import JOB_MODELS, Reply
 
 Rows = list[tuple[Any, ...]]
+_MANY_RESOURCES = 2000
 _STACK: Any = bindparam("stack")
 
 
@@ -154,23 +156,9 @@ class Journal:
         rows = await self._database.read(_read_stack, stack_id)
         if rows is None:
             return None
-        row, bodies, gate_bodies, job_rows = rows
-        unpack = self._codec.unpack
-        stack = Stack(
-            row.id,
-            row.project,
-            row.name,
-            unpack(Header, row.header),
-            (unpack(Resource, body) for body in bodies),
-            (unpack(Gate, body) for body in gate_bodies),
-            row.sequence or 0,
-        )
-        queued = [self._queued(job) for job in job_rows if job.body is not None]
-        answered = [job for job in job_rows if job.body is None]
-        unanswered = [
-            (Route(j.reply_to, j.correlation_id), Reply.model_validate_json(j.reply)) for j in answered
-        ]
-        return Loaded(stack, row.seat, row.submitted, queued, unanswered, row.fed or 0, row.published)
+        if len(rows[1]) > _MANY_RESOURCES:  # So that the loop can still renew leases and serve other stacks.
+            return await asyncio.to_thread(self._unpack, *rows)
+        return self._unpack(*rows)
 
     async def recall(self, stack_id: str, seat: Seat) -> tuple[int, int] | None:
         """Put a stack that nobody owns on a seat. Gives the seat that it is on, and its count of jobs."""
@@ -198,6 +186,24 @@ class Journal:
             self.failing = Failing(self.failing.since if self.failing else time.monotonic(), error)
             raise
         self.failing = None
+
+    def _unpack(self, row: Any, bodies: list[bytes], gate_bodies: list[bytes], job_rows: list[Any]) -> Loaded:
+        unpack = self._codec.unpack
+        stack = Stack(
+            row.id,
+            row.project,
+            row.name,
+            unpack(Header, row.header),
+            (unpack(Resource, body) for body in bodies),
+            (unpack(Gate, body) for body in gate_bodies),
+            row.sequence or 0,
+        )
+        queued = [self._queued(job) for job in job_rows if job.body is not None]
+        answered = [job for job in job_rows if job.body is None]
+        unanswered = [
+            (Route(j.reply_to, j.correlation_id), Reply.model_validate_json(j.reply)) for j in answered
+        ]
+        return Loaded(stack, row.seat, row.submitted, queued, unanswered, row.fed or 0, row.published)
 
     def _queued(self, row: Any) -> Queued:
         data = from_json(self._codec.open(row.body))
