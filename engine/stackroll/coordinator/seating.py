@@ -89,11 +89,11 @@ class Seating:
         while True:
             await asyncio.sleep(self._lease / RENEWALS_PER_LEASE)
             self._note_trouble()
-            stalled = self._stalled  # Then the renewal has not had its chance yet.
+            stalled = self._stalled  # Then neither link has had its chance yet.
             self._awake_at = now = time.monotonic()
             for seat in self.tenure.in_doubt if self._bus.external and not stalled else ():
                 self.tenure.lose(seat, "it could not be renewed")
-            if self._bus.healthy:
+            if self._bus.healthy or stalled:
                 self._connected_at, self._aside_until = now, 0
             elif now - self._connected_at >= self._lease:
                 # Only for a while. If nobody has the broker, somebody must still answer jobs and keep time.
