@@ -21,6 +21,10 @@ from stackroll.rollout.policy import RolloutPolicy
 from tests.rollout.fleet import Release, Shape
 from tests.rollout.witness import Witness, member_of, target_of
 
+# Read on import, since the suite then clears every STACKROLL_ variable.
+EXAMPLES = int(os.environ.get("STACKROLL_TEST_EXAMPLES", 100))
+SEED = int(os.environ.get("STACKROLL_TEST_SEED", 0))
+
 GATE_TIMEOUT = 60
 GATES = {
     "drain": {"when": "before_batch", "timeout": GATE_TIMEOUT},
@@ -272,12 +276,12 @@ def run(examples, **options):
         suppress_health_check=list(HealthCheck),
         **options,
     )
-    run_state_machine_as_test(seed(int(os.environ.get("STACKROLL_TEST_SEED", 0)))(Rollouts), settings=chosen)
+    run_state_machine_as_test(seed(SEED)(Rollouts), settings=chosen)
 
 
 @pytest.mark.timeout(0)  # A long run takes as long as it is asked to.
 def test_the_floor_the_ceiling_the_gates_and_the_consumers_hold_whatever_happens():
-    run(int(os.environ.get("STACKROLL_TEST_EXAMPLES", 100)))
+    run(EXAMPLES)
 
 
 def test_the_state_machine_notices_a_floor_that_is_one_too_low(monkeypatch):
