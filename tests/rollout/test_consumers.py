@@ -82,6 +82,21 @@ def test_consumers_that_would_be_replaced_or_are_pooled_wait_for_the_end_and_the
     assert sorted(end) == ["create baked", "delete baked", "update after_baked", "update app/0"]
 
 
+def test_a_consumer_that_a_superseded_create_is_still_making_is_waited_for(bench):
+    def template(release):
+        return hot({"web": web(release), "lb": thing(value=attr("web", "value"))}, policies=rollout("web"))
+
+    bench.start(template("old"))
+    for _ in range(2):
+        bench.claim()
+        bench.finish()
+    bench.claim()
+    bench.start(template("new"))
+    assert bench.queued == []
+    bench.finish("lb")
+    assert shown_to(bench, "lb") == EACH_BATCH
+
+
 def test_a_consumer_that_heats_hook_guards_is_not_updated_behind_its_back(bench):
     environment = {"resource_registry": {"resources": {"lb": {"hooks": "pre-update"}}}}
     for release in ("old", "new"):

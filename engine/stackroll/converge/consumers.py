@@ -99,12 +99,14 @@ class _Refresh(Walk):
 
     def arrive(self, node: Node) -> None:
         prefix = node.path[: -len(node.name)]
-        carriers = self._carriers.get(node.path)
+        carriers, stored = self._carriers.get(node.path), self.stack.current.get(node.path)
+        # One that an earlier operation is still creating will list the members as they were then.
+        read = [prefix + name for name in node.needs] + ([] if stored and stored.task else [node.path])
         if (
             node.path in self.run.pools.by_target
             or self._is_guarded(node.path)
             or (carriers and self._deferred.issuperset(carriers))
-            or not all(map(self._can_be_read, (node.path, *(prefix + name for name in node.needs))))
+            or not all(map(self._can_be_read, read))
         ):
             raise Deferred
 
