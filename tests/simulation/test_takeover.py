@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from stackroll.store.journal import Journal
+from stackroll.store.seats import Seats
 from stackroll_schemas.jobs import CancelJob
 from tests.simulation.chaos import LEASE
 from tests.simulation.scenes import apply, begun, outcome, scene, server
@@ -97,6 +98,24 @@ async def test_a_frozen_coordinator_wakes_and_causes_nothing(cluster):
     assert {what for _, what in deeds} >= {"calls", "publishes", "replies"}
     assert owner.name not in {who for who, _ in deeds}
     assert owner.coordinator.healthy
+
+
+@scene
+async def test_a_former_owner_that_finds_a_job_taken_knows_that_it_is_fenced(cluster, monkeypatch):
+    async def slow_renewal(*args, renew=Seats.renew):
+        await asyncio.sleep(0.1)
+        return await renew(*args)
+
+    owner, _, job = await under_way(cluster, {"slow": server(6 * LEASE)})
+    stack_id, seat = cluster.reply(job.id).stack_id, owner.coordinator.seating.own
+    owner.freeze(3 * LEASE)
+    await asyncio.sleep(2 * LEASE)
+    [successor] = [node for node in cluster.nodes if node.coordinator and node is not owner]
+    await cluster.submit(CancelJob(stack="app"), via=successor)
+    owner.coordinator.notice(stack_id, seat, 2)  # As its first poll will.
+    monkeypatch.setattr(Seats, "renew", slow_renewal)
+    await outcome(cluster, job)
+    assert [entry for entry in cluster.logs if entry["log_level"] == "error"] == []
 
 
 @scene

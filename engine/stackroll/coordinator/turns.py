@@ -15,6 +15,7 @@ from stackroll.errors import Refused
 from stackroll.sandbox import sandbox
 from stackroll.settings import Settings
 from stackroll.store.records import Queued, StackRef
+from stackroll.store.seats import Fenced
 from stackroll.store.store import Store
 from stackroll.template.definition import Definition
 from stackroll_schemas.jobs import TemplateJob
@@ -54,6 +55,8 @@ class Turns:
             if owned.taken + 1 not in owned.jobs:
                 for queued in await self._store.journal.queued(owned.id, owned.taken):
                     owned.jobs.setdefault(queued.number, (queued, None))
+                if owned.taken + 1 not in owned.jobs:  # The seat's next holder has taken the job.
+                    raise Fenced(owned.seat)
             queued, definition = owned.jobs.pop(owned.taken + 1)
             await self._take_job(owned, machine, queued, definition)
             owned.taken += 1
