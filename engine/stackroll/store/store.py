@@ -10,6 +10,7 @@ from stackroll.settings import Settings
 from stackroll.store.codec import Codec
 from stackroll.store.database import Database, dialect_insert
 from stackroll.store.inbox import Inbox
+from stackroll.store.inventory import StoredInventory
 from stackroll.store.journal import Journal
 from stackroll.store.queries import Queries
 from stackroll.store.retention import Retention
@@ -26,6 +27,7 @@ class Store:
         self.codec = codec = Codec(keyring)
         self.database = database
         self.inbox = Inbox(database, codec)
+        self.inventory = StoredInventory(database)
         self.journal = Journal(database, codec)
         self.queries = Queries(database, codec)
         self.retention = Retention(database, codec)

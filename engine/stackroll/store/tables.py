@@ -155,6 +155,27 @@ software = Table(
     Column("body", LargeBinary, nullable=False),
 )
 
+# One row, which every change to the inventory or the allocations locks.
+inventory = Table(
+    "inventory",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("generation", BigInteger, nullable=False),  # Counts the loads.
+    Column("claims", BigInteger, nullable=False),  # Counts the changes to the allocations.
+    Column("body", Text, nullable=False),
+)
+
+allocations = Table(
+    "allocations",
+    metadata,
+    Column("stack_id", Text, primary_key=True),
+    Column("host", Text, primary_key=True),
+    Column("flavor", Text, primary_key=True),
+    Column("amounts", Text, primary_key=True),  # Of one server, as its flavor was when it was placed.
+    Column("servers", Integer, nullable=False),
+    Index("allocations_by_host", "host"),
+)
+
 # One sealed row, which tells at start-up whether the key is the one that the store was written with.
 key_check = Table(
     "key_check",

@@ -86,4 +86,9 @@ def upgrade() -> None:
         *_optional(config_id=text, server_id=text),
         *_required(created_at=time, body=blob),
     )
+    op.create_table("inventory", _key("id", number), *_required(generation=big, claims=big, body=text))
+    op.create_table(
+        "allocations", *map(_key, ("stack_id", "host", "flavor", "amounts")), *_required(servers=number)
+    )
+    op.create_index("allocations_by_host", "allocations", ["host"])
     op.create_table("key_check", _key("id", number), *_required(sealed=blob))

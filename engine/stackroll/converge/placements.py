@@ -1,0 +1,33 @@
+"""What the placement stage hands on to a run."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from stackroll.converge.state import Resource
+from stackroll.placement.market import Claim, Share
+from stackroll_schemas.inventory import Placement
+from stackroll_schemas.values import Value
+from stackroll_workers.placed import PLACEMENT
+
+
+@dataclass(slots=True)
+class Placements:
+    decided: dict[str, Placement] = field(default_factory=dict)
+    """For the servers that are to be created, by path."""
+    domains: dict[str, Mapping[str, str]] = field(default_factory=dict)
+    """For each server and each resource around one, its host's domains by level."""
+    claim: Claim | None = None
+    """None in the rehearsal that comes before any decision, which fills in the next two."""
+    asked: dict[str, Value] = field(default_factory=dict)
+    """The flavor of each server that it would create."""
+    policies: dict[str, Value] = field(default_factory=dict)
+
+
+def placement_of(resource: Resource) -> Placement | None:
+    stored = resource.properties.get(PLACEMENT) if resource.placed else None
+    return Placement.model_validate(stored) if type(stored) is dict else None
+
+
+def shares_of(placements: Iterable[Placement | None]) -> Counter[Share]:
+    return Counter(Share(p.host, p.flavor, tuple(sorted(p.resources.items()))) for p in placements if p)
