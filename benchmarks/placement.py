@@ -48,7 +48,9 @@ class Http:
 
     def call(self, method, path, body=None):
         connection = http.client.HTTPConnection(self._root.netloc)
-        connection.request(method, self._root.path.rstrip("/") + path, body and json.dumps(body), self._headers)
+        connection.request(
+            method, self._root.path.rstrip("/") + path, body and json.dumps(body), self._headers
+        )
         reply = connection.getresponse()
         data = reply.read()
         connection.close()
@@ -72,7 +74,9 @@ def loaded_into(placement, providers):
             made.append(key := str(uuid.uuid4()))
             placement.call("POST", "/resource_providers", {"name": f"{name}-{key}", "uuid": key})
             totals = {kind: {"total": total} for kind, total in provider["resources"].items()}
-            for generation, (part, content) in enumerate({"inventories": totals, "traits": provider["tags"]}.items()):
+            for generation, (part, content) in enumerate(
+                {"inventories": totals, "traits": provider["tags"]}.items()
+            ):
                 body = {"resource_provider_generation": generation, part: content}
                 placement.call("PUT", f"/resource_providers/{key}/{part}", body)
         yield set(made)
@@ -92,7 +96,9 @@ def time_search(folder, inventory, options):
         headers = {"X-Auth-Token": options.placement_token, "OpenStack-API-Version": "placement 1.39"}
         placement = Http(options.placement_url, headers)
         with loaded_into(placement, inventory["providers"]) as made:
-            theirs, answer = placement.time(f"/allocation_candidates?resources=VCPU:2&required={TAGS[0]},{TAGS[1]}")
+            theirs, answer = placement.time(
+                f"/allocation_candidates?resources=VCPU:2&required={TAGS[0]},{TAGS[1]}"
+            )
         assert len(made & answer["provider_summaries"].keys()) == len(found)
         print(f"OpenStack Placement: {theirs * 1000:.1f} ms, {theirs / ours:.1f} times as long")
 
@@ -106,7 +112,8 @@ async def time_placement(folder, inventory):
     shapes = {
         "one group, two to a rack": hot({"all": group(1000, member)}, policies={"apart": everywhere}),
         "50 groups, each in one zone and one to a rack": hot(
-            {f"g{n}": group(20, member) for n in range(50)}, policies={f"g{n}": rules(f"g{n}") for n in range(50)}
+            {f"g{n}": group(20, member) for n in range(50)},
+            policies={f"g{n}": rules(f"g{n}") for n in range(50)},
         ),
     }
     async with admin_session(settings_for(folder)) as session:
@@ -114,7 +121,7 @@ async def time_placement(folder, inventory):
         for number, (shape, template) in enumerate(shapes.items()):
             began, reply = time.perf_counter(), await apply(session, template, f"s{number}")
             assert reply.status == "completed", reply.reason
-            print(f"1,000 servers on 10,000 hosts, submitted to complete ({shape}): {time.perf_counter() - began:.2f} s")
+            print(f"1,000 servers on 10,000 hosts ({shape}): {time.perf_counter() - began:.2f} s")
 
 
 def main():

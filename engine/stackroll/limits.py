@@ -27,5 +27,7 @@ class Limits:
     """Processor time for one yaql expression or `allowed_pattern`."""
     max_expression_memory: int = 512 << 20
     """Bytes for the process that runs them."""
+    max_placement_seconds: int = 5
+    """For the exact search, which runs when the quick one finds no placement."""
     max_running_tasks: int = 1000
     """Of one stack at a time, so that a huge stack leaves room in the queues for others."""

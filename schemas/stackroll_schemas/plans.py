@@ -5,6 +5,7 @@ from typing import Any, Literal
 from stackroll_schemas.base import Model
 from stackroll_schemas.diagnostics import Diagnostic
 from stackroll_schemas.gates import MemberAction
+from stackroll_schemas.inventory import Placement
 
 
 class PropertyChange(Model):
@@ -56,6 +57,8 @@ class Plan(Model):
     changes: list[ResourceChange]
     unchanged: list[str]
     rollouts: list[PlannedRollout] = []
+    placement: dict[str, Placement] = {}
+    """Where each server would be, by path."""
     dropped_policies: list[str] = []
     leftovers: list[str] = []
     """Paths at which an earlier operation left a replaced copy or a failed create. Those are deleted."""

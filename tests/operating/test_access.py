@@ -17,6 +17,7 @@ from tests.support.waiting import eventually
 
 ROLES = ("reader", "approver", "member", "admin")
 SECRET, PRIVATE = "hidden-marker", "only-for-this-project"
+ADMINS_ONLY = {"services", "inventory", "resource_providers"}
 PUBLIC_ROUTES = {"/healthz", "/openapi.json"}
 
 
@@ -173,7 +174,10 @@ async def test_a_member_is_turned_away_from_no_route_of_its_stacks(world, role):
         requests_for(world, "default"), key=lambda request: request[0] == "DELETE"
     ):
         status, _ = await call(world, role, method, path, body)
-        assert status not in (401, 403) or (role == "member" and path.endswith("/services")), (method, path)
+        assert status not in (401, 403) or (role == "member" and path.rpartition("/")[2] in ADMINS_ONLY), (
+            method,
+            path,
+        )
         assert status < 500 or status == 501, (method, path)
 
 

@@ -23,10 +23,14 @@ def test_the_example_puts_two_servers_on_different_racks_and_exports_them(stackr
     shutil.copytree(ROOT / "examples/placement", stackroll.folder, dirs_exist_ok=True)
     if remote:
         stackroll.env["STACKROLL_URL"] = stackroll.serve("--no-auth").url
-    printed = [stackroll(*shlex.split(line)).stdout for line in re.findall(r"^stackroll (.*)", GUIDE, re.MULTILINE)]
+    printed = [
+        stackroll(*shlex.split(line)).stdout for line in re.findall(r"^stackroll (.*)", GUIDE, re.MULTILINE)
+    ]
     assert "standby on h5 (zone b, rack r4)" in printed[1]
     assert stackroll.json("outputs", "pair") == {"hosts": ["h2", "h5"], "racks": ["r2", "r4"]}
-    found = stackroll.json("inventory", "find", "--resources", "VCPU=7", "--requires", "storage:ssd", "--prefers", "avx2")
+    found = stackroll.json(
+        "inventory", "find", "--resources", "VCPU=7", "--requires", "storage:ssd", "--prefers", "avx2"
+    )
     assert [provider["name"] for provider in found] == ["h3", "h4"]
 
     stackroll("plan", "pair", "-t", "pair.yaml", "--export", "placed.yaml")
@@ -34,7 +38,9 @@ def test_the_example_puts_two_servers_on_different_racks_and_exports_them(stackr
     assert ("policies" in exported, exported["placements"]) == (False, {"primary": "h2", "standby": "h5"})
     stackroll("up", "twin", "-t", "placed.yaml")
     assert stackroll.json("outputs", "twin")["hosts"] == ["h2", "h5"]
-    assert parse(stackroll("inventory", "show").stdout) == parse((stackroll.folder / "inventory.yaml").read_text())
+    assert parse(stackroll("inventory", "show").stdout) == parse(
+        (stackroll.folder / "inventory.yaml").read_text()
+    )
 
 
 def test_the_guides_inventory_means_what_it_says():
@@ -45,9 +51,18 @@ def test_the_guides_inventory_means_what_it_says():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("providers:\n  a:\n    resources: {VCPU: 1}\n    tag: [x]", "i.yaml:4:5: error: provider 'a' has no key 'tag'"),
-        ("providers:\n  a:\n    resources: {VCPU: -1}", "i.yaml:3:23: error: key 'resources.VCPU.total' of provider 'a'"),
-        ("providers:\n  a: {resources: {}}\n  a: {resources: {}}", "i.yaml:3:3: error: the key 'a' is repeated"),
+        (
+            "providers:\n  a:\n    resources: {VCPU: 1}\n    tag: [x]",
+            "i.yaml:4:5: error: provider 'a' has no key 'tag'",
+        ),
+        (
+            "providers:\n  a:\n    resources: {VCPU: -1}",
+            "i.yaml:3:23: error: key 'resources.VCPU.total' of provider 'a'",
+        ),
+        (
+            "providers:\n  a: {resources: {}}\n  a: {resources: {}}",
+            "i.yaml:3:3: error: this key is repeated",
+        ),
         ("provider: {}", "did you mean 'providers'?"),
         ("# nothing yet", "the file is empty"),
     ],

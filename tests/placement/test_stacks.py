@@ -1,4 +1,4 @@
-"""Placement through a whole engine. What is claimed is read from the providers, and checked against servers."""
+"""Placement through a whole engine. The providers' usage is checked against the servers that exist."""
 
 import asyncio
 import json
@@ -21,11 +21,19 @@ FLAVORS = {"small": {"resources": {"VCPU": 1}, "requires": ["secret-tag"]}, "big
 def racks(count, hosts=1, vcpu=4, **changes):
     """Hosts are called r0h0, r0h1, r1h0 and so on."""
     providers = {
-        f"r{rack}h{n}": {"resources": {"VCPU": vcpu}, "tags": ["secret-tag"], "topology": {"rack": f"r{rack}"}}
+        f"r{rack}h{n}": {
+            "resources": {"VCPU": vcpu},
+            "tags": ["secret-tag"],
+            "topology": {"rack": f"r{rack}"},
+        }
         for rack in range(count)
         for n in range(hosts)
     }
-    providers = {name: provider | changes.get(name, {}) for name, provider in providers.items() if changes.get(name, {}) is not None}
+    providers = {
+        name: provider | changes.get(name, {})
+        for name, provider in providers.items()
+        if changes.get(name, {}) is not None
+    }
     return InventoryFile(text=json.dumps({"providers": providers, "flavors": FLAVORS}))
 
 
@@ -90,7 +98,9 @@ async def test_one_rule_covers_groups_and_nested_templates_and_may_come_from_an_
     files = {"pair.yaml": json.dumps(hot({"a": server(), "b": server()}, policies=pack))}
     template = hot({"pairs": group(2, {"type": "pair.yaml"}), "singles": group(2, server())})
     policies = apart("pairs/0/a", "pairs/1/a", "singles")
-    assert (await apply(session, template, files=files, environment={"policies": policies})).status == "completed"
+    assert (
+        await apply(session, template, files=files, environment={"policies": policies})
+    ).status == "completed"
     placed = await hosts(session)
     assert rack_count(placed) == 4
     assert [placed[f"pairs/{n}/a"] == placed[f"pairs/{n}/b"] for n in "01"] == [True, True]
@@ -108,7 +118,9 @@ async def test_a_failure_gives_back_the_room_of_servers_that_were_never_made(ses
 @pytest.mark.parametrize("verdict", ["approve", "abort"])
 async def test_a_spread_holds_after_a_rollout_with_surge_and_its_rollback(session, verdict):
     await session.inventory.load(racks(3, hosts=2))
-    policy = rollout("db", min_in_service="100%", max_surge=1, gates={"ok": {"when": "after_batch", "batches": [2]}})
+    policy = rollout(
+        "db", min_in_service="100%", max_surge=1, gates={"ok": {"when": "after_batch", "batches": [2]}}
+    )
     await apply(session, database(3, policies=policy))
     before = await hosts(session)
     job = (await session.submit(apply_job(database(3, "big", policy)))).id
@@ -117,12 +129,17 @@ async def test_a_spread_holds_after_a_rollout_with_surge_and_its_rollback(sessio
     await run(session, VerdictJob(gate=gate.gate, verdict=verdict))
     await session.outcome(job)
     after = await hosts(session)
-    assert {path: host[:2] for path, host in after.items()} == {path: host[:2] for path, host in before.items()}
+    assert {path: host[:2] for path, host in after.items()} == {
+        path: host[:2] for path, host in before.items()
+    }
     assert await claimed(session) == Counter([*after.values()] * (2 if verdict == "approve" else 1))
 
 
 async def test_the_room_stays_claimed_across_a_restart(tmp_path):
-    settings, policy = settings_for(tmp_path), rollout("db", gates={"ok": {"when": "before_batch", "batches": [1]}})
+    settings, policy = (
+        settings_for(tmp_path),
+        rollout("db", gates={"ok": {"when": "before_batch", "batches": [1]}}),
+    )
     async with admin_session(settings) as session:
         await session.inventory.load(racks(2, vcpu=1))
         await apply(session, database(1, policies=policy))
@@ -139,19 +156,29 @@ async def test_no_batch_has_members_in_two_racks(session):
     def template(release):
         member = hot({"vm": server(), "app": simulated(value=release)})
         policies = rollout("web", steps=[2], batch_by="rack") | apart("web", max_per=3)
-        return {"template": hot({"web": group(9, {"type": "m.yaml"})}, policies=policies), "files": {"m.yaml": json.dumps(member)}}
+        return {
+            "template": hot({"web": group(9, {"type": "m.yaml"})}, policies=policies),
+            "files": {"m.yaml": json.dumps(member)},
+        }
 
     await session.inventory.load(racks(3, hosts=2))
     await apply(session, **template(1))
     assert (await apply(session, **template(2))).status == "completed"
     placed = await hosts(session)
-    batches = [event.data["members"] async for event in session.events("app") if event.kind == "batch.started"]
-    assert [(len(batch), len({placed[f"{path}/vm"][:2] for path in batch})) for batch in batches] == [(2, 1), (1, 1)] * 3
+    batches = [
+        event.data["members"] async for event in session.events("app") if event.kind == "batch.started"
+    ]
+    assert [(len(batch), len({placed[f"{path}/vm"][:2] for path in batch})) for batch in batches] == [
+        (2, 1),
+        (1, 1),
+    ] * 3
 
 
 async def test_batching_by_a_level_that_members_lack_is_refused(session):
     for release, status in ((1, "completed"), (2, "refused")):
-        reply = await apply(session, hot({"g": group(2, simulated(value=release))}, policies=rollout("g", batch_by="rack")))
+        reply = await apply(
+            session, hot({"g": group(2, simulated(value=release))}, policies=rollout("g", batch_by="rack"))
+        )
         assert reply.status == status
     assert "no server with a 'rack'" in reply.reason
 
@@ -160,11 +187,17 @@ async def test_a_disabled_host_is_emptied_by_retiring_and_cannot_be_dropped_befo
     await session.inventory.load(racks(3))
     await apply(session, database(2))
     host = (await hosts(session))["db/0"]
-    for change, words in [(None, "is missing"), ({"resources": {"VCPU": 0}}, "1 are in use"), ({"tags": []}, "would not suit")]:
+    for change, words in [
+        (None, "is missing"),
+        ({"resources": {"VCPU": 0}}, "1 are in use"),
+        ({"tags": []}, "would not suit"),
+    ]:
         with pytest.raises(Refused, match=words):
             await session.inventory.load(racks(3, **{host: change}))
     await session.inventory.load(racks(3, **{host: {"disabled": True}}))
-    assert (await run(session, RetireJob(stack="app", group="db", members=["0"], replace=True))).status == "completed"
+    assert (
+        await run(session, RetireJob(stack="app", group="db", members=["0"], replace=True))
+    ).status == "completed"
     await session.inventory.load(racks(3, **{host: None}))
     assert rack_count(await hosts(session)) == 2
 
@@ -177,9 +210,22 @@ async def test_a_new_rule_that_existing_servers_break_is_refused(session):
 
 async def test_a_scaling_signal_places_its_new_members(session):
     await session.inventory.load(racks(3))
-    members = {"type": "OS::Heat::AutoScalingGroup", "properties": {"min_size": 1, "max_size": 3, "resource": server()}}
-    settings = {"auto_scaling_group_id": {"get_resource": "db"}, "adjustment_type": "exact_capacity", "scaling_adjustment": 3}
-    await apply(session, hot({"db": members, "up": {"type": "OS::Heat::ScalingPolicy", "properties": settings}}, policies=apart("db")))
+    members = {
+        "type": "OS::Heat::AutoScalingGroup",
+        "properties": {"min_size": 1, "max_size": 3, "resource": server()},
+    }
+    settings = {
+        "auto_scaling_group_id": {"get_resource": "db"},
+        "adjustment_type": "exact_capacity",
+        "scaling_adjustment": 3,
+    }
+    await apply(
+        session,
+        hot(
+            {"db": members, "up": {"type": "OS::Heat::ScalingPolicy", "properties": settings}},
+            policies=apart("db"),
+        ),
+    )
     await run(session, SignalJob(stack="app", resource="up"))
     await session.settle()
     assert rack_count(await hosts(session)) == 3
@@ -197,7 +243,9 @@ async def test_a_plan_shows_what_up_then_does_and_claims_nothing(session):
 async def test_only_an_admin_sees_or_changes_providers(session):
     await session.inventory.load(racks(1))
     member = Session(session.engine, Caller("default", "member", "m")).inventory
-    assert [flavor.model_dump() for flavor in await member.flavors()] == [{"name": n, "description": ""} for n in ("big", "small")]
+    assert [flavor.model_dump() for flavor in await member.flavors()] == [
+        {"name": n, "description": ""} for n in ("big", "small")
+    ]
     for attempt in (member.find(), member.show(), member.load(racks(2))):
         with pytest.raises(Refused, match="admin"):
             await attempt
@@ -205,10 +253,14 @@ async def test_only_an_admin_sees_or_changes_providers(session):
 
 @pytest.mark.parametrize("store", ["sqlite", "postgres"])
 async def test_twenty_stacks_racing_through_two_coordinators_never_overcommit(store, tmp_path, request):
-    settings = settings_for(tmp_path, database=request.getfixturevalue("database_url") if store == "postgres" else None)
+    settings = settings_for(
+        tmp_path, database=request.getfixturevalue("database_url") if store == "postgres" else None
+    )
     async with admin_session(settings) as one, admin_session(settings) as other:
         await one.inventory.load(racks(3, vcpu=7))
         replies = await asyncio.gather(*(apply((one, other)[n % 2], database(3), f"s{n}") for n in range(20)))
         assert Counter(reply.status for reply in replies) == {"completed": 7, "refused": 13}
-        servers = Counter([host for stack in await one.stacks() for host in (await hosts(one, stack.name)).values()])
+        servers = Counter(
+            [host for stack in await one.stacks() for host in (await hosts(one, stack.name)).values()]
+        )
         assert servers == await claimed(other) == {"r0h0": 7, "r1h0": 7, "r2h0": 7}

@@ -141,3 +141,10 @@ def test_the_demo_ends_healthy_on_the_good_release_and_leaves_nothing(stackroll)
         ("failed", {"200 v2"}),
     ]
     assert (report["left_running"], list(scratch.iterdir()), stackroll.home.exists()) == ([], [], False)
+
+
+def test_types_describes_a_type_from_its_model(stackroll):
+    path = stackroll.json("types", "Local::File")["properties"][0]
+    assert (path["name"], path["default"], path["forces_replacement"]) == ("path", "required", True)
+    assert "OS::Heat::ResourceGroup" in stackroll("types").stdout
+    assert "did you mean 'Local::File'?" in stackroll("types", "Local::file", code=2).stderr

@@ -4,7 +4,7 @@ from functools import cache
 from importlib.metadata import entry_points
 from typing import Any
 
-from stackroll_workers import heat, local
+from stackroll_workers import fleet, heat, local
 from stackroll_workers.resource_type import Catalog
 
 ENTRY_POINT_GROUP = "stackroll.resource_types"
@@ -13,5 +13,5 @@ ENTRY_POINT_GROUP = "stackroll.resource_types"
 @cache
 def load_catalog() -> Catalog:
     plug_ins = [entry.load() for entry in entry_points(group=ENTRY_POINT_GROUP)]
-    types: list[Any] = [*heat.TYPES, *local.TYPES, *plug_ins]
+    types: list[Any] = [*heat.TYPES, *local.TYPES, *fleet.TYPES, *plug_ins]
     return {kind.name: kind for kind in types}

@@ -8,11 +8,14 @@ from pydantic.json_schema import SkipJsonSchema
 from stackroll_schemas.inventory import Placement
 from stackroll_workers.resource_type import ForcesReplacement, PropertyModel, Text
 
+PLACEMENT = "$placement"
+"""The key under which the decision is kept among a resource's properties."""
+
 
 class PlacedProperties(PropertyModel):
     """A type whose properties extend these is placed. It need only make its object on `placement.host`."""
 
     flavor: Annotated[Text, ForcesReplacement]
     """The name of one of the inventory's flavors."""
-    placement: SkipJsonSchema[Placement | None] = Field(default=None, exclude=True)
+    placement: SkipJsonSchema[Placement | None] = Field(default=None, alias=PLACEMENT, exclude=True)
     """Set by the engine, never by a template."""

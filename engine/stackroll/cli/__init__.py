@@ -2,7 +2,7 @@
 
 import click
 
-from stackroll.cli import changing, daemons, demo_command, hook, operating, reading, tokens
+from stackroll.cli import changing, daemons, demo_command, hook, inventory, operating, reading, tokens, types
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -15,6 +15,6 @@ def main() -> None:
     """
 
 
-for module in (changing, reading, operating, hook, daemons, tokens, demo_command):
+for module in (changing, reading, operating, inventory, types, hook, daemons, tokens, demo_command):
     for command in module.COMMANDS:
         main.add_command(command)

@@ -1,5 +1,6 @@
 """Commands that take a template, and `down`."""
 
+from pathlib import Path
 from typing import Any
 
 import click
@@ -34,9 +35,14 @@ async def up(stack: str, yes: bool, timeout: str | None, as_json: bool, **option
 @click.command(epilog="Example: stackroll plan web -t web.yaml -p release=v2")
 @click.argument("stack")
 @source_options
+@click.option(
+    "--export",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write the template here, with its servers' hosts decided.",
+)
 @json_option
 @asynchronous()
-async def plan(stack: str, as_json: bool, **options: Any) -> None:
+async def plan(stack: str, export: Path | None, as_json: bool, **options: Any) -> None:
     """Show what `up` would do, and change nothing."""
     from stackroll.cli import jobs, plans
     from stackroll.cli.backend import connect
@@ -45,6 +51,10 @@ async def plan(stack: str, as_json: bool, **options: Any) -> None:
     job = jobs.template_job("plan", stack, options)
     async with connect() as backend:
         planned = await backend.plan(job)
+    if export:
+        from stackroll.exporting import export_placed
+
+        export_placed(job.source, planned, export, protected=[options["template"], *options["environments"]])
     print_diagnostics(planned.warnings)
     if as_json:
         return print_json(planned)

@@ -57,8 +57,10 @@ async def serve(
     from stackroll.settings import Settings
 
     settings = Settings.from_environment(allow_local=allow_local, hook_hosts=hook_hosts)
-    stop, options = _stop_signal(), {"auth": not no_auth, "workers": not no_workers}
-    await once_reachable(lambda: server.serve(settings, *listen, stop, tls=tls, **options), stop)
+    stop = _stop_signal()
+    await once_reachable(
+        lambda: server.serve(settings, *listen, stop, auth=not no_auth, workers=not no_workers, tls=tls), stop
+    )
 
 
 @click.command(epilog="Example: stackroll worker --types 'Local::*' --allow-local")
@@ -77,10 +79,8 @@ async def worker(
     from stackroll.service.engine import work
     from stackroll.settings import Settings
 
-    settings, stop = (
-        Settings.from_environment(allow_local=allow_local, concurrency=concurrency),
-        _stop_signal(),
-    )
+    settings = Settings.from_environment(allow_local=allow_local, concurrency=concurrency)
+    stop = _stop_signal()
     await once_reachable(lambda: work(settings, patterns, stop), stop)
 
 

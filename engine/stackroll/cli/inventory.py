@@ -26,7 +26,11 @@ async def load(file: Path, as_json: bool) -> None:
 
     content = InventoryFile(name=str(file), text=read_text(file, Settings.from_environment().limits))
     counts = await read(lambda backend: backend.inventory.load(content))
-    return print_json(counts) if as_json else show(", ".join(f"{name}: {count}" for name, count in counts.items()))
+    return (
+        print_json(counts)
+        if as_json
+        else show(", ".join(f"{name}: {count}" for name, count in counts.items()))
+    )
 
 
 @inventory.command("show", epilog="Example: stackroll inventory show > inventory.yaml")
@@ -41,13 +45,17 @@ async def show_inventory(as_json: bool) -> None:
     return print_json(found) if as_json else print(to_yaml(found), end="")
 
 
-@inventory.command(epilog="Example: stackroll inventory find --resources VCPU=2 --requires storage:ssd --prefers avx2")
+@inventory.command(
+    epilog="Example: stackroll inventory find --resources VCPU=2 --requires storage:ssd --prefers avx2"
+)
 @click.option("--resources", multiple=True, metavar="CLASS=N,…", help="What a host must have room for.")
 @click.option("--requires", multiple=True, metavar="TAG,…", help="Tags that it must have or, as !TAG, lack.")
 @click.option("--prefers", multiple=True, metavar="TAG,…", help="Hosts with more of these come first.")
 @json_option
 @asynchronous()
-async def find(resources: tuple[str, ...], requires: tuple[str, ...], prefers: tuple[str, ...], as_json: bool) -> None:
+async def find(
+    resources: tuple[str, ...], requires: tuple[str, ...], prefers: tuple[str, ...], as_json: bool
+) -> None:
     """List the providers that fit, best first."""
     from stackroll.cli.printing import print_json, print_table
 
@@ -57,8 +65,13 @@ async def find(resources: tuple[str, ...], requires: tuple[str, ...], prefers: t
     rows = (
         (
             provider["name"],
-            " ".join(f"{kind}={total - provider['used'].get(kind, 0)}" for kind, total in provider["capacity"].items()),
-            " ".join(f"{level}={domain}" for level, domain in provider["topology"].items() if level != "host"),
+            " ".join(
+                f"{kind}={total - provider['used'].get(kind, 0)}"
+                for kind, total in provider["capacity"].items()
+            ),
+            " ".join(
+                f"{level}={domain}" for level, domain in provider["topology"].items() if level != "host"
+            ),
             " ".join(provider["tags"]),
         )
         for provider in found
@@ -71,7 +84,9 @@ async def find(resources: tuple[str, ...], requires: tuple[str, ...], prefers: t
 @asynchronous()
 async def flavors(as_json: bool) -> None:
     """List the flavors. Any role may."""
-    print_records(await read(lambda backend: backend.inventory.flavors()), ("name", "description"), as_json=as_json)
+    print_records(
+        await read(lambda backend: backend.inventory.flavors()), ("name", "description"), as_json=as_json
+    )
 
 
 COMMANDS = (inventory,)

@@ -17,6 +17,10 @@ def describe(plan: Plan) -> Iterator[str]:
         yield from _change(change)
     for path in plan.leftovers:
         yield f"- clean up what an earlier operation left at {path}"
+    for change in plan.changes:
+        if change.action != "update" and (placed := plan.placement.get(change.path)):
+            domains = ", ".join(f"{level} {domain}" for level, domain in placed.topology.items())
+            yield f"place {change.path} on {placed.host}{f' ({domains})' if domains else ''}"
     for rollout in plan.rollouts:
         yield from _rollout(rollout)
     for name in plan.dropped_policies:

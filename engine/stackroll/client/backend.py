@@ -3,6 +3,7 @@
 from collections.abc import AsyncGenerator
 from typing import Protocol
 
+from stackroll.client.inventory import InventoryBackend
 from stackroll_schemas.diagnostics import Diagnostic
 from stackroll_schemas.events import EventPage
 from stackroll_schemas.jobs import Job, PlanJob, Reply
@@ -12,6 +13,9 @@ from stackroll_schemas.views import GateView, Outputs, ResourceView, RevisionVie
 
 
 class Backend(Protocol):
+    @property
+    def inventory(self) -> InventoryBackend: ...
+
     async def submit(self, job: Job) -> Reply: ...
 
     async def outcome(self, job_id: str) -> Reply: ...

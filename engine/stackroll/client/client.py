@@ -8,6 +8,7 @@ from contextlib import aclosing
 from pathlib import Path
 from typing import Any, Self
 
+from stackroll.client.inventory import RemoteInventory
 from stackroll.client.transport import Transport, encode, segment, unless_refused
 from stackroll.errors import Refused, StackrollError
 from stackroll_schemas.base import PROJECT_PATTERN, PROJECT_RULE
@@ -49,6 +50,7 @@ class Client:
             project or os.environ.get("STACKROLL_PROJECT") or None,
             patience,
         )
+        self.inventory = RemoteInventory(self._transport)
 
     async def __aenter__(self) -> Self:
         return self

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from stackroll.converge.state import Gate, Happening, Resource
+from stackroll.placement.market import Claim
 from stackroll_schemas.jobs import Reply
 from stackroll_schemas.sources import Source
 from stackroll_schemas.tasks import Directive, Task
@@ -25,6 +26,7 @@ class Changes:
     revisions: list[Revision] = field(default_factory=list)
     events: list[Happening] = field(default_factory=list)
     replies: list[Reply] = field(default_factory=list)
+    claim: Claim | None = None
     tasks: list[Task] = field(default_factory=list)
     directives: dict[str, Directive] = field(default_factory=dict)
     """By worker."""

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from stackroll.converge.state import Resource
 from stackroll_schemas.values import Value, is_unknown, reveal, same
+from stackroll_workers.placed import PLACEMENT
 from stackroll_workers.resource_type import Change, ResourceType
 
 
@@ -48,7 +49,9 @@ def decide(
 
 def changed_properties(old: Mapping[str, Value], new: Mapping[str, Value]) -> set[str]:
     old, new = reveal(old), reveal(new)
-    return {name for name in old.keys() | new.keys() if not same(old.get(name), new.get(name))}
+    return {
+        name for name in (old.keys() | new.keys()) - {PLACEMENT} if not same(old.get(name), new.get(name))
+    }
 
 
 def _compare(kind: type[ResourceType[Any]], have: Resource, properties: dict[str, Value]) -> Decision:

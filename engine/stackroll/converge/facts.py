@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from stackroll.placement.market import Market
 from stackroll.template.definition import Definition
 from stackroll_schemas.gates import Verdict
 from stackroll_schemas.jobs import Job
@@ -15,6 +16,8 @@ class JobArrived:
     definition: Definition | None = None
     """For a job with a template, or for the revision that `Machine.revision_for` names."""
     source_digest: str = ""
+    market: Market | None = None
+    """If the definition has servers to place: the inventory, with what other stacks have of it."""
 
 
 @dataclass(slots=True)

@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Any
 from stackroll.converge.decide import Decision, decide
 from stackroll.converge.node import Deferred, Node
 from stackroll.converge.state import Resource
+from stackroll.template.document import TemplateError
 from stackroll.template.properties import normalise
 from stackroll.template.wanted import Wanted
-from stackroll_schemas.values import Value, is_unknown, reveal, same
+from stackroll_schemas.values import UNKNOWN, Value, is_unknown, reveal, same
+from stackroll_workers.placed import PLACEMENT, PlacedProperties
 from stackroll_workers.resource_type import Computed, ResourceType
 
 if TYPE_CHECKING:
@@ -71,7 +73,25 @@ class Leaf(Node):
     def _properties(self, have: Resource, wanted: Wanted) -> dict[str, Value]:
         kind, place = self.implementation, wanted.place / "properties"
         given = kind.inline(wanted.properties, self.walk.reader.content_of)
-        return normalise(kind.Properties, given, place, repr(self.path), stand_ins=have.properties)
+        if PLACEMENT in given:
+            raise TemplateError(f"{self.path!r} has no property {PLACEMENT!r}", place.key(PLACEMENT))
+        normal = normalise(kind.Properties, given, place, repr(self.path), stand_ins=have.properties)
+        return _staying_put(normal, have) if have.type == self.type else normal
+
+    def _placed(self, properties: dict[str, Value]) -> dict[str, Value]:
+        """A new server's properties, with its host."""
+        if not issubclass(self.implementation.Properties, PlacedProperties):
+            return properties
+        placements = self.walk.stack.placements
+        if placements and not placements.claim:
+            placements.asked[self.path] = properties["flavor"]
+            return properties | {PLACEMENT: UNKNOWN}
+        decided = placements.decided.get(self.path) if placements else None
+        if decided is None or decided.flavor != properties["flavor"]:
+            self.fail(
+                "it has no host, since it was not plain at the start that it would be created; apply again"
+            )
+        return properties | {PLACEMENT: decided.model_dump()}
 
     def _set_aside(self) -> None:
         """A nested template or a group that was begun here and never finished is deleted with the rest."""
@@ -94,7 +114,7 @@ class Leaf(Node):
             stack.restore(decision.original)
             decision.original.operation = stack.operation.id
             stack.report(decision.original, "UPDATE", "COMPLETE", decision.reason)
-            return self._keep(decision.original, wanted, properties)
+            return self._keep(decision.original, wanted, _staying_put(properties, decision.original))
         if decision.action == "update":
             target = have
         elif self.member and self.member.detaches(self, have):
@@ -102,6 +122,7 @@ class Leaf(Node):
         elif rival := self._rival(properties):
             return self._clear_away(rival, "replace")
         else:
+            properties = self._placed(properties)
             target = self.new_incarnation() if have.established else have
             target.kind, target.type, target.properties = "leaf", self.type, properties
         self.describe(target, wanted)
@@ -181,3 +202,8 @@ class Leaf(Node):
             walk.actions.take_on(target, "CHECK", external_id, {})
             self._settle(target, wanted)
         return None
+
+
+def _staying_put(properties: dict[str, Value], existing: Resource) -> dict[str, Value]:
+    kept = existing.properties
+    return properties | {PLACEMENT: kept[PLACEMENT]} if PLACEMENT in kept else properties

@@ -8,11 +8,15 @@ from stackroll.converge.changes import Changes
 from stackroll.converge.facts import Fact, HookAnswered, HookTold, HookUnreached, JobArrived, WorkerReported
 from stackroll.converge.observer import Observer
 from stackroll.converge.operations import Operations
-from stackroll.converge.plan import make_plan
+from stackroll.converge.placements import Placements
+from stackroll.converge.placing import Stage
+from stackroll.converge.plan import plan_and_place
+from stackroll.converge.rehearsal import Rehearsal
 from stackroll.converge.stack import Stack
 from stackroll.converge.steps import Halt
 from stackroll.errors import Refused
 from stackroll.limits import Limits
+from stackroll.placement.market import Market
 from stackroll.template.definition import Definition
 from stackroll_schemas import jobs
 from stackroll_schemas.plans import Plan
@@ -49,6 +53,24 @@ class Machine:
 
     def provide(self, revision: int, definition: Definition) -> None:
         self._operations.definitions[revision] = definition
+
+    @property
+    def needs_placing(self) -> bool:
+        """Call `place` before the stack can advance: after a restart, and when it changes course itself."""
+        return not self.missing_revision and self._operations.unplaced is not None
+
+    def place(self, market: Market) -> None:
+        def carry_on(twin: Operations) -> bool:
+            twin.definitions = self._operations.definitions
+            return True
+
+        definition = self._operations.unplaced
+        assert definition
+        stage = Stage(market, definition.template.pins, self._limits.max_placement_seconds)
+        try:
+            self.stack.accept(Rehearsal(self.stack, self._catalog, self._limits, carry_on).place(stage))
+        except Refused as refusal:
+            self._operations.halt(Halt(refusal.reason, hold=True))
 
     def handle(self, fact: Fact, now: float) -> None:
         stack = self.stack
@@ -133,31 +155,38 @@ class Machine:
         job, sequence = arrived.job, self.stack.sequence
         self._expire_gates()
         try:
-            plan = self._vet(arrived)
+            plan, placements = self._vet(arrived)
             waits = requests.carry_out(self._operations, arrived)
         except Refused as refusal:
             return self.refuse(job.id, refusal)
+        if placements and waits:
+            self.stack.accept(placements)
         warnings = arrived.definition.problems.warnings if arrived.definition else []
         warnings = [*warnings, *(found for found in (plan.warnings if plan else ()) if found not in warnings)]
         self._operations.reply(job.id, "accepted", sequence=sequence, diagnostics=warnings)
         return None if waits else self._operations.reply(job.id, "completed")
 
-    def _vet(self, arrived: JobArrived) -> Plan | None:
-        """Try a job on a copy first, if it needs consent or could ask the impossible of a policy."""
+    def _vet(self, arrived: JobArrived) -> tuple[Plan | None, Placements | None]:
+        """Try a job on a copy first, if it needs consent or hosts, or a policy could make it impossible."""
         job, header = arrived.job, self.stack.header
         if not arrived.definition or requests.joins(header, arrived):
-            return None
+            return None, None
         applying = job if isinstance(job, jobs.ApplyJob) else None
         has_policies = header.operation and (header.policies or arrived.definition.has_policies)
         needs_consent = applying and header.operation and not applying.allow_destroy
-        if not (has_policies or needs_consent or (applying and (applying.if_plan or applying.adopt))):
-            return None
-        plan = make_plan(self.stack, arrived, self._catalog, self._limits)
+        if not (
+            has_policies
+            or needs_consent
+            or (applying and (applying.if_plan or applying.adopt))
+            or arrived.market
+        ):
+            return None, None
+        plan, placements = plan_and_place(self.stack, arrived, self._catalog, self._limits)
         if applying and applying.if_plan not in (None, plan.id):
             raise Refused("the plan is not the one that was reviewed; plan again", "conflict")
         if applying and plan.needs_consent and not applying.allow_destroy:
             raise Refused(_consent_needed(plan), "needs_consent")
-        return plan
+        return plan, placements
 
     def _expire_gates(self) -> None:
         stack = self.stack

@@ -50,6 +50,15 @@ class Operations:
         undone = self._undone_revision(running)
         return undone if undone and undone not in self.definitions else None
 
+    @property
+    def unplaced(self) -> Definition | None:
+        """The running operation's definition, if it cannot start until its servers have hosts."""
+        running = self.stack.header.running
+        if running is None or running.action in SWEPT or running.failure or self.run or self.stack.placements:
+            return None
+        definition = self.definitions.get(running.revision)
+        return definition if definition and definition.places_servers else None
+
     def begin(self, action: Action, revision: int, jobs: list[str], **options: Any) -> Operation:
         """A newer request wins: whatever is running starts nothing more."""
         stack, header = self.stack, self.stack.header
@@ -88,7 +97,7 @@ class Operations:
 
     def walk_again(self) -> None:
         """Something changed under the running operation. Its batches and gates go on as they were."""
-        self.run = None
+        self.run = self.stack.placements = None
         self.actions.drop_waiting()
 
     def restart_clock(self) -> None:
@@ -100,7 +109,7 @@ class Operations:
         self.stack.changes.header = True
 
     def advance(self, budget: int) -> None:
-        while (operation := self.stack.header.running) and not self.missing_revision:
+        while (operation := self.stack.header.running) and not (self.missing_revision or self.unplaced):
             try:
                 run = self.run = self.run or self._new_run(operation)
                 if operation.failure is None:
@@ -256,6 +265,7 @@ class Operations:
         for path in operation.signalled:
             if path in stack.current:
                 stack.announce("resource.signalled", stack.current[path], reason, signal=status)
+        stack.give_back_room()
         header.withdrawn.intersection_update(stack.current)
         header.unverified.intersection_update(stack.current)
         if operation.cause and status == "FAILED":

@@ -25,7 +25,7 @@ class Placements:
 
 
 def placement_of(resource: Resource) -> Placement | None:
-    stored = resource.properties.get(PLACEMENT) if resource.placed else None
+    stored = resource.properties.get(PLACEMENT) if resource.kind == "leaf" else None
     return Placement.model_validate(stored) if type(stored) is dict else None
 
 

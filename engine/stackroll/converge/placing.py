@@ -36,14 +36,18 @@ class Stage:
         """Raises Refused."""
         market, existing = self.market, shares_of(map(placement_of, stack.resources.values()))
         servers = [
-            Server(path, self._flavor(path, flavor), self.pins.get(path), temporary=path not in rehearsed.current)
+            Server(
+                path, self._flavor(path, flavor), self.pins.get(path), temporary=path not in rehearsed.current
+            )
             for path, flavor in needs.asked.items()
         ]
         before, staying = _hosts(stack), _hosts(rehearsed)
         leaving = {path: host for path, host in before.items() if path not in staying}
         rules = list(_rules(needs.policies, [*staying, *needs.asked]))
         usage = market.after({}, existing).usage
-        problem = Problem(stack.project, market.hosts, market.inventory.flavors, usage, servers, rules, staying, leaving)
+        problem = Problem(
+            stack.project, market.hosts, market.inventory.flavors, usage, servers, rules, staying, leaving
+        )
         try:
             if self.strict and (reasons := [*self._wrong_pins(staying), *broken_already(problem)]):
                 raise Unplaceable("; ".join(reasons[:_MAX_REASONS]))
@@ -61,7 +65,9 @@ class Stage:
     def _flavor(self, path: str, flavor: Value) -> str:
         known = self.market.inventory.flavors
         if not isinstance(flavor, str):
-            raise Refused(f"the flavor of {path!r} must be known before anything is created, and be no secret")
+            raise Refused(
+                f"the flavor of {path!r} must be known before anything is created, and be no secret"
+            )
         if flavor not in known:
             hint = suggest(flavor, known) or "an admin defines flavors, with `stackroll inventory load`"
             raise Refused(f"{path!r} has the unknown flavor {flavor!r}; {hint}")
@@ -70,7 +76,7 @@ class Stage:
     def _wrong_pins(self, staying: Mapping[str, str]) -> Iterator[str]:
         for path, host in self.pins.items():
             if staying.get(path, host) != host:
-                yield f"{path} is pinned to {host!r}, and is on {staying[path]!r}; an existing server stays put"
+                yield f"{path} is pinned to {host!r}, and is on {staying[path]!r}; servers stay put"
 
     def _placement(self, host: str, flavor: str) -> Placement:
         provider = self.market.inventory.providers[host]
@@ -84,7 +90,9 @@ class Stage:
 
 
 def _hosts(stack: Stack) -> dict[str, str]:
-    return {path: placed.host for path, resource in stack.current.items() if (placed := placement_of(resource))}
+    return {
+        path: placed.host for path, resource in stack.current.items() if (placed := placement_of(resource))
+    }
 
 
 def _rules(policies: Mapping[str, Value], servers: list[str]) -> Iterator[Rule]:

@@ -2,89 +2,74 @@
 
 import hashlib
 from copy import copy
-from typing import Any
 
 from stackroll.converge import requests
-from stackroll.converge.actions import Actions
 from stackroll.converge.decide import Decision, changed_properties
 from stackroll.converge.facts import JobArrived
 from stackroll.converge.node import Node
-from stackroll.converge.observer import Observer
-from stackroll.converge.operations import Operations
+from stackroll.converge.placements import Placements, placement_of
+from stackroll.converge.placing import Stage
+from stackroll.converge.rehearsal import Rehearsal, Silent
 from stackroll.converge.stack import Stack
 from stackroll.converge.state import Resource
-from stackroll.errors import Refused
 from stackroll.limits import Limits
+from stackroll.placement.market import Market
 from stackroll.rollout.schedule import Batch
 from stackroll_schemas.diagnostics import Diagnostic
 from stackroll_schemas.gates import MemberAction
+from stackroll_schemas.jobs import TemplateJob
 from stackroll_schemas.plans import Plan, PlannedBatch, PlannedRollout, PropertyChange, ResourceChange
-from stackroll_schemas.values import UNKNOWN, Value, is_unknown, mask, reveal
-from stackroll_workers.resource_type import Catalog, Change, Computed
+from stackroll_schemas.values import Value, is_unknown, mask, reveal
+from stackroll_workers.resource_type import Catalog, Change
 
-_ALL_AT_ONCE = 1 << 62
 _MAX_WARNINGS = 100
 
 
 def make_plan(stack: Stack, arrived: JobArrived, catalog: Catalog, limits: Limits) -> Plan:
     """Raises Refused if the job would be, or if it would fail for a reason that is plain already."""
-    twin = stack.clone()
-    twin.header.paused, twin.header.source_digest = False, "none"
-    if not twin.header.operation:  # The stack that is applied will have another id than this one.
-        twin.root.physical_id = UNKNOWN
-    actions = _Rehearsal(twin, catalog, lease=0)
-    actions.take_over(workers_survive=False)
+    return plan_and_place(stack, arrived, catalog, limits)[0]
+
+
+def plan_and_place(
+    stack: Stack, arrived: JobArrived, catalog: Catalog, limits: Limits
+) -> tuple[Plan, Placements | None]:
+    rehearsal = Rehearsal(stack, catalog, limits, lambda operations: requests.carry_out(operations, arrived))
+    placements = rehearsal.place(_stage(arrived, arrived.market, limits)) if arrived.market else None
+    twin, actions = rehearsal.copy()
     before = {path: resource for path, resource in twin.current.items() if path and resource.established}
     recorder = _Recorder(catalog, before)
     unused = [
         r for r in twin.resources.values() if r.path and r.action != "INIT" and r is not before.get(r.path)
     ]
-    operations = Operations(twin, actions, catalog, limits, recorder)
-    if requests.carry_out(operations, arrived):
-        twin.operation.spares_state = False
-        operations.advance(_ALL_AT_ONCE)
-        if (halt := operations.halted_by) and twin.operation.status == "FAILED":
-            raise Refused.because(halt.diagnostics) if halt.diagnostics else Refused(halt.reason)
+    if refusal := rehearsal.play(twin, actions, recorder, placements):
+        raise refusal
     changes = recorder.changes_leading_to(twin)
+    dropped = stack.header.policies.keys() - twin.header.policies.keys()
+    if placements:
+        dropped |= stack.header.placement_policies - placements.policies.keys()
     plan = Plan(
         id="",
         revision=stack.header.revision,
         changes=changes,
         unchanged=sorted(before.keys() - {change.path for change in changes}),
         rollouts=list(recorder.rollouts.values()),
-        dropped_policies=sorted(stack.header.policies.keys() - twin.header.policies.keys()),
+        placement={path: placed for path, row in twin.current.items() if (placed := placement_of(row))},
+        dropped_policies=sorted(dropped),
         leftovers=sorted({resource.path for resource in unused if resource.id not in twin.resources}),
         warnings=recorder.warnings,
     )
     # The source is in the id because a plan does not show secrets, or values that are not known yet.
     plan.id = hashlib.sha256((arrived.source_digest + plan.model_dump_json()).encode()).hexdigest()[:32]
-    return plan
+    return plan, placements
 
 
-class _Rehearsal(Actions):
-    """Every action succeeds at once, and tells only what its type can foresee."""
-
-    def _send(self, resource: Resource) -> None:
-        task, kind = resource.task, self._catalog.get(resource.type)
-        assert task
-        properties = resource.properties if task.properties is None else task.properties
-        attributes: Value = UNKNOWN
-        if kind and kind.attributes is not None:
-            attributes = dict.fromkeys(kind.attributes, UNKNOWN) | kind.foresee(reveal(properties))
-        self._succeed(resource, resource.physical_id or UNKNOWN, attributes)
-
-    def _compute(self, kind: type[Computed[Any]], properties: dict[str, Value]) -> dict[str, Value]:
-        if is_unknown(properties):
-            return dict.fromkeys(kind.attributes or (), UNKNOWN) | kind.foresee(properties)
-        return super()._compute(kind, properties)
-
-    def _new_id(self, resource: Resource) -> Value:
-        return UNKNOWN
+def _stage(arrived: JobArrived, market: Market, limits: Limits) -> Stage:
+    assert arrived.definition
+    strict = isinstance(arrived.job, TemplateJob)
+    return Stage(market, arrived.definition.template.pins, limits.max_placement_seconds, strict)
 
 
-class _Recorder(Observer):
-    rehearsing = True
-
+class _Recorder(Silent):
     def __init__(self, catalog: Catalog, before: dict[str, Resource]) -> None:
         self._catalog = catalog
         self._before = {path: copy(resource) for path, resource in before.items()}

@@ -11,7 +11,7 @@ from stackroll.converge.batch import OpenBatch
 from stackroll.converge.members import Member, Target
 from stackroll.converge.state import Progress, Resize
 from stackroll.converge.steps import Halt, Step
-from stackroll.converge.survey import take_survey
+from stackroll.converge.survey import sort_by_domain, take_survey
 from stackroll.rollout.policy import HeatPolicy, RolloutPolicy
 from stackroll.rollout.schedule import Batch, FloorError, Survey, schedule
 
@@ -92,6 +92,10 @@ class Pool(Step):
         survey = take_survey(
             self.owner.top, self.owner.catalog, self.targets.values(), others, removes=self.native
         )
+        if level := self.policy.batch_by:
+            if homeless := sort_by_domain(survey, self.stack.placements, level):
+                reason = f"batch_by is {level!r}, and {homeless} has no server with a {level!r}"
+                raise Halt(f"policy {self.name!r}: {reason}", hold=True)
         resize = self._resize(survey)
         survey.old_size = resize.new if self._undoing else resize.old
         return survey

@@ -5,7 +5,9 @@ from copy import copy, deepcopy
 from typing import Any
 
 from stackroll.converge.changes import Changes
+from stackroll.converge.placements import Placements, placement_of, shares_of
 from stackroll.converge.state import ROOT, Gate, Happening, Header, Kind, Operation, Resource, serial_id
+from stackroll.placement.market import Claim
 from stackroll_schemas.base import Action, Status
 from stackroll_schemas.events import EventKind
 from stackroll_schemas.values import mask
@@ -33,6 +35,8 @@ class Stack:
         self.now = header.created_at
         """The time of the facts in hand, as the caller gave it."""
         self.changes = Changes()
+        self.placements: Placements | None = None
+        """For the running operation, once the placement stage has decided."""
         self.resources: dict[int, Resource] = {}
         self.current: dict[str, Resource] = {}
         self._former: dict[str, list[Resource]] = {}
@@ -139,6 +143,19 @@ class Stack:
     def emit(self, kind: EventKind, data: dict[str, Any], path: str = "") -> None:
         self.sequence += 1
         self.changes.events.append(Happening(self.sequence, self.now, kind, path, data))
+
+    def accept(self, placements: Placements) -> None:
+        """The claim is committed with the other changes, and they with it."""
+        assert placements.claim
+        self.placements, self.changes.claim, self.changes.header = placements, placements.claim, True
+        self.header.holds_room, self.header.placement_policies = True, set(placements.policies)
+
+    def give_back_room(self) -> None:
+        """Keep only what the servers that exist need."""
+        if self.header.holds_room:
+            shares, unchecked = shares_of(map(placement_of, self.resources.values())), self.changes.claim
+            self.changes.claim = Claim(shares, unchecked.market if unchecked else None)
+            self.header.holds_room = bool(shares)
 
     def take_changes(self) -> Changes:
         changes, self.changes = self.changes, Changes()

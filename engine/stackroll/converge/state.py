@@ -214,6 +214,9 @@ class Header:
     """As the last `apply` asked."""
     paused: bool = False
     policies: dict[str, Any] = field(default_factory=dict)
+    holds_room: bool = False
+    """Whether it has claimed any of the inventory."""
+    placement_policies: set[str] = field(default_factory=set)
     withdrawn: set[str] = field(default_factory=set)
     """Members that their groups' attributes leave out."""
     unverified: set[str] = field(default_factory=set)

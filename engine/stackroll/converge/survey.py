@@ -9,6 +9,7 @@ from stackroll.converge.group import GroupNode
 from stackroll.converge.members import Target, is_serving, is_sound, stored_members
 from stackroll.converge.membership import target_size
 from stackroll.converge.node import Node
+from stackroll.converge.placements import Placements
 from stackroll.converge.stack import Stack
 from stackroll.rollout.schedule import Survey
 from stackroll.template.document import TemplateError
@@ -39,6 +40,23 @@ def take_survey(
     survey.returning = len(stack.header.withdrawn.intersection(survey.to_verify))
     survey.spares = _spares([target.group for target in targets if target.group], stack, catalog)
     return survey
+
+
+def sort_by_domain(survey: Survey, placements: Placements | None, level: str) -> str | None:
+    """Bring each domain's members together. Gives one that has no domain, if there is one."""
+    if placements and not placements.claim:
+        return None  # Nothing has been placed yet.
+    for name in ("to_repair", "to_finish", "to_create", "to_change", "to_remove"):
+        paths, turns = getattr(survey, name), dict[str, int]()
+        for path in paths:
+            if domain := placements.domains.get(path, {}).get(level) if placements else None:
+                survey.domains[path] = domain
+                turns.setdefault(domain, len(turns))
+            elif name in ("to_create", "to_change"):  # A failed one may never have had a server.
+                return str(path)
+        ranks = {path: turns.get(survey.domains.get(path, ""), -1) for path in paths}
+        paths.sort(key=ranks.__getitem__)
+    return None
 
 
 def _survey_target(stack: Stack, target: Target, total: Survey, removes: bool) -> Survey:

@@ -16,6 +16,7 @@ from stackroll.converge.state import Resource
 from stackroll.template.definition import Definition
 from stackroll.template.document import Place
 from stackroll.template.groups import GroupType, refuse_oversize
+from stackroll.template.policies import declared_policies
 from stackroll.template.scope import Scope, child_path
 from stackroll.template.template import Template
 from stackroll_schemas.values import Value
@@ -81,6 +82,10 @@ class Walk:
     def declare_policies(self, scope: Scope) -> None:
         if scope.template.policies or not scope.path:
             self.run.pools.declare(scope)
+            if (needs := self.stack.placements) and not needs.claim:
+                needs.policies |= {
+                    policy.name: policy.settings for policy in declared_policies(scope, "placement")
+                }
 
     def arrive(self, node: Node) -> None:
         """All that the node depends on is complete."""

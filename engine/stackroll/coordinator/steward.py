@@ -23,6 +23,7 @@ from stackroll.coordinator.replies import Replies
 from stackroll.coordinator.seating import Seating
 from stackroll.coordinator.turns import Turns
 from stackroll.errors import Unavailable
+from stackroll.store.inventory import Outbid
 from stackroll.store.seats import Fenced
 from stackroll.store.store import Store
 
@@ -68,6 +69,9 @@ class Steward:
             except Fenced:
                 self.seating.tenure.lose(owned.seat)
                 return
+            except Outbid:
+                owned.machine = None
+                owned.wake()
             except Unavailable as error:
                 if not in_doubt:
                     log.warning("the store is unavailable", stack=owned.ref.name, problem=str(error))

@@ -62,6 +62,8 @@ class Turns:
             owned.taken += 1
         if revision := machine.missing_revision:
             machine.provide(revision, await self._stored_definition(owned, revision))
+        if machine.needs_placing:
+            await aside_if(True, machine.place, await self._store.inventory.market_for(owned.id))
         machine.advance(time.time(), leases_count=leases_count)
         return machine.take_changes()
 
@@ -93,10 +95,14 @@ class Turns:
                 definition = await self._stored_definition(owned, revision)
         except Refused as refusal:
             return machine.refuse(job.id, refusal)
-        large = definition is not None and len(machine.stack.resources) > LARGE_STACK
-        return await aside_if(
-            large, machine.handle, JobArrived(job, queued.author, definition, digest), time.time()
+        market = (
+            await self._store.inventory.market_for(owned.id)
+            if definition and definition.places_servers
+            else None
         )
+        arrived = JobArrived(job, queued.author, definition, digest, market)
+        large = market is not None or (definition is not None and len(machine.stack.resources) > LARGE_STACK)
+        return await aside_if(large, machine.handle, arrived, time.time())
 
     def _note_route(self, owned: Owned, queued: Queued) -> None:
         if queued.route:

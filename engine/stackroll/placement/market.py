@@ -76,5 +76,5 @@ def stranded(
         elif not host.suits(flavor):
             yield f"the tags of provider {share.host!r} would not suit its servers of flavor {share.flavor!r}"
         elif host.projects is not None and project not in host.projects:
-            yield f"provider {share.host!r} would be closed to the project {project!r}, which has servers on it"
+            yield f"provider {share.host!r} would be closed to {project!r}, which has servers on it"
     yield from overcommitted(hosts, add_shares({}, ((share, count) for _, share, count in held)))

@@ -91,6 +91,8 @@ class RolloutPolicy(PropertyModel):
     min_in_service: Amount = 0
     max_surge: Amount = 0
     pause: Seconds = 0
+    batch_by: Text | None = None
+    """A level of the inventory's topology. No batch has members in two of its domains."""
     on_abort: Literal["rollback", "hold"] = "rollback"
     gates: dict[Label, GatePolicy] = {}
 

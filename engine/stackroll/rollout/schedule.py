@@ -36,6 +36,8 @@ class Survey:
     """How many of `to_verify` do not serve."""
     unverified: set[str] = field(default_factory=set)
     """What an interrupted batch left behind. They are at the front of their lists."""
+    domains: dict[str, str] = field(default_factory=dict)
+    """With `batch_by`, each member's failure domain. Those of one domain are next to each other."""
     spares: Iterator[str] = field(default_factory=lambda: iter(()))
     """Paths for temporary members, if any group can have them."""
 
@@ -88,6 +90,7 @@ class _Scheduler:
         self._discard, self._create = deque(survey.to_discard), deque(survey.to_create)
         self._change, self._remove = deque(survey.to_change), deque(survey.to_remove)
         self._finish = list(survey.to_finish)
+        self._domain: str | None = None
 
     @property
     def _slack(self) -> int:
@@ -101,7 +104,7 @@ class _Scheduler:
         size = max(self._survey.old_size, self._survey.new_size)
         queues = (self._verify, self._repair, self._discard, self._create, self._change, self._remove)
         while self._finish or any(queues):
-            batch = Batch(number, self._floor, self._serving)
+            batch, self._domain = Batch(number, self._floor, self._serving), None
             self._fill(batch, self._policy.step(number, size))
             if not batch.staying and not batch.remove:
                 raise self._impossible()
@@ -118,7 +121,7 @@ class _Scheduler:
             batch.verify = _take(self._verify, len(self._verify))
             self._serving += self._survey.returning
         elif self._repair:
-            batch.change = _take(self._repair, self._widened(step, self._repair))
+            batch.change = self._take_near(self._repair, self._widened(step, self._repair))
             self._serving += len(batch.change)
         elif self._change and self._change[0] in self._survey.unverified and self._slack:
             self._roll(batch, step)
@@ -132,16 +135,16 @@ class _Scheduler:
 
     def _grow(self, batch: Batch, step: int) -> None:
         crowded = len(self._create) > self._room + len(batch.remove)
-        batch.grow = _take(self._create, min(step, self._room))
+        batch.grow = self._take_near(self._create, min(step, self._room))
         self._add(batch.grow)
         if crowded:  # One group shrinks as another grows, and the ceiling makes them take turns.
             self._take_out(batch, step)
         freed = max(0, self._ceiling - self._existing + len(batch.remove))
-        batch.succeed = _take(self._create, min(step - len(batch.grow), freed))
+        batch.succeed = self._take_near(self._create, min(step - len(batch.grow), freed))
         self._serving += len(batch.succeed)
 
     def _roll(self, batch: Batch, step: int) -> None:
-        wanted = min(self._widened(step, self._change), len(self._change))
+        wanted = self._near(self._change, self._widened(step, self._change))
         short = max(0, wanted - (self._serving - self._floor))
         # The room that a shrinking pool leaves goes to spares only if nothing could move without one.
         allowed = max(self._surge_left, self._floor + 1 - self._serving)
@@ -149,16 +152,31 @@ class _Scheduler:
         self._surge_left = max(0, self._surge_left - len(batch.spares))
         self._add(batch.spares)
         self._remove += batch.spares
-        batch.change = _take(self._change, min(wanted, self._slack))
+        batch.change = self._take_near(self._change, min(wanted, self._slack))
         batch.in_service = min(batch.in_service, self._serving - len(batch.change))
         if not batch.change and not batch.remove:
             raise self._impossible()
 
     def _take_out(self, batch: Batch, step: int) -> None:
-        leaving = _take(self._remove, min(step, self._slack))
+        leaving = self._take_near(self._remove, min(step, self._slack))
         batch.remove += leaving
         self._serving -= len(leaving)
         batch.in_service = min(batch.in_service, self._serving)
+
+    def _near(self, members: deque[str], most: int) -> int:
+        """How many at the front can join the batch, which is in the domain of its first member."""
+        count, domain = 0, self._domain
+        for path in islice(members, most):
+            own = self._survey.domains.get(path)
+            if own and domain and own != domain:
+                break
+            count, domain = count + 1, domain or own
+        return count
+
+    def _take_near(self, members: deque[str], most: int) -> list[str]:
+        taken = _take(members, self._near(members, most))
+        self._domain = self._domain or next(filter(None, map(self._survey.domains.get, taken)), None)
+        return taken
 
     def _add(self, paths: list[str]) -> None:
         self._serving += len(paths)

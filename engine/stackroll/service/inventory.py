@@ -35,7 +35,7 @@ class InventoryDesk:
         return (await self._stored.market()).inventory.model_dump(exclude_defaults=True)
 
     async def find(self, resources: str = "", requires: str = "", prefers: str = "") -> list[ProviderView]:
-        """Each argument is a list with commas: `VCPU=2,MEMORY_MB=512`, or tags. `!tag` in `requires` forbids."""
+        """Each is a list with commas: `VCPU=2,MEMORY_MB=512`, or tags. `!tag` in `requires` forbids it."""
         self._caller.require("admin", "search the providers")
         wanted, market = _wanted(resources, requires, prefers), await self._stored.market()
         return [

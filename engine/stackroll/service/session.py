@@ -11,6 +11,7 @@ from stackroll.service import views
 from stackroll.service.access import Caller
 from stackroll.service.engine import Engine
 from stackroll.service.event_reader import EventReader
+from stackroll.service.inventory import InventoryDesk
 from stackroll.service.submission import Submissions
 from stackroll.store.queries import StoredStack
 from stackroll.store.records import moment
@@ -30,6 +31,7 @@ class Session:
         self.engine, self.caller = engine, caller
         self.queries = engine.store.queries
         self.submissions = Submissions(engine)
+        self.inventory = InventoryDesk(engine, caller)
 
     async def submit(self, job: Job) -> Reply:
         """Returns once the job is accepted or refused."""

@@ -112,8 +112,11 @@ class Submissions:
         else:
             stack = Stack(_new_stack_id(), caller.project, job.stack, Header(created_at=time.time()))
         stack.now = time.time()
-        arrived = JobArrived(job, caller.name, definition, source_digest(engine.keyring, definition.source))
-        large = not stored or len(stack.resources) > LARGE_STACK
+        market = await self._store.inventory.market_for(stack.id) if definition.places_servers else None
+        arrived = JobArrived(
+            job, caller.name, definition, source_digest(engine.keyring, definition.source), market
+        )
+        large = market is not None or not stored or len(stack.resources) > LARGE_STACK
         return await aside_if(large, make_plan, stack, arrived, engine.catalog, engine.settings.limits)
 
     async def hook_caller(self, job: VerdictJob, project: str | None) -> Caller:

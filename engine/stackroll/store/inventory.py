@@ -42,8 +42,9 @@ class StoredInventory:
             self._known = market, versions.claims
         return market
 
-    async def held_by(self, stack_id: str) -> Shares:
-        return await self._database.read(_held_by, stack_id)
+    async def market_for(self, stack_id: str) -> Market:
+        """Without what this stack holds, all of which it may use again."""
+        return (await self.market()).after(await self._database.read(_held_by, stack_id), {})
 
     async def replace(self, new: Inventory) -> None:
         """Raises Refused if that would strand a server."""

@@ -13,9 +13,11 @@ from stackroll.converge.changes import Changes
 from stackroll.converge.stack import Stack
 from stackroll.converge.state import Gate, Header, Resource
 from stackroll.errors import Unavailable
+from stackroll.placement.market import Claim
 from stackroll.store import tables
 from stackroll.store.codec import Codec
 from stackroll.store.database import Bulk, Database, dialect_insert, upsert
+from stackroll.store.inventory import write_claims
 from stackroll.store.records import Commit, Loaded, Queued, Route, Seat, StackRef, summarise
 from stackroll.store.seats import fence
 from stackroll.store.tables import events, feed, feed_ends, gates, jobs, resources, stacks
@@ -120,11 +122,14 @@ class _Batch:
             )
         }
     )
+    claims: dict[str, Claim] = field(default_factory=dict)
 
     def write(self, connection: Connection, seats: Collection[Seat]) -> None:
         fence(connection, seats)
         for statement, rows in self.rows.items():
             statement.run(connection, rows)
+        if self.claims:  # Last, so that the inventory is locked for the shortest time.
+            write_claims(connection, self.claims)
 
 
 class Failing(NamedTuple):
@@ -144,6 +149,8 @@ class Journal:
         batch = _Batch()
         for stack, changes, published in commit.changes:
             self._add(batch.rows, stack, changes, published)
+            if changes.claim:
+                batch.claims[stack.id] = changes.claim
         for stack, taken in commit.releases:
             # A stack whose first job was refused has never been one.
             name = stack.name if stack.header.operation and not stack.header.gone else None

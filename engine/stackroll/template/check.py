@@ -4,7 +4,7 @@ Each expression is evaluated with the attributes of resources unknown. A group i
 one member, so the cost follows the templates and not the stack.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeGuard
@@ -17,7 +17,7 @@ from stackroll.template.groups import GroupType, refuse_oversize
 from stackroll.template.inline import read_inline
 from stackroll.template.policies import DeclaredPolicy, declared_policies
 from stackroll.template.properties import normalise
-from stackroll.template.scope import Scope, bind_parameters, child_path
+from stackroll.template.scope import Scope, bind_parameters, child_path, lineage
 from stackroll.template.template import Template
 from stackroll.template.versions import STACKROLL
 from stackroll.template.wanted import Undetermined, Wanted, refuse_external, want
@@ -44,6 +44,7 @@ def check(definition: Definition, *, values_required: bool = True) -> Findings:
         given = {n: UNKNOWN for n, p in declared if p.default is None and defaults.get(n) is None} | given
     checker.check_template(definition.template, given, "", None, 1)
     checker.check_targets()
+    checker.check_placement()
     return checker.findings
 
 
@@ -55,6 +56,8 @@ class _Checker:
         self._unexplored: set[str] = set()
         self._sizes: dict[str, int | None] = {}
         self._sequential: set[str] = set()
+        self._groups: set[str] = set()
+        self._placement_policies: list[DeclaredPolicy] = []
         self._resources = 0
 
     def check_template(
@@ -86,27 +89,55 @@ class _Checker:
         with self._problems.collecting(), suppress(Undetermined):
             for declared in declared_policies(scope):
                 self.findings.policies.append(declared)
+        with self._problems.collecting(), suppress(Undetermined):
+            self._placement_policies += declared_policies(scope, "placement")
+        if path and template.pins:
+            self._problems.error(
+                template.document.root.key("placements"), "only the top template has placements"
+            )
 
     def check_targets(self) -> None:
         claimed: dict[str, str] = {}
         around: dict[str, str] = {}  # For a path, a target that is inside it.
         for declared in self.findings.policies:
             for index, target in enumerate(declared.settings["targets"]):
-                place, lineage = declared.place / "targets" / index, list(_lineage(target))
-                if target not in self._implementations and self._unexplored.isdisjoint(lineage):
-                    message = f"policy {declared.name!r} targets the unknown resource {target!r}"
-                    self._problems.error(place, message, suggest(target, self._implementations))
+                place, enclosing = declared.place / "targets" / index, list(lineage(target))
+                self._require_resource(target, place, f"policy {declared.name!r} targets")
                 if target in self._sequential:
                     message = (
                         f"policy {declared.name!r} cannot roll {target!r}, whose members wait for each other"
                     )
                     self._problems.error(place, message, "set its property 'concurrent'")
-                if other := next(filter(claimed.__contains__, lineage), around.get(target)):
+                if other := next(filter(claimed.__contains__, enclosing), around.get(target)):
                     message = f"{target!r} overlaps {other!r}, a target of policy {claimed[other]!r}"
                     self._problems.error(place, message, "a resource can be in one pool only")
                 claimed[target] = declared.name
-                around |= dict.fromkeys(lineage, target)
+                around |= dict.fromkeys(enclosing, target)
             self._check_floor(declared)
+
+    def check_placement(self) -> None:
+        for declared in self._placement_policies:
+            for index, target in enumerate(declared.settings["targets"]):
+                self._require_resource(
+                    target, declared.place / "targets" / index, f"policy {declared.name!r} targets"
+                )
+        template = self._definition.template
+        for path in template.pins:
+            self._require_resource(
+                path, (template.document.root / "placements").key(path), "placements names"
+            )
+
+    def _require_resource(self, path: str, place: Place, who: str) -> None:
+        """Only a group's first member has been looked into, so it stands for the others."""
+        looked_at = ""
+        for name in path.split("/"):
+            if looked_at in self._unexplored or (looked_at in self._groups and not self._sizes[looked_at]):
+                return
+            looked_at = child_path(looked_at, "0" if looked_at in self._groups and name.isdecimal() else name)
+        if looked_at not in self._implementations and looked_at not in self._unexplored:
+            self._problems.error(
+                place, f"{who} the unknown resource {path!r}", suggest(path, self._implementations)
+            )
 
     def _check_floor(self, declared: DeclaredPolicy) -> None:
         targets, floor = declared.settings["targets"], declared.policy.min_in_service
@@ -156,6 +187,7 @@ class _Checker:
 
     def _check_group(self, kind: type[GroupType[Any]], wanted: Wanted, path: str, copies: int) -> None:
         self._sizes[path] = None
+        self._groups.add(path)
         try:
             group = kind.read(wanted, repr(path))
             self._sizes[path] = group.size
@@ -232,10 +264,3 @@ class _CheckedScope(Scope):
 
 def _is_leaf(implementation: Implementation) -> TypeGuard[type[ResourceType[Any]]]:
     return not isinstance(implementation, Template) and issubclass(implementation, ResourceType)
-
-
-def _lineage(path: str) -> Iterator[str]:
-    """The path, and then each that it is inside."""
-    while path:
-        yield path
-        path = path.rpartition("/")[0]

@@ -21,6 +21,7 @@ from stackroll.template.template import Template, compile_template
 from stackroll.template.versions import STACKROLL
 from stackroll_schemas.sources import Source
 from stackroll_schemas.values import UNKNOWN
+from stackroll_workers.placed import PlacedProperties
 from stackroll_workers.resource_type import Catalog, ResourceType
 
 Implementation = Template | type[GroupType[Any]] | type[ResourceType[Any]]
@@ -82,6 +83,15 @@ class Definition:
     def has_policies(self) -> bool:
         templates = (self.template, *self._templates.values())
         return bool(self.environment.policies) or any(template.policies for template in templates)
+
+    @cached_property
+    def places_servers(self) -> bool:
+        """Whether it names a type that needs a host, or maps a wildcard onto one. It errs towards yes."""
+        text = self.source.model_dump_json()
+        placed = [
+            name for name, kind in self.catalog.items() if issubclass(kind.Properties, PlacedProperties)
+        ]
+        return any(name in text or f"{name.rpartition('::')[0]}::*" in text for name in placed)
 
     def resolve(self, name: str, path: str, place: Place) -> Implementation:
         if self.environment.registry.names_resources:

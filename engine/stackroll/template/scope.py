@@ -1,6 +1,6 @@
 """One use of a template: its parameters bound to values, in which expressions are evaluated."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Protocol
 
 from stackroll.errors import suggest
@@ -27,6 +27,13 @@ class World(Protocol):
 def child_path(parent: str, name: str) -> str:
     """The stack itself has the empty path."""
     return f"{parent}/{name}" if parent else name
+
+
+def lineage(path: str) -> Iterator[str]:
+    """The path, and then each that it is inside."""
+    while path:
+        yield path
+        path = path.rpartition("/")[0]
 
 
 class Scope:

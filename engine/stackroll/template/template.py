@@ -58,6 +58,8 @@ class Template:
     resources: dict[str, ResourceDefinition] = field(default_factory=dict)
     outputs: dict[str, Output] = field(default_factory=dict)
     policies: dict[str, Expression] = field(default_factory=dict)
+    pins: dict[str, str] = field(default_factory=dict)
+    """The section `placements`: a host for a server's path."""
     files: list[str] = field(default_factory=list)
     """What `get_file` names."""
 
@@ -101,6 +103,7 @@ def compile_template(document: Document, limits: Limits, problems: Problems, con
         resources={name: _resource(name, item, at, compiler) for name, item, at in section("resources")},
         outputs={name: _output(name, item, at, compiler) for name, item, at in section("outputs")},
         policies={name: compiler.compile(item, at) for name, item, at in section("policies")},
+        pins={path: str(host) for path, host, _ in section("placements")},
         files=compiler.files,
     )
 

@@ -33,6 +33,7 @@ SECTIONS = {
     "outputs": FIRST,
     "conditions": "2016-10-14",
     "policies": STACKROLL,
+    "placements": FIRST,  # Written by an export, which must not change the version.
 }
 """This table and the next three give the version in which each key arrived."""
 

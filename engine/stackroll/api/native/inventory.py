@@ -6,7 +6,7 @@ from fastapi import Query, Request, Response
 from pydantic import ValidationError
 
 from stackroll.api.common import answer, read_object
-from stackroll.api.native.common import NativeSession, json_body, native_router, schema_of
+from stackroll.api.native.common import NativeSession, json_body, native_router
 from stackroll.errors import Refused
 from stackroll_schemas.inventory import FlavorView, Inventory, InventoryFile, ProviderView
 
@@ -15,7 +15,7 @@ router = native_router("inventory")
 Listed = Annotated[list[str], Query(default_factory=list, description="Separated by commas, or repeated.")]
 
 
-@router.post("/inventory", response_model=dict[str, int], openapi_extra=json_body(schema_of(InventoryFile)))
+@router.post("/inventory", response_model=dict[str, int], openapi_extra=json_body(InventoryFile))
 async def load_inventory(session: NativeSession, request: Request) -> Response:
     """Replaces the whole inventory. For admins."""
     try:
@@ -32,7 +32,9 @@ async def show_inventory(session: NativeSession) -> Response:
 
 
 @router.get("/resource_providers", response_model=list[ProviderView])
-async def find_providers(session: NativeSession, resources: Listed, requires: Listed, prefers: Listed) -> Response:
+async def find_providers(
+    session: NativeSession, resources: Listed, requires: Listed, prefers: Listed
+) -> Response:
     """Those with room and every required tag, best first. `!tag` in `requires` forbids it. For admins."""
     return answer(await session.inventory.find(*map(",".join, (resources, requires, prefers))))
 
