@@ -24,7 +24,7 @@ class Limits:
     max_yaql_items: int = 10_000
     """In one collection of a yaql expression."""
     max_expression_seconds: int = 3
-    """Processor time for one yaql expression or `allowed_pattern`."""
+    """Processor time for one yaql expression or `allowed_pattern`, and for all the slow ones of a job."""
     max_expression_memory: int = 512 << 20
     """Bytes for the process that runs them."""
     max_placement_seconds: int = 5

@@ -1,12 +1,17 @@
 """A small template cannot take much time or memory."""
 
+import json
 import subprocess
 import sys
+from contextlib import suppress
 
 import psutil
 import pytest
 
+import stackroll.sandbox
 from stackroll.limits import Limits
+from stackroll.template.confined import Confined
+from stackroll.template.document import TemplateError
 from tests.support.commands import ROOT
 from tests.support.language import output, problems, source, value_of
 
@@ -60,6 +65,20 @@ def test_backtracking_patterns_are_stopped_and_do_not_add_up():
     assert value_of(yaql("1 + 1")) == 2
 
 
+@pytest.mark.parametrize(("seconds", "run"), [(0.9, 2), (0.01, 500)])
+def test_slow_expressions_add_up_and_quick_ones_do_not(seconds, run):
+    confined, results = Confined(lambda *_: json.dumps({"value": 1, "seconds": seconds}), SMALL), []
+    for number in range(500):
+        with suppress(TemplateError):
+            results.append(confined.run("yaql", "$.data", number))
+    assert len(results) == run
+
+
+def test_a_thread_s_expression_does_not_hold_up_the_loop_s():
+    with stackroll.sandbox._for_threads._turn:
+        assert value_of(yaql("1 + 1")) == 2
+
+
 def test_a_value_cannot_grow_through_nested_templates():
     body = "parameters: {p: {type: json, default: [a]}}\n"
     body += "resources: {r: {type: self.yaml, properties: {p: WIDER}}}"
@@ -85,6 +104,8 @@ def test_yaql_s_sets_have_one_order_in_every_process():
 def test_a_sandbox_that_was_killed_is_started_again():
     assert value_of(yaql("1")) == 1
     running = [child for child in psutil.Process().children() if child.status() != psutil.STATUS_ZOMBIE]
-    [child] = [child for child in running if child.cmdline()[-1].endswith("sandbox/child.py")]
-    child.kill()
+    sandboxes = [child for child in running if child.cmdline()[-1].endswith("sandbox/child.py")]
+    assert len(sandboxes) in (1, 2)  # An earlier test may have started the threads' one.
+    for child in sandboxes:
+        child.kill()
     assert value_of(yaql("2")) == 2

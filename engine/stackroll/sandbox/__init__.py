@@ -43,7 +43,8 @@ class _Sandbox:
                     raise
                 if (code := self._stop()) == -signal.SIGPROF:
                     return None
-        return json.dumps({"error": f"the expression ended its process, with code {code}", "discreet": True})
+        problem = f"the expression ended its process, with code {code}"
+        return json.dumps({"error": problem, "discreet": True, "seconds": limits.max_expression_seconds})
 
     def _exchange(self, line: str) -> str | None:
         child = self._child = self._child or _start()
@@ -84,4 +85,10 @@ def _start() -> subprocess.Popen[str]:
         raise Unavailable(f"cannot start the process that evaluates expressions: {error}") from None
 
 
-sandbox = _Sandbox()
+_for_loop, _for_threads = _Sandbox(), _Sandbox()
+
+
+def sandbox(request: str, limits: Limits) -> str | None:
+    """The event loop has a child of its own, or it would wait for work that was moved off it."""
+    on_loop = threading.current_thread() is threading.main_thread()
+    return (_for_loop if on_loop else _for_threads)(request, limits)

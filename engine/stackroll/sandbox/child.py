@@ -5,6 +5,7 @@ import re
 import resource
 import signal
 import sys
+import time
 from contextlib import suppress
 from functools import cache, lru_cache
 from typing import Any, NoReturn
@@ -32,6 +33,13 @@ def _yaql(max_items: int) -> tuple[Any, Any]:
     return lru_cache(256)(yaql.YaqlFactory().create(options)), context
 
 
+@cache
+def _timezones() -> set[str]:
+    import zoneinfo
+
+    return zoneinfo.available_timezones()
+
+
 def _perform(task: str, arguments: list[Any], max_items: int) -> Any:
     if task == "match":
         pattern, text = arguments
@@ -41,9 +49,7 @@ def _perform(task: str, arguments: list[Any], max_items: int) -> Any:
             raise Refusal(f"the pattern is no regular expression: {error}") from None
         return found is not None and found.end() == len(text)  # As in Heat, only the first match counts.
     if task == "timezone":
-        import zoneinfo
-
-        return arguments[0] in zoneinfo.available_timezones()
+        return arguments[0] in _timezones()
     from yaql.language.exceptions import CollectionTooLargeException
 
     parse, context = _yaql(max_items)
@@ -69,9 +75,15 @@ def _answer(line: str) -> str:
     with suppress(ValueError, OSError):  # macOS has no such limit.
         resource.setrlimit(resource.RLIMIT_AS, (memory, resource.getrlimit(resource.RLIMIT_AS)[1]))
     signal.setitimer(signal.ITIMER_PROF, seconds)
+    began = time.process_time()
+
+    def encode(**answer: Any) -> str:
+        return json.dumps(
+            answer | {"seconds": time.process_time() - began}, allow_nan=False, default=_as_json
+        )
+
     try:
-        value = _perform(task, arguments, max_items)
-        text = json.dumps({"value": value}, allow_nan=False, default=_as_json)
+        text = encode(value=_perform(task, arguments, max_items))
         if len(text) > max_bytes:
             raise Refusal(f"the result is larger than the limit max_value_bytes ({max_bytes})")
         return text
@@ -82,9 +94,7 @@ def _answer(line: str) -> str:
         problem = str(error) if discreet else f"{type(error).__name__}: {error}"
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)
-    return json.dumps(
-        {"error": problem[:_MAX_MESSAGE].encode(errors="replace").decode(), "discreet": discreet}
-    )
+    return encode(error=problem[:_MAX_MESSAGE].encode(errors="replace").decode(), discreet=discreet)
 
 
 if __name__ == "__main__":

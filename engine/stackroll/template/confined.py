@@ -13,11 +13,12 @@ from stackroll.limits import Limits
 from stackroll.template.document import Discreet, TemplateError
 
 Sandbox = Callable[[str, Limits], str | None]
-"""Answers a request, both as JSON. None means that the time ran out."""
+"""Answers a request, both as JSON, and says how many `seconds` it took. None means that the time ran out."""
 
 Task = Literal["yaql", "parse_yaql", "match", "timezone"]
 
-_MAX_OVERRUNS = 2
+_SLOW_SECONDS = 0.1
+"""Quicker expressions are not added up, so that each member of a large group can have some."""
 _REMEMBERED = 128
 
 
@@ -25,7 +26,8 @@ class Confined:
     """The sandbox as one definition uses it."""
 
     def __init__(self, sandbox: Sandbox | None, limits: Limits) -> None:
-        self._sandbox, self._limits, self._overruns = sandbox, limits, 0
+        self._sandbox, self._limits = sandbox, limits
+        self._slow_seconds = 0.0
         self._remembered = lru_cache(_REMEMBERED)(self._ask)  # A group's members ask alike.
 
     def run(self, task: Task, *arguments: Any) -> Any:
@@ -39,8 +41,12 @@ class Confined:
 
     def _ask(self, request: str) -> Any:
         assert self._sandbox, "a Definition that is evaluated needs a sandbox"
-        if self._overruns >= _MAX_OVERRUNS:  # Or each of a thousand members would take the whole time.
-            raise Discreet("the expression was not run, as others ran past the limit max_expression_seconds")
-        answer = self._sandbox(request, self._limits)
-        self._overruns += answer is None
-        return answer and json.loads(answer)
+        allowed = self._limits.max_expression_seconds
+        if self._slow_seconds > allowed:  # Or each of a thousand members could take the whole time.
+            limit = f"max_expression_seconds ({allowed})"
+            raise Discreet(f"the expression was not run, as slow ones before it used up the limit {limit}")
+        text = self._sandbox(request, self._limits)
+        answer = text and json.loads(text)
+        if (seconds := answer["seconds"] if answer else allowed) >= _SLOW_SECONDS:
+            self._slow_seconds += seconds
+        return answer
