@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lint format install clean
+.PHONY: demo test test-slow lint format generate install clean
 
 demo: install
 	$(BIN)/stackroll demo
@@ -21,6 +21,10 @@ lint: install
 format: install
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
+
+generate: install
+	$(BIN)/python -m stackroll_schemas schemas
+	$(BIN)/python -m tests.support.type_reference
 
 install: .venv/installed
 

@@ -4,6 +4,7 @@ from collections.abc import AsyncGenerator, Callable
 from typing import Any, Protocol, TypeVar
 from urllib.parse import quote
 
+from pydantic import BaseModel
 from pydantic_core import to_json
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wait_random_exponential
 
@@ -11,7 +12,6 @@ from stackroll.errors import Refused, Unavailable
 from stackroll_schemas.events import EventPage
 from stackroll_schemas.jobs import Job, PlanJob, Reply
 from stackroll_schemas.plans import Plan
-from stackroll_schemas.sources import Source
 
 T = TypeVar("T")
 
@@ -32,7 +32,7 @@ class Transport(Protocol):
     async def close(self) -> None: ...
 
 
-def encode(message: Job | Source, **extra: Any) -> bytes:
+def encode(message: BaseModel, **extra: Any) -> bytes:
     """Defaults are left out, so that a server of an earlier release meets no field that it does not know."""
     always = message.model_dump(include={"id", "action"})
     return to_json(message.model_dump(exclude_defaults=True) | always | extra)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from stackroll.coordinator.turns import LARGE_SOURCE_BYTES, aside_if
 from stackroll.errors import Refused
@@ -16,7 +16,7 @@ from stackroll.template.loader import load
 from stackroll.template.shapes import as_map, distinct_errors, explain
 from stackroll_schemas.inventory import Flavor, FlavorView, Inventory, InventoryFile, Provider, ProviderView
 
-_ENTRIES = {"providers": Provider, "flavors": Flavor}
+_ENTRIES: dict[str, type[BaseModel]] = {"providers": Provider, "flavors": Flavor}
 
 
 class InventoryDesk:
