@@ -65,6 +65,19 @@ async def test_a_reader_sees_no_hidden_value(heat):
     assert (await heat.outputs(stack))["given"] == f"{MARKER}-1"
 
 
+async def test_a_reader_sees_no_hidden_value_that_is_passed_in_a_roundabout_way(heat):
+    inline = hot(parameters={"only_inline": text(hidden=True)})
+    resources = {
+        "merged": {"type": "child.yaml", "properties": {"map_merge": [{"literal": MARKER}, {}]}},
+        "inline": {"type": "OS::Heat::Stack", "properties": {"template": json.dumps(inline)}},
+    }
+    environment = {"parameter_defaults": {"only_inline": MARKER}}
+    stack = await heat.create(hot(resources), files=SECRETIVE["files"], environment=environment)
+    reader = await heat.caller("reader")
+    assert [path for path in READS if MARKER in json.dumps(await reader.get(stack + path))] == []
+    assert (await heat.get(f"{stack}/template"))["resources"] == resources
+
+
 async def test_a_member_sees_none_in_environments_files_previews_errors_or_exports(heat):
     body = SECRETIVE | {"template": PARENT, "stack_name": "app"}
     answers = [await heat.call("POST", "/stacks/preview", body)]

@@ -168,6 +168,17 @@ INNER = source("parameters: {pin: {type: number, hidden: true}}").template
         (HIDDEN + output("{if: [{get_param: pin}, a, b]}"), {"parameters": {"pin": "marker"}}),
         (HIDDEN + output("{get_param: {get_param: pin}}"), {"parameters": {"pin": "marker"}}),
         ("resources: {n: {type: inner.yaml, properties: {pin: marker}}}", {"files": {"inner.yaml": INNER}}),
+        *(
+            (f"resources: {{n: {resource}}}", {"files": {"inner.yaml": INNER}})
+            for resource in (
+                "{type: inner.yaml, depends_on: nothing, properties: {pin: marker}}",
+                "{type: inner.yaml, propertys: {pin: marker}}",
+                "{type: iner.yaml, properties: {map_merge: [{pin: marker}]}}",
+                "{type: inner.yaml, properties: {pin: marker}, metadata: {mode: 0755}}",
+                "{type: inner.yaml, properties: {pin: !marker x}}",
+                "{type: inner.yaml, properties: {pin: marker}",
+            )
+        ),
     ],
 )
 def test_no_mistake_shows_a_hidden_value(body, fields):

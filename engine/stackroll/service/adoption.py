@@ -10,8 +10,10 @@ from stackroll.errors import Refused
 from stackroll.service.export import secrets_in, unseal
 from stackroll.service.hiding import MarkedSource, mark_hidden
 from stackroll.service.session import Session
-from stackroll.service.sources import define, overlay, parse, section
+from stackroll.service.sources import define, overlay
+from stackroll.template.loader import parse
 from stackroll.template.scope import child_path
+from stackroll.template.shapes import section
 from stackroll_schemas.sources import Adopted, Source
 from stackroll_schemas.values import MASK, leaves
 from stackroll_workers.resource_type import Catalog

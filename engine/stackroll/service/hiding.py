@@ -2,18 +2,21 @@
 
 import asyncio
 import json
+from collections import defaultdict
 from collections.abc import Set
 from dataclasses import dataclass
 from typing import Any
 
 from stackroll.limits import Limits
 from stackroll.service.engine import Engine
-from stackroll.service.sources import define, flatten, parse, section
+from stackroll.service.sources import define, flatten
 from stackroll.template.definition import Definition
+from stackroll.template.document import Path
+from stackroll.template.hidden import hidden_defaults, hidden_names, may_hide, passed_literals
+from stackroll.template.loader import parse
+from stackroll.template.shapes import section
 from stackroll_schemas.sources import Source
-from stackroll_schemas.values import Secret, Value, marks, mask, reveal
-
-_FALSE = ("none", "f", "false", "off", "n", "no", "0")
+from stackroll_schemas.values import Secret, Value, marks, mask
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,8 +47,8 @@ def mark_hidden(definition: Definition) -> MarkedSource:
     flat, files, top = flatten(definition), definition.source.files, definition.template.data
     documents = _documents(files, definition.limits)
     templates = [data for data in documents.values() if "heat_template_version" in data]
-    in_nested = {name for template in templates for name in _hidden_in(template)}
-    anywhere = in_nested | _hidden_in(top)
+    in_nested = {name for template in templates for name in hidden_names(template)}
+    anywhere = in_nested | hidden_names(top) | _hidden_inline([top, *templates], definition.limits)
 
     def mark(data: Any) -> Value:
         is_template = "heat_template_version" in data
@@ -63,43 +66,31 @@ def _documents(files: dict[str, str], limits: Limits) -> dict[str, dict[str, Any
     return {name: parse(text, limits) for name, text in files.items() if any(w in text for w in wanted)}
 
 
-def _hidden_in(template: Any) -> set[str]:
-    declared = section(template, "parameters")
-    return {name for name in declared if str(section(declared, name).get("hidden")).lower() not in _FALSE}
-
-
-def _mark_values(values: dict[str, Any], names: Set[str]) -> dict[str, Value]:
-    return {key: Secret(item) if key in names and item is not None else item for key, item in values.items()}
+def _hidden_inline(templates: list[dict[str, Any]], limits: Limits) -> set[str]:
+    """The hidden parameters of each OS::Heat::Stack whose text is in these templates, at any depth."""
+    literals = (value for template in templates for _, value in passed_literals(template, set()))
+    inner = [parse(text, limits) for text in literals if isinstance(text, str) and may_hide(text)]
+    return _hidden_inline(inner, limits).union(*map(hidden_names, inner)) if inner else set()
 
 
 def _mark_environment(data: dict[str, Any], hidden: Set[str]) -> Value:
-    sections = (name for name in ("parameters", "parameter_defaults") if section(data, name))
-    return data | {name: _mark_values(data[name], hidden) for name in sections}
+    sections = ("parameters", "parameter_defaults")
+    return _mark(data, [(name, key) for name in sections for key in section(data, name) if key in hidden])
 
 
 def _mark_template(data: dict[str, Any], hidden_in_nested: Set[str]) -> Value:
-    marked = dict(data)
-    if hidden := _hidden_in(data):
-        declared = data["parameters"]
-        marked["parameters"] = declared | {name: _mark_values(declared[name], {"default"}) for name in hidden}
-    if "resources" in data:
-        marked["resources"] = _mark_properties(data["resources"], hidden_in_nested)
+    passed = (path for path, _ in passed_literals(data, hidden_in_nested))
+    return _mark(data, [*hidden_defaults(data), *passed])
+
+
+def _mark(data: Any, paths: list[Path]) -> Value:
+    """A copy in which the value at each path is a `Secret`."""
+    if () in paths:
+        return None if data is None else Secret(data)
+    onward = defaultdict(list)
+    for path in paths:
+        onward[path[0]].append(path[1:])
+    marked = data.copy()
+    for step, rests in onward.items():
+        marked[step] = _mark(data[step], rests)
     return marked
-
-
-def _mark_properties(data: Any, names: Set[str]) -> Value:
-    """A literal that is passed under the name of a nested template's hidden parameter, also in a group."""
-    if not isinstance(data, dict):
-        return data
-    marked = {key: _mark_properties(item, names) for key, item in data.items()}
-    if isinstance(text := data.get("template"), str) and "hidden" in text:  # That of an OS::Heat::Stack.
-        marked["template"], names = Secret(text), names | section(data, "parameters").keys()
-    for key in ("properties", "resource_properties", "parameters"):
-        literals = {name for name, item in section(data, key).items() if not _only_refers(item)}
-        if chosen := literals & names:
-            marked[key] = _mark_values(marked[key] | {n: reveal(marked[key][n]) for n in chosen}, chosen)
-    return marked
-
-
-def _only_refers(value: Any) -> bool:
-    return isinstance(value, dict) and list(value) in (["get_param"], ["get_attr"], ["get_resource"])

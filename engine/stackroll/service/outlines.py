@@ -7,8 +7,9 @@ from typing import Any
 from stackroll.coordinator.turns import LARGE_SOURCE_BYTES, aside_if
 from stackroll.service.levels import Level
 from stackroll.service.session import Session
-from stackroll.service.sources import parse, section
 from stackroll.service.vetting import source_size
+from stackroll.template.loader import parse
+from stackroll.template.shapes import section
 
 _REMEMBERED = 64
 

@@ -4,36 +4,18 @@ import asyncio
 from collections.abc import Collection
 from typing import Any
 
-from stackroll.limits import Limits
 from stackroll.sandbox import sandbox
-from stackroll.service.decoding import too_large
 from stackroll.service.engine import Engine
-from stackroll.service.vetting import source_size
+from stackroll.service.vetting import refuse_too_large
 from stackroll.template.definition import Definition
-from stackroll.template.document import Document, Problems, TemplateError
-from stackroll.template.loader import load
+from stackroll.template.shapes import section
 from stackroll_schemas.sources import Source
 from stackroll_schemas.values import map_leaves
 
 
-def parse(content: str | dict[str, Any], limits: Limits) -> dict[str, Any]:
-    """A template or an environment as data. Any other file gives an empty map."""
-    try:
-        data = load(Document("", content), limits, Problems())
-    except TemplateError:
-        return {}
-    return data if isinstance(data, dict) else {}
-
-
-def section(data: Any, name: str) -> dict[str, Any]:
-    found = data.get(name) if isinstance(data, dict) else None
-    return found if isinstance(found, dict) else {}
-
-
 def define(engine: Engine, source: Source) -> Definition:
     """Reads the top template and the environments, and checks no more than that."""
-    if (size := source_size(source)) > engine.settings.limits.max_job_bytes:
-        raise too_large(size, engine.settings.limits)
+    refuse_too_large(source, engine.settings.limits)
     definition = Definition(source, engine.catalog, engine.settings.limits, sandbox=sandbox)
     definition.problems.refuse_on_errors()
     return definition

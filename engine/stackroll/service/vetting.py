@@ -1,6 +1,7 @@
 """Compiles a source and refuses it, with every problem at once, unless this engine can run it."""
 
 from stackroll.coordinator.transports import may_call
+from stackroll.limits import Limits
 from stackroll.sandbox import sandbox
 from stackroll.service.decoding import too_large
 from stackroll.settings import Settings
@@ -22,10 +23,14 @@ def source_size(source: Source) -> int:
     )
 
 
+def refuse_too_large(source: Source, limits: Limits) -> None:
+    if (size := source_size(source)) > limits.max_job_bytes:
+        raise too_large(size, limits)
+
+
 def vet(source: Source, catalog: Catalog, settings: Settings, *, to_run: bool = True) -> Definition:
     """Without `to_run`, parameters need no values and what the engine allows does not matter."""
-    if (size := source_size(source)) > settings.limits.max_job_bytes:
-        raise too_large(size, settings.limits)
+    refuse_too_large(source, settings.limits)
     definition = Definition(source, catalog, settings.limits, sandbox=sandbox)
     findings = check(definition, values_required=to_run)
     if to_run:

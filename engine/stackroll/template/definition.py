@@ -14,7 +14,8 @@ from stackroll.template.environment import Environment
 from stackroll.template.files import Files
 from stackroll.template.graph import Graph
 from stackroll.template.groups import GROUP_TYPES, GroupType
-from stackroll.template.loader import unfit_for_json
+from stackroll.template.hidden import hidden_names, may_hide
+from stackroll.template.loader import parse, unfit_for_json
 from stackroll.template.parameters import Parameter, check_default
 from stackroll.template.registry import Mapped
 from stackroll.template.template import Template, compile_template
@@ -125,6 +126,7 @@ class Definition:
         return self._templates[key]
 
     def compile(self, document: Document, problems: Problems) -> Template:
+        document.hidden_in_nested = self._hidden_in_files
         template = compile_template(document, self.limits, problems, self.confined)
         # As in Heat, an environment's default takes the place of a nested template's own.
         replaced = self.environment.parameter_defaults if hasattr(self, "environment") else ()
@@ -136,6 +138,11 @@ class Definition:
     def _declarations(self, name: str) -> list[Parameter]:
         templates = (self.template, *self._all_templates)
         return [template.parameters[name] for template in templates if name in template.parameters]
+
+    @cached_property
+    def _hidden_in_files(self) -> set[str]:
+        hiding = (parse(text, self.limits) for text in self.source.files.values() if may_hide(text))
+        return {name for template in hiding for name in hidden_names(template)}
 
     @cached_property
     def _all_templates(self) -> list[Template]:

@@ -6,7 +6,7 @@ is something to report, so a correct template pays nothing for them.
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import chain
@@ -32,15 +32,24 @@ class Document:
         self.content = content.removeprefix("\ufeff") if isinstance(content, str) else content
         self.secret_paths: set[Path] | None = None
         """The values whose lines are never quoted. None until the file has been read."""
+        self.hidden_in_nested: Set[str] = frozenset()
+        """The hidden parameters of other files, to which this one may give values."""
+        self._located: set[Path] = set()
+        self._secret_lines: set[int] = set()
 
     @property
     def root(self) -> "Place":
         return Place(self, ())
 
+    @cached_property
+    def may_hold_secrets(self) -> bool:
+        """As far as can be told without reading it."""
+        return bool(self.hidden_in_nested) or "hidden" in str(self.content)
+
     @property
     def may_show_text(self) -> bool:
         """Whether all of it is free of secrets."""
-        return not (self._mentions_hiding if self.secret_paths is None else self.secret_paths)
+        return not (self.may_hold_secrets if self.secret_paths is None else self.secret_paths)
 
     def position(self, path: Path, of_key: bool) -> tuple[int, int] | None:
         """The line and column, from 1, of as much of the path as the text has."""
@@ -63,7 +72,10 @@ class Document:
             return text
         if self.secret_paths is None or () in self.secret_paths or self._nodes is None:
             return None
-        return None if any(number - 1 in lines for lines in map(self._lines_of, self.secret_paths)) else text
+        for path in self.secret_paths - self._located:
+            self._secret_lines |= self._lines_of(path)
+            self._located.add(path)
+        return None if number - 1 in self._secret_lines else text
 
     def _find(self, path: Path) -> tuple[Any, Any, bool]:
         """The key and the value that are furthest along the path, and whether that is all of it."""
@@ -93,10 +105,6 @@ class Document:
                 else:
                     pending += chain(*node.value) if isinstance(node, yaml.MappingNode) else node.value
         return top.lines  # type: ignore[no-any-return]
-
-    @cached_property
-    def _mentions_hiding(self) -> bool:
-        return "hidden" in self._text
 
     @cached_property
     def _text(self) -> str:

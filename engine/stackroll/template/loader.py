@@ -53,6 +53,15 @@ def load(document: Document, limits: Limits, problems: Problems) -> Any:
     return data
 
 
+def parse(content: str | dict[str, Any], limits: Limits) -> dict[str, Any]:
+    """A template or an environment as data. Any other file gives an empty map."""
+    try:
+        data = load(Document("", content), limits, Problems())
+    except TemplateError:
+        return {}
+    return data if isinstance(data, dict) else {}
+
+
 def unfit_for_json(value: Any, max_depth: int) -> str | None:
     """Why data that Python's parser gave cannot be stored or sent, if it cannot."""
     level = [value]

@@ -19,6 +19,12 @@ def kind_of(value: Any) -> str:
     return kind_of(value.value) if isinstance(value, Secret) else _KINDS.get(type(value), "null")
 
 
+def section(data: Any, name: str) -> dict[str, Any]:
+    """The map under a key, or an empty one if anything else is there."""
+    found = data.get(name) if isinstance(data, dict) else None
+    return found if isinstance(found, dict) else {}
+
+
 def as_map(value: Any, place: Place, what: str, problems: Problems) -> dict[str, Any]:
     """An empty section is an empty map, and so is a wrong one, once it has been reported."""
     if isinstance(value, dict):

@@ -8,12 +8,13 @@ from stackroll.errors import suggest
 from stackroll.limits import Limits
 from stackroll.template import versions
 from stackroll.template.confined import Confined
-from stackroll.template.document import Document, Path, Place, Problems, TemplateError
+from stackroll.template.document import Document, Place, Problems, TemplateError
 from stackroll.template.expressions import NULL, Expression
 from stackroll.template.functions.conditions import Condition, define_condition
 from stackroll.template.functions.registry import Compiler
+from stackroll.template.hidden import hidden_defaults, passed_literals
 from stackroll.template.loader import load
-from stackroll.template.parameters import Parameter, check_parameter_groups, compile_parameter, may_be_hidden
+from stackroll.template.parameters import Parameter, check_parameter_groups, compile_parameter
 from stackroll.template.shapes import as_list, as_map, check_versioned_keys, kind_of
 
 _RESOURCE_NAME = re.compile(r"[^/\x00-\x1f\x7f-\x9f]{1,255}")
@@ -72,7 +73,9 @@ def compile_template(document: Document, limits: Limits, problems: Problems, con
             "the template is empty" if data is None else f"a template must be a map, not {kind_of(data)}"
         )
         raise TemplateError(problem, root, f"begin it with 'heat_template_version: {versions.STACKROLL}'")
-    document.secret_paths = _secret_paths(data)
+    document.secret_paths = set(hidden_defaults(data))
+    if document.may_hold_secrets:
+        document.secret_paths.update(path for path, _ in passed_literals(data, document.hidden_in_nested))
     if "heat_template_version" not in data and data.keys() & _CLOUDFORMATION:
         raise TemplateError("this template is in CloudFormation's format", root, "only HOT is supported")
     version = versions.parse_version(data.get("heat_template_version"), root / "heat_template_version")
@@ -106,25 +109,6 @@ def compile_template(document: Document, limits: Limits, problems: Problems, con
         pins={path: str(host) for path, host, _ in section("placements")},
         files=compiler.files,
     )
-
-
-def _secret_paths(data: dict[str, Any]) -> set[Path]:
-    """The defaults of hidden parameters, and what may be a misspelt section of them."""
-    paths: set[Path] = {
-        (name,) for name in data if name not in versions.SECTIONS and "hidden" in str(data[name])
-    }
-    declared = data.get("parameters") or {}
-    if not isinstance(declared, dict):
-        return paths | {("parameters",)}
-    for name, item in declared.items():
-        if may_be_hidden(item):
-            keys = (
-                [key for key in item if key == "default" or key not in versions.PARAMETER_KEYS]
-                if isinstance(item, dict)
-                else None
-            )
-            paths |= {("parameters", name)} if keys is None else {("parameters", name, key) for key in keys}
-    return paths
 
 
 def _resource(name: str, data: Any, place: Place, compiler: Compiler) -> ResourceDefinition:

@@ -9,7 +9,7 @@ from stackroll.api.heat.addresses import STACK, NamedLevel
 from stackroll.service.hiding import MarkedSource, marked_source
 from stackroll.service.levels import Level, contents
 from stackroll.service.session import Session
-from stackroll.service.sources import parse
+from stackroll.template.loader import parse
 from stackroll.template.versions import STACKROLL
 from stackroll_schemas.values import mask
 
