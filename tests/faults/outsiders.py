@@ -9,15 +9,15 @@ from contextlib import suppress
 
 import aio_pika
 import httpx
-from aio_pika.exceptions import AMQPError
 
+from stackroll.bus.channels import translating
+from stackroll_workers.link import BusError
 from tests.support.waiting import eventually
 
 REPLIES, EVENTS, SMOKE = QUEUES = ("test.replies", "test.events", "stackroll.hooks.default.smoke")
 PATIENCE = 170
 _THINKING_SECONDS = 0.1
 """Before a verdict, so that an engine which did not wait for it would show in the journal."""
-_BROKER_FAULTS = (AMQPError, OSError, RuntimeError)
 
 
 class Outsiders:
@@ -95,7 +95,7 @@ class Outsiders:
     async def _listen(self):
         consumers = {REPLIES: self._on_reply, EVENTS: self._on_event, SMOKE: self._on_gate}
         while True:
-            with suppress(*_BROKER_FAULTS):
+            with suppress(BusError), translating():
                 async with await aio_pika.connect(self._broker_url) as connection:
                     channel = await connection.channel()
                     for name, consumer in consumers.items():
@@ -154,7 +154,7 @@ class Outsiders:
 
 def _acknowledging(consumer):
     async def consume(message):
-        with suppress(*_BROKER_FAULTS):  # It is delivered again.
+        with suppress(BusError), translating():  # It is delivered again.
             await consumer(json.loads(message.body))
             await message.ack()
 

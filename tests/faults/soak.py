@@ -9,6 +9,7 @@ It fails on the first thing that is stuck, lost, doubled or orphaned, a gate pas
 import argparse
 import asyncio
 import itertools
+import logging
 import random
 import signal
 import tempfile
@@ -124,6 +125,7 @@ async def main():
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--faults", type=int, default=200)
     options, folder = parser.parse_args(), Path(tempfile.mkdtemp(prefix="stackroll-soak-"))
+    logging.getLogger("aiormq").setLevel(logging.CRITICAL)
     print(f"Logs and journals are in {folder}", flush=True)
     with PrivatePostgres() as postgres, private_rabbit() as rabbit:
         async with Cluster(folder, postgres, rabbit, lease=LEASE, pause=0.3).running() as cluster:

@@ -98,9 +98,7 @@ class World:
         journal = self.journal(stack)
         try:
             self._audit_contents(stack, release, journal)
-            _audit_once_each(journal)
-            _audit_order(journal)
-            _audit_gates(journal)
+            audit_journal(journal)
         except AssertionError as error:
             record = "\n".join(" ".join(line) for line in journal)
             raise AssertionError(f"{stack}: {error}\n{record}") from None
@@ -122,6 +120,11 @@ class World:
             process = psutil.Process(pid)
             return process.cmdline() == ["sleep", "86400"] and process.cwd() == str(self.folder)
         return False
+
+
+def audit_journal(journal):
+    for audit in (_audit_once_each, _audit_order, _audit_gates):
+        audit(journal)
 
 
 def _audit_once_each(journal):
