@@ -10,6 +10,8 @@ from stackroll_schemas.jobs import DeleteJob, PlanJob
 from tests.support.engines import apply, apply_job, run
 from tests.support.templates import attr, hot, outputs, simulated
 
+DEEP_MIME = "".join(f"Content-Type: multipart/mixed; boundary=b{n}\n\n--b{n}\n" for n in range(1500))
+
 
 def heat(kind, **properties):
     return {"type": f"OS::Heat::{kind}", "properties": properties}
@@ -35,6 +37,7 @@ async def test_text_is_coerced_as_in_heat(session, given, read):
         (simulated(colour=None), "no property 'colour'"),
         (heat("RandomString", length=1, character_sequences=[{"sequence": "x"}]), "length is 1"),
         (heat("MultipartMime", parts=[{"config": "x", "filename": "a\nContent-Type: b"}]), "filename"),
+        (heat("MultipartMime", parts=[{"config": DEEP_MIME, "type": "multipart"}]), "at most 100"),
         (heat("Stack", template="{}", context={"region_name": "Far"}), "another region"),
         (heat("Stack", template="{}", context={"credential_secret_id": "c"}), "credential_secret_id"),
         (heat("Stack", template=json.dumps(hot(resource={}))), "unknown section 'resource'"),

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import hashlib
 import posixpath
+import re
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from stackroll_workers.heat.configs import Config
 from stackroll_workers.property_types import String
@@ -16,6 +17,8 @@ from stackroll_workers.resource_type import PropertyModel
 if TYPE_CHECKING:
     from email.message import Message
 
+_MAX_CONTAINERS = 100
+_CONTAINER = re.compile(r"content-type:\s*(?:multipart|message)/", re.IGNORECASE)
 _HeaderText = Annotated[String, Field(pattern=r"^[^\x00-\x1f\x7f\x85\u2028\u2029]*$")]
 
 
@@ -27,6 +30,13 @@ class Part(PropertyModel):
     """The parts of a `multipart` are taken in one by one."""
     subtype: _HeaderText | None = None
     """Such as `x-shellscript`. By default the file's name without its ending, or else `plain`."""
+
+    @model_validator(mode="after")
+    def _nests_within_reason(self) -> Self:
+        """Python's parser recurses for each level."""
+        if self.type == "multipart" and len(_CONTAINER.findall(self.config)) > _MAX_CONTAINERS:
+            raise ValueError(f"a multipart can hold at most {_MAX_CONTAINERS} other multiparts and messages")
+        return self
 
 
 class MultipartProperties(PropertyModel):
