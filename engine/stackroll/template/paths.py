@@ -5,6 +5,8 @@ from contextlib import suppress
 
 from stackroll_schemas.values import UNKNOWN, Secret, Value
 
+_ABSENT = object()
+
 
 def dig(value: Value, path: Sequence[Value], missing: Value = None) -> Value:
     for index, key in enumerate(path):
@@ -26,13 +28,15 @@ def dig(value: Value, path: Sequence[Value], missing: Value = None) -> Value:
 def dig_loosely(value: Value, path: Sequence[Value], missing: Value) -> Value:
     """As `dig`, but a list's index may also be written as text."""
     for key in path:
-        if isinstance(key, str) and isinstance(value.value if type(value) is Secret else value, list | str):
+        if isinstance(key, str) and isinstance(_unwrapped(value), list | str):
             with suppress(ValueError):
                 key = int(key)
         value = dig(value, (key,), _ABSENT)
-        if (value.value if type(value) is Secret else value) is _ABSENT:
+        if _unwrapped(value) is _ABSENT:
             return missing
     return value
 
 
-_ABSENT = object()
+def _unwrapped(value: Value) -> Value:
+    """An item of a secret list may be a secret in its own right."""
+    return _unwrapped(value.value) if type(value) is Secret else value
