@@ -1,3 +1,5 @@
+from fnmatch import fnmatchcase
+
 import pytest
 
 from stackroll.errors import Refused
@@ -135,3 +137,17 @@ def test_a_file_that_is_not_utf_8_is_refused_with_the_cure(tmp_path):
     (tmp_path / "t.yaml").write_text(INNER, encoding="utf-16")
     with pytest.raises(Refused, match="save it as UTF-8"):
         gather(tmp_path / "t.yaml")
+
+
+def test_a_resource_s_own_name_is_looked_up_and_only_patterns_are_matched(monkeypatch):
+    rules = {f"r{n}": {"A": "Own", "hooks": "pre-create"} for n in range(100)}
+    environment = {
+        "resource_registry": {"resources": {"r[0-9]": {"A": "Any", "hooks": "pre-update"}} | rules}
+    }
+    registry, tried = define(source("", environment=environment)).environment.registry, []
+    monkeypatch.setattr(
+        "stackroll.template.registry.fnmatchcase", lambda *pair: tried.append(pair) or fnmatchcase(*pair)
+    )
+    assert [target for target, _ in registry.lookup("A", "r7")] == ["Own", "Any"]
+    assert registry.listed("hooks", "r77") == ["pre-create"]
+    assert tried == [("r7", "r[0-9]"), ("r77", "r[0-9]")]

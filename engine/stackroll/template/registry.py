@@ -24,6 +24,22 @@ class _Rules:
     types: dict[str, Mapped] = field(default_factory=dict)
     lists: dict[str, list[str]] = field(default_factory=dict)
     inside: "dict[str, _Rules]" = field(default_factory=dict)
+    wildcards: "dict[str, _Rules]" = field(default_factory=dict)
+    """Those of `inside` that can match more than their own text."""
+
+    def enter(self, pattern: str) -> "_Rules":
+        rules = self.inside.setdefault(pattern, _Rules())
+        if any(symbol in pattern for symbol in "*?["):
+            self.wildcards[pattern] = rules
+        return rules
+
+    def matching(self, name: str) -> Iterator["_Rules"]:
+        """The name's own rules come first."""
+        if name in self.inside:
+            yield self.inside[name]
+        yield from (
+            r for pattern, r in self.wildcards.items() if pattern != name and fnmatchcase(name, pattern)
+        )
 
     def as_data(self) -> dict[str, Any]:
         types: dict[str, Any] = {name: target for name, (target, _) in self.types.items()}
@@ -46,8 +62,7 @@ class Registry:
                 _map_type(self._root, name, target, base, place / name, problems)
         within = place / "resources"
         for pattern, rules in as_map(data.get("resources"), within, "resources", problems).items():
-            inner = self._root.inside.setdefault(pattern, _Rules())
-            _add_rules(inner, rules, base, within / pattern, problems)
+            _add_rules(self._root.enter(pattern), rules, base, within / pattern, problems)
 
     def as_data(self) -> dict[str, Any]:
         types = {name: target for name, (target, _) in self._root.types.items()}
@@ -77,12 +92,7 @@ class Registry:
     def _matching(self, path: str) -> list[_Rules]:
         found = [self._root]
         for name in path.split("/"):
-            found = [
-                inner
-                for rules in found
-                for pattern, inner in sorted(rules.inside.items(), key=lambda entry: entry[0] != name)
-                if pattern == name or fnmatchcase(name, pattern)
-            ]
+            found = [inner for rules in found for inner in rules.matching(name)]
         return found
 
 
@@ -93,9 +103,9 @@ def _base_url(data: dict[str, Any], inherited: str) -> str:
 
 def _map_type(rules: _Rules, name: str, target: Any, base: str, place: Place, problems: Problems) -> None:
     if target is None:
-        for key in (
-            [key for key in rules.types if key.startswith(name[:-1])] if name.endswith("*") else [name]
-        ):
+        prefix, is_pattern = name[:-1], name.endswith("*")
+        removed = [key for key in rules.types if key.startswith(prefix)] if is_pattern else [name]
+        for key in removed:
             rules.types.pop(key, None)
     elif isinstance(target, str):
         rules.types[name] = (target if "::" in target or not base else beside(base, target), place)
@@ -114,6 +124,6 @@ def _add_rules(rules: _Rules, data: Any, base: str, place: Place, problems: Prob
                 if name not in _LISTS[key]:
                     problems.error(place / key, f"{key} has no {name!r}", suggest(name, _LISTS[key]))
         elif isinstance(value, dict):
-            _add_rules(rules.inside.setdefault(key, _Rules()), value, base, place / key, problems)
+            _add_rules(rules.enter(key), value, base, place / key, problems)
         elif key != "base_url":
             _map_type(rules, key, value, base, place / key, problems)
