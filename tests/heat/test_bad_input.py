@@ -1,5 +1,7 @@
 import uuid
 
+from stackroll.api.app import create_app
+from stackroll.service.gateway import Gateway
 from tests.heat.templates import FILES, TREE, hot
 
 ODD_VALUES = (
@@ -102,3 +104,24 @@ async def test_wrong_addresses_and_queries_are_refused_by_name(heat):
     assert "fetches nothing" in await heat.refusal(
         "POST", "/validate", {"template_url": "http://example.test/t"}
     )
+
+
+async def test_a_client_that_leaves_during_its_upload_is_no_bug(heat):
+    arriving = iter([{"type": "http.request", "body": b"{", "more_body": True}, {"type": "http.disconnect"}])
+    sent = []
+
+    async def receive():
+        return next(arriving)
+
+    async def send(message):
+        sent.append(message)
+
+    request = {
+        "type": "http",
+        "method": "POST",
+        "path": "/v1/demo/validate",
+        "query_string": b"",
+        "headers": [],
+    }
+    await create_app(Gateway(heat.engine, open_to_all=True))(request, receive, send)
+    assert sent[0]["status"] == 400

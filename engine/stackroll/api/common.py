@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from fastapi import Depends, Request, Response
 from pydantic_core import to_json
+from starlette.requests import ClientDisconnect
 
 from stackroll.errors import Refused
 from stackroll.service.decoding import decode_object, max_body_bytes, too_large
@@ -55,10 +56,13 @@ async def read_object(request: Request) -> dict[str, Any]:
     limits, body = gateway_of(request).engine.settings.limits, bytearray()
     if (stated := int(request.headers.get("content-length") or 0)) > max_body_bytes(limits):
         raise too_large(stated, limits)
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > max_body_bytes(limits):
-            raise too_large(len(body), limits)
+    try:
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > max_body_bytes(limits):
+                raise too_large(len(body), limits)
+    except ClientDisconnect:
+        raise Refused("the connection closed before the body had arrived") from None
     return decode_object(bytes(body), limits) if body and body != b"null" else {}
 
 
