@@ -1,6 +1,7 @@
 """Types that only hold a value, or nothing."""
 
 from collections.abc import Mapping, Set
+from functools import cache
 from typing import Any, Literal, Self
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError, model_validator
@@ -17,6 +18,11 @@ _ACCEPTS: dict[str, Any] = {
 }
 
 
+@cache
+def _checker(kind: str) -> TypeAdapter[Any]:
+    return TypeAdapter(_ACCEPTS[kind])
+
+
 class ValueProperties(PropertyModel):
     value: Any
     """What the attribute `value` gives."""
@@ -27,7 +33,7 @@ class ValueProperties(PropertyModel):
     def _has_its_type(self) -> Self:
         if self.type and self.value is not None:
             try:
-                TypeAdapter(_ACCEPTS[self.type]).validate_python(self.value)
+                _checker(self.type).validate_python(self.value)
             except ValidationError:
                 raise ValueError(f"value {self.value!r} is not of type {self.type}") from None
         return self
