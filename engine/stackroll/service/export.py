@@ -44,15 +44,12 @@ def _describe(
             inside[resource.parent].append(resource)
 
     def entries(parent: int) -> dict[str, Value]:
-        return {
-            child.name: _entry(child, catalog)
-            | (
-                {}
-                if child.kind == "leaf"
-                else {"id": serial_id(level.id, child.id), "resources": entries(child.id)}
-            )
-            for child in inside[parent]
-        }
+        return {child.name: _entry(child, catalog) | contents(child) for child in inside[parent]}
+
+    def contents(owner: Resource) -> dict[str, Value]:
+        if owner.kind == "leaf":
+            return {}
+        return {"id": serial_id(level.id, owner.id), "resources": entries(owner.id)}
 
     action, _, status = level.summary.status.partition("_")
     data = {
@@ -85,11 +82,10 @@ def _describe(
 
 def _entry(resource: Resource, catalog: Catalog) -> dict[str, Value]:
     kind, data = catalog.get(resource.type), {}
-    if resource.kind == "leaf" and not (kind and not issubclass(kind, Managed)):
+    if resource.kind == "leaf" and (kind is None or issubclass(kind, Managed)):
         # What follows from the properties is worked out again. A generated secret is the point of the data.
-        foreseen, generated = (
-            (kind.foresee(reveal(resource.properties)), kind.secret_attributes) if kind else ((), ())
-        )
+        foreseen = kind.foresee(reveal(resource.properties)) if kind else {}
+        generated = kind.secret_attributes if kind else frozenset()
         data = {
             name: reveal(value) if name in generated else value
             for name, value in (resource.attributes or {}).items()

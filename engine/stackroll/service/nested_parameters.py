@@ -56,9 +56,8 @@ class _Walk:
 
     def uses(self, template: Template, given: dict[str, Value], path: str) -> dict[str, Use]:
         definition, uses = self._definition, {}
-        defaults = definition.environment.parameter_defaults
-        lacking = {n for n, p in template.parameters.items() if p.default is None and n not in defaults}
-        self.unset |= lacking
+        lacking = definition.without_default(template)
+        self.unset.update(lacking)
         declared = {name: value for name, value in given.items() if name in template.parameters}
         values = dict.fromkeys(lacking, UNKNOWN) | declared
         scope = Scope(

@@ -39,9 +39,7 @@ def check(definition: Definition, *, values_required: bool = True) -> Findings:
     checker = _Checker(definition)
     given = definition.parameters
     if not values_required:
-        defaults = definition.environment.parameter_defaults
-        declared = definition.template.parameters.items()
-        given = {n: UNKNOWN for n, p in declared if p.default is None and defaults.get(n) is None} | given
+        given = dict.fromkeys(definition.without_default(definition.template), UNKNOWN) | given
     checker.check_template(definition.template, given, "", None, 1)
     checker.check_targets()
     checker.check_placement()

@@ -70,6 +70,11 @@ class Definition:
         """The values given for the top template."""
         return self.environment.parameters
 
+    def without_default(self, template: Template) -> list[str]:
+        """The parameters that must be given a value."""
+        defaults = self.environment.parameter_defaults
+        return [name for name, p in template.parameters.items() if p.default is None and name not in defaults]
+
     def describe_parameters(
         self, template: Template | None = None, given: Mapping[str, Any] | None = None
     ) -> dict[str, dict[str, Any]]:

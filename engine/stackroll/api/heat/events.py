@@ -153,9 +153,10 @@ def _translate(root: StackRef, stored: Happening) -> list[Event]:
         return [] if data.get("follows") else [_of_stack(root, stored, 2 * sequence, root.id, ROOT)]
     if not kind.startswith("resource."):
         return []
-    action, status = (
-        ("SIGNAL", data["signal"]) if kind == "resource.signalled" else (data["action"], data["status"])
-    )
+    if kind == "resource.signalled":
+        action, status = "SIGNAL", data["signal"]
+    else:
+        action, status = data["action"], data["status"]
     parent, _, name = path.rpartition("/")
     physical_id, reason = data["physical_id"], data["reason"] or STATE_CHANGED
     event = Event(

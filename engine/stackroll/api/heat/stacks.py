@@ -59,9 +59,8 @@ class Listing(BaseModel):
     limit: int | None = Field(default=None, ge=0)
 
     def matching(self, stacks: list[Listed]) -> list[Listed]:
-        every, some, not_every, none = (
-            set(commas(tags)) for tags in (self.tags, self.tags_any, self.not_tags, self.not_tags_any)
-        )
+        every, some = set(commas(self.tags)), set(commas(self.tags_any))
+        not_every, none = set(commas(self.not_tags)), set(commas(self.not_tags_any))
         if not self.show_hidden:
             none.add(HIDDEN_TAG)
         statuses, actions = {word.upper() for word in self.status}, {word.upper() for word in self.action}

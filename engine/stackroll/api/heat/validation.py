@@ -24,12 +24,9 @@ async def validate(session: CallerSession, request: Request, show_nested: bool =
         definition, inside = await session.submissions.compile(source, to_run=False), {}
     template, parameters = definition.template, definition.describe_parameters()
     if session.caller.has("member"):  # As from the template route: forms are filled in from these.
+        overridden = definition.environment.parameter_defaults
         for name, parameter in template.parameters.items():
-            if (
-                parameter.hidden
-                and parameter.default is not None
-                and name not in definition.environment.parameter_defaults
-            ):
+            if parameter.hidden and parameter.default is not None and name not in overridden:
                 parameters[name]["Default"] = parameter.default
     described = _describe(definition, template, parameters, inside)
     return answer(described | {"Environment": _environment(definition)})

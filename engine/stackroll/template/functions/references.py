@@ -91,9 +91,8 @@ class GetAttr(Reference):
     function_name = "get_attr"
 
     def read(self, name: str, path: list[Value], scope: Scope) -> Value:
-        if (
-            scope.version == FIRST
-        ):  # The path selects from the attribute, and does not reach a group's members.
+        if scope.version == FIRST:
+            # The path selects from the attribute, and does not reach a group's members.
             return dig(scope.attribute(name, path[:1]), path[1:])
         return scope.attribute(name, path)
 
