@@ -37,9 +37,9 @@ class _Rules:
         """The name's own rules come first."""
         if name in self.inside:
             yield self.inside[name]
-        yield from (
-            r for pattern, r in self.wildcards.items() if pattern != name and fnmatchcase(name, pattern)
-        )
+        for pattern, rules in self.wildcards.items():
+            if pattern != name and fnmatchcase(name, pattern):
+                yield rules
 
     def as_data(self) -> dict[str, Any]:
         types: dict[str, Any] = {name: target for name, (target, _) in self.types.items()}
