@@ -1,6 +1,7 @@
 """One stack's turn: load what the core needs, give it the facts, and take its changes."""
 
 import asyncio
+import re
 import time
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -27,11 +28,18 @@ T = TypeVar("T")
 
 LARGE_STACK = 2000
 LARGE_SOURCE_BYTES = 200_000
+_SLOW_FUNCTION = re.compile(r"yaql|allowed_pattern|repeat\b")
 
 
 async def aside_if(large: bool, work: Callable[..., T], *args: Any) -> T:
     """Long pure work goes to a thread, so that the loop can still renew leases and answer requests."""
     return await asyncio.to_thread(work, *args) if large else work(*args)
+
+
+def is_costly(source: Source) -> bool:
+    """Whether compiling and checking it may take long: it is large, or has a function that can be slow."""
+    text = source.model_dump_json()
+    return len(text) > LARGE_SOURCE_BYTES or _SLOW_FUNCTION.search(text) is not None
 
 
 def source_digest(keyring: Keyring, source: Source) -> str:
@@ -117,4 +125,4 @@ class Turns:
             definition.touch_files()
             return definition
 
-        return await aside_if(len(source.model_dump_json()) > LARGE_SOURCE_BYTES, compile_all)
+        return await aside_if(is_costly(source), compile_all)

@@ -12,11 +12,11 @@ from stackroll.converge.stack import Stack
 from stackroll.converge.state import ROOT, Gate, Header, serial_id, split_id
 from stackroll.coordinator.outbox import persistently
 from stackroll.coordinator.signing import GATE_TOKEN_PREFIX, answers_gate, digests
-from stackroll.coordinator.turns import LARGE_SOURCE_BYTES, LARGE_STACK, aside_if, source_digest
+from stackroll.coordinator.turns import LARGE_STACK, aside_if, is_costly, source_digest
 from stackroll.errors import Refused, Unavailable
 from stackroll.service.access import Caller
 from stackroll.service.engine import Engine
-from stackroll.service.vetting import source_size, vet
+from stackroll.service.vetting import vet
 from stackroll.store.inbox import Address, Known
 from stackroll.store.queries import StoredStack
 from stackroll.store.records import Queued, Route
@@ -99,8 +99,9 @@ class Submissions:
 
     async def compile(self, source: Source, *, to_run: bool = True) -> Definition:
         engine = self._engine
-        large = source_size(source) > LARGE_SOURCE_BYTES
-        return await aside_if(large, lambda: vet(source, engine.catalog, engine.settings, to_run=to_run))
+        return await aside_if(
+            is_costly(source), lambda: vet(source, engine.catalog, engine.settings, to_run=to_run)
+        )
 
     async def plan(self, caller: Caller, job: PlanJob) -> Plan:
         caller.require("member", "plan")
