@@ -199,3 +199,16 @@ def test_a_hook_is_shown_a_nested_members_outputs_old_and_new(bench):
     (member,) = bench.open_gates[0].members
     assert (member["group"], member["name"]) == ("web", "0")
     assert member["attributes"] == {"old": {"release": 1}, "new": {"release": 2}}
+
+
+def test_once_the_floor_is_lost_a_member_that_may_be_working_waits_for_the_repairs(bench):
+    policy = {"min_in_service": 1, "gates": BOTH}
+    bench.apply(fleet(1, 2, **policy))
+    bench.apply(fleet(2, 2, **policy))
+    bench.submit("verdict", gate=bench.open_gates[0].id, verdict="approve")
+    bench.claim()
+    bench.apply(fleet(3, 2, **policy))
+    assert batches(bench, latest=True) == [["web/1"]]
+    bench.do("mark", resource="web/0")
+    bench.approve_all()
+    assert (batches(bench, latest=True), releases(bench)) == ([["web/1"], ["web/0"], ["web/1"]], [3, 3])

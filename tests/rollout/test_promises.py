@@ -70,7 +70,7 @@ class Rollouts(RuleBasedStateMachine):
             reject()
         self.bench, self.shape, bench.watching = bench, shape, True
         self.revisions, self.asked, self.seen = {1: releases}, releases, len(bench.events)
-        self.resized = False
+        self.resized, bench.revisions = False, self.revisions
         self.note_settled()
         self.apply(a, b)
 
@@ -289,3 +289,26 @@ def test_the_state_machine_notices_a_floor_that_is_one_too_low(monkeypatch):
     monkeypatch.setattr(RolloutPolicy, "floor", lambda *args: max(0, floor(*args) - 1))
     with pytest.raises(AssertionError, match=r"P4: .* the floor is"):
         run(1000, phases=[Phase.generate], report_multiple_bugs=False)
+
+
+def test_what_a_superseded_rollback_had_restored_needs_no_after_gate():
+    state, old = Rollouts(), (None, 0, 0)
+    shape = Shape({"min_in_service": 0, "max_surge": 0, "gates": {"smoke": GATES["smoke"]}})
+    state.create_and_start_a_rollout(shape, (2, None), False, (None, 0, 1), old)
+    state.bench.settle()
+    state.intervene(("cancel", {"rollback": True}))
+    while not any(task.verb == "delete" for task in state.bench.queued):
+        state.step(0)
+    state.apply(old, old)
+    state.finish()
+    assert (state.bench.status, len(state.bench.gates)) == ("UPDATE_COMPLETE", 1)
+
+
+def test_a_single_resource_whose_replacement_failed_is_not_in_service():
+    state = Rollouts()
+    shape = Shape({"min_in_service": 1, "max_surge": 0, "gates": {}, "on_abort": "hold"})
+    state.create_and_start_a_rollout(shape, (1, None), True, (None, 0, 0), (None, 0, 1))
+    state.bench.claim_all()
+    state.bench.finish("s", fail=True)
+    assert state.bench.in_service() == {"a/0"}
+    state.teardown()

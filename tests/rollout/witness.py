@@ -40,7 +40,13 @@ class Witness(Bench):
         self.approved = set()
         self.unapproved = set()
         """Members that were changed on the way forward, and that the after-gate has not passed."""
-        self._sent, self._forward = set(), set()
+        self.revisions = {}
+        """The releases that each revision asks for."""
+        self._taken_back = {}
+        """For a member that a rollback was the last to take in hand, the release that it was to have."""
+        self._unfinished = set()
+        """The paths where a create has failed. Their members are not complete, even with an old copy."""
+        self._sent, self._forward, self._revision = set(), set(), 0
         super().__init__()
 
     # The world.
@@ -62,6 +68,7 @@ class Witness(Bench):
 
     def in_service(self):
         busy = {member_of(task.path) for task, _ in self.running if self._disturbs(task)}
+        busy |= set(map(member_of, self._unfinished))
         listed = self.listed()
         attended = {item.properties["value"] for item in self.world.values() if item.path.endswith("agent")}
         return {
@@ -136,11 +143,18 @@ class Witness(Bench):
     def _commit(self, changes):
         super()._commit(changes)
         for event in changes.events if self.watching else ():
-            if event.kind == "operation.started" and event.data["action"] != "ROLLBACK":
-                self._forward.add(event.data["operation"])
+            if event.kind == "operation.started":
+                self._revision = event.data["revision"]
+                if event.data["action"] != "ROLLBACK":
+                    self._forward.add(event.data["operation"])
             elif event.kind in ("gate.approved", "gate.expired") and event.data["name"] == "smoke":
                 if self._has_passed(gate := self.gates[event.data["gate"]]):
                     self.unapproved -= _named_by(gate)
+            elif event.kind == "batch.started" and event.data["rollback"]:
+                releases = self.revisions[self._revision]
+                self._taken_back |= {name: releases.get(target_of(name)) for name in event.data["members"]}
+            elif event.kind == "batch.closed" and event.data["outcome"] == "completed":
+                self._unfinished = {p for p in self._unfinished if member_of(p) not in event.data["members"]}
             elif event.kind == "operation.completed":
                 self._check_all_approved(event.data["action"])
         for task in changes.tasks if self.watching else ():
@@ -150,18 +164,32 @@ class Witness(Bench):
 
     def _check_all_approved(self, action):
         if action == "UPDATE" and "smoke" in self.policy["gates"]:
-            assert not self.unapproved & self.members(), f"P5: {self.unapproved} never passed the after-gate"
+            missed = [member for member in self.unapproved & self.members() if not self._is_back(member)]
+            assert not missed, f"P5: {missed} never passed the after-gate"
         self.unapproved.clear()
+
+    def _is_back(self, member):
+        """A rollback asks no after-gate, and what it restored stays restored if it is then superseded."""
+        release = self._taken_back.get(member)
+        found = {
+            (item.properties["value"], item.properties["image"]) for item in self.servers(member).values()
+        }
+        return release is not None and found == {(release.value, release.image)}
 
     def _act(self, task, fail):
         if not self.watching:
             return super()._act(task, fail)
         before, member = self.in_service(), member_of(task.path)
         result = super()._act(task, fail)
+        if not fail and task.verb != "delete":
+            self._unfinished.discard(task.path)
+        elif fail and member and task.verb == "create":
+            self._unfinished.add(task.path)
         if fail and member:
             self.sick.add(task.key)
         elif member and task.verb in ("create", "update") and task.operation in self._forward:
             self.unapproved.add(member)
+            self._taken_back.pop(member, None)
         elif task.path.endswith("lb") and not fail:
             self._check_floor(before)
             assert self.listed() <= self.world.keys(), "the balancer lists what does not exist"

@@ -75,7 +75,7 @@ class Pool(Step):
         if self.blockers:
             return None
         survey, batch = self._survey(), self.progress.batch
-        if batch and self._still_fits(batch, survey):
+        if batch and self._still_fits(batch, survey) and not self._must_give_way(batch, survey):
             return self._start(OpenBatch.resume(self, batch))
         self._queue = deque(self._plan(survey))
         if batch and (self._queue or not self._absent):  # Or else it belongs to a later stage.
@@ -124,6 +124,13 @@ class Pool(Step):
         return batch.floor == self._floor(survey) and all(
             is_wanted(path) is (path not in unwanted) for path in (*batch.staying, *batch.remove)
         )
+
+    def _must_give_way(self, batch: Batch, survey: Survey) -> bool:
+        """Failures have lost the floor, so repairs come before members that may well be working."""
+        progress = self.progress
+        doubtful = set(survey.to_finish).difference(progress.withdrawing).intersection(batch.change)
+        untouched = progress.phase in ("before", "surge", "withdraw")
+        return bool(doubtful) and untouched and survey.serving < min(batch.floor, batch.in_service)
 
     def _plan(self, survey: Survey) -> list[Batch]:
         policy, now = self.policy, self.stack.now
