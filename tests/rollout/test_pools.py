@@ -212,3 +212,26 @@ def test_once_the_floor_is_lost_a_member_that_may_be_working_waits_for_the_repai
     bench.do("mark", resource="web/0")
     bench.approve_all()
     assert (batches(bench, latest=True), releases(bench)) == ([["web/1"], ["web/0"], ["web/1"]], [3, 3])
+
+
+def test_a_member_with_only_an_old_copy_left_is_still_drained_and_counted(bench):
+    def template(count, image):
+        policy = rollout("web", gates=BOTH, on_abort="hold")
+        return hot({"web": group(count, thing(image=image))}, policies=policy)
+
+    bench.apply(template(2, 1))
+    original = bench.stack.current["web/1"].physical_id
+    bench.apply(template(2, 2))
+    approve(bench, 1)
+    bench.apply(template(1, 1))
+    approve(bench, 1)
+    bench.submit("verdict", gate=bench.open_gates[0].id, verdict="approve")
+    bench.claim_all()
+    while bench.running:
+        bench.finish(fail=bench.running[0][0].key == original)
+    assert (bench.status, bench.objects("image")) == ("UPDATE_FAILED", {"web/0": 1, "web/1": 1})
+    bench.apply(template(1, 1))
+    assert bench.log == []
+    assert [(m["action"], m["physical_id"]) for m in bench.open_gates[0].members] == [("delete", original)]
+    bench.approve_all()
+    assert bench.log == ["delete web/1"]

@@ -304,11 +304,12 @@ def test_what_a_superseded_rollback_had_restored_needs_no_after_gate():
     assert (state.bench.status, len(state.bench.gates)) == ("UPDATE_COMPLETE", 1)
 
 
-def test_a_single_resource_whose_replacement_failed_is_not_in_service():
+def test_a_single_resource_that_was_left_withdrawn_is_finished_even_below_the_floor():
     state = Rollouts()
-    shape = Shape({"min_in_service": 1, "max_surge": 0, "gates": {}, "on_abort": "hold"})
-    state.create_and_start_a_rollout(shape, (1, None), True, (None, 0, 0), (None, 0, 1))
-    state.bench.claim_all()
-    state.bench.finish("s", fail=True)
-    assert state.bench.in_service() == {"a/0"}
-    state.teardown()
+    shape = Shape({"min_in_service": "50%", "max_surge": 0, "gates": {}})
+    state.create_and_start_a_rollout(shape, (1, None), True, (0, 0, 0), (None, 0, 1))
+    state.intervene(("cancel", {}))
+    state.fall_sick(list(state.bench.servers()).index(*state.bench.servers("a/0")))
+    state.submit_revision(state.asked)
+    state.finish()
+    assert (state.bench.status, state.bench.in_service()) == ("UPDATE_COMPLETE", {"s"})

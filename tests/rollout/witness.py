@@ -44,8 +44,8 @@ class Witness(Bench):
         """The releases that each revision asks for."""
         self._taken_back = {}
         """For a member that a rollback was the last to take in hand, the release that it was to have."""
-        self._unfinished = set()
-        """The paths where a create has failed. Their members are not complete, even with an old copy."""
+        self._single_begun = self._single_withdrawn = False
+        """No balancer shows that an interrupted batch has left the single resource withdrawn."""
         self._sent, self._forward, self._revision = set(), set(), 0
         super().__init__()
 
@@ -68,7 +68,6 @@ class Witness(Bench):
 
     def in_service(self):
         busy = {member_of(task.path) for task, _ in self.running if self._disturbs(task)}
-        busy |= set(map(member_of, self._unfinished))
         listed = self.listed()
         attended = {item.properties["value"] for item in self.world.values() if item.path.endswith("agent")}
         return {
@@ -92,6 +91,8 @@ class Witness(Bench):
         if not self.watching:
             return super().claim(task)
         before, members = self.in_service(), self.members() | self._being_created()
+        if self._single_withdrawn and _is_for_single(task):  # Finishing its change takes nothing more out.
+            before.discard(member_of(task.path))
         if granted := super().claim(task):
             self._check_floor(before)
             self._check_ceiling(members)
@@ -153,13 +154,15 @@ class Witness(Bench):
             elif event.kind == "batch.started" and event.data["rollback"]:
                 releases = self.revisions[self._revision]
                 self._taken_back |= {name: releases.get(target_of(name)) for name in event.data["members"]}
-            elif event.kind == "batch.closed" and event.data["outcome"] == "completed":
-                self._unfinished = {p for p in self._unfinished if member_of(p) not in event.data["members"]}
+            elif event.kind == "batch.closed" and "s" in map(target_of, event.data["members"]):
+                self._single_begun &= event.data["outcome"] != "completed"
+                self._single_withdrawn = self._single_begun
             elif event.kind == "operation.completed":
                 self._check_all_approved(event.data["action"])
         for task in changes.tasks if self.watching else ():
             if member_of(task.path) and (task.key, task.step) not in self._sent:
                 self._sent.add((task.key, task.step))
+                self._single_begun |= _is_for_single(task) and self._disturbs(task)
                 self._check_gates(task)
 
     def _check_all_approved(self, action):
@@ -181,10 +184,6 @@ class Witness(Bench):
             return super()._act(task, fail)
         before, member = self.in_service(), member_of(task.path)
         result = super()._act(task, fail)
-        if not fail and task.verb != "delete":
-            self._unfinished.discard(task.path)
-        elif fail and member and task.verb == "create":
-            self._unfinished.add(task.path)
         if fail and member:
             self.sick.add(task.key)
         elif member and task.verb in ("create", "update") and task.operation in self._forward:
@@ -194,6 +193,10 @@ class Witness(Bench):
             self._check_floor(before)
             assert self.listed() <= self.world.keys(), "the balancer lists what does not exist"
         return result
+
+
+def _is_for_single(task):
+    return (member := member_of(task.path)) is not None and target_of(member) == "s"
 
 
 def _named_by(gate):

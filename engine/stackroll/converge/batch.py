@@ -229,7 +229,7 @@ class OpenBatch(Step):
         return [self._verdicts]
 
     def _describe(self, path: str, action: MemberAction, when: When) -> dict[str, Any]:
-        resource = self._stack.current.get(path)
+        resource = self._stack.current.get(path) or next(iter(self._stack.former(path)), None)
         group, _, name = (None, "", path) if path in self._pool.targets else path.rpartition("/")
         new = self._attributes(path) if when == "after_batch" and action != "delete" else None
         return {

@@ -107,16 +107,20 @@ def is_sound(stack: Stack, member: Resource) -> bool:
 
 
 def is_serving(stack: Stack, member: Resource) -> bool:
-    return member.path not in stack.header.withdrawn and is_sound(stack, member)
+    return member.current and member.path not in stack.header.withdrawn and is_sound(stack, member)
 
 
 def stored_members(stack: Stack, target: str) -> list[Resource]:
-    """Those of a target that have been started."""
+    """Those of a target that have been started. An old copy stands for a member that has no other left."""
     resource = stack.current.get(target)
     if resource is None:
         return []
-    members = stack.children(resource) if resource.kind == "group" else (resource,)
-    return [member for member in members if member.current and member.action != "INIT"]
+    copies = stack.children(resource) if resource.kind == "group" else (resource,)
+    started = [copy for copy in copies if copy.action != "INIT"]
+    members = {copy.path: copy for copy in started if copy.current}
+    for copy in started:
+        members.setdefault(copy.path, copy)
+    return list(members.values())
 
 
 def all_rows(stack: Stack, paths: list[str]) -> list[Resource]:
