@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Mapping, Set
+from pathlib import Path
 from typing import Any
 
 from stackroll_workers.local.durable import create_once, sync_folder
@@ -32,7 +33,7 @@ class CommandProperties(PropertyModel):
     env: Environment = {}
     """Added to the worker's environment, with STACKROLL_ID, which a replacement changes."""
     cwd: Text | None = None
-    """The folder to run in. By default the worker's own."""
+    """The folder to run in. By default, and for a relative path, the worker's own when `create` ran."""
     repeatable: bool = False
     """Whether a script may run again when nobody can tell how far it got."""
     stateful: bool = False
@@ -43,11 +44,15 @@ class Command(Managed[CommandProperties]):
     """Shell scripts that make, change and remove something.
 
     A script goes on if its worker dies, and the next attempt on that machine collects its result.
+    If the folder of `create` is gone, `update` runs in the worker's own, and `delete` in a scratch folder.
     """
 
     name = "Local::Command"
     Properties = CommandProperties
-    attributes = {"stdout": "What the last script printed, without its final newlines."}
+    attributes = {
+        "stdout": "What the last script printed, without its final newlines. "
+        "Past 256 KiB, only the end, after `[N bytes left out]`."
+    }
     local = True
     retried_in_place = True
 
@@ -74,6 +79,7 @@ class Command(Managed[CommandProperties]):
         except PermanentError:
             if ctx.task.physical_id:  # After a failed create, there may be nothing to delete.
                 raise
+        _origin(ctx).unlink(missing_ok=True)
 
     async def forget(self, ctx: Context) -> None:
         await asyncio.to_thread(_record(ctx).erase)
@@ -81,6 +87,24 @@ class Command(Managed[CommandProperties]):
 
 def _record(ctx: Context) -> Supervised:
     return Supervised(ctx.folder / "commands" / f"{ctx.key}.{ctx.task.step}")
+
+
+def _origin(ctx: Context) -> Path:
+    """Names the folder in which the first script ran."""
+    return ctx.folder / "origins" / ctx.key
+
+
+def _working_folder(ctx: Context, run: Supervised, cwd: str | None) -> str:
+    """A command may be typed anywhere, and `rm -r data` must not meet the data of another folder."""
+    if cwd and Path(cwd).is_absolute():
+        return cwd
+    origin = Path(create_once(_origin(ctx), str(Path.cwd())))
+    if not origin.is_dir():  # The project has moved, or was a checkout for one run.
+        if ctx.task.verb == "delete":
+            return str(run.folder)
+        _origin(ctx).unlink()
+        return _working_folder(ctx, run, cwd)
+    return str(origin / (cwd or ""))
 
 
 async def _run(ctx: Context, script: str, properties: CommandProperties) -> Supervised:
@@ -97,9 +121,10 @@ async def _run(ctx: Context, script: str, properties: CommandProperties) -> Supe
                     f"the {verb} script was interrupted and its outcome is unknown; see what it did and "
                     "run the stack again, or mark it 'repeatable: true'"
                 )
+            cwd = await asyncio.to_thread(_working_folder, ctx, run, properties.cwd)
             await asyncio.to_thread(_prepare, ctx, run, script, afresh=begun_here)
             env = {**properties.env, "STACKROLL_ID": ctx.key}
-            await run.start(["/bin/sh", str(run.folder / "script")], env, properties.cwd)
+            await run.start(["/bin/sh", str(run.folder / "script")], env, cwd)
             await run.wait()
     except asyncio.CancelledError:
         if time.time() >= ctx.task.deadline:  # Otherwise the next attempt will collect the result.
@@ -128,5 +153,5 @@ def _prepare(ctx: Context, run: Supervised, script: str, *, afresh: bool) -> Non
 
 
 def _result(ctx: Context, run: Supervised) -> Done:
-    stdout = run.output("stdout", MAX_STDOUT_BYTES)
-    return Done(ctx.physical_id, {"stdout": stdout.decode(errors="replace").rstrip("\n")})
+    stdout = run.output("stdout", MAX_STDOUT_BYTES, ctx.task.secrets or ())
+    return Done(ctx.physical_id, {"stdout": stdout.rstrip("\n")})

@@ -2,15 +2,18 @@
 
 import asyncio
 import hashlib
+import itertools
 import re
 import stat
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
+import structlog
 from pydantic import Field, field_validator
 
-from stackroll_workers.local.durable import replacing
+from stackroll_workers.local.durable import replacing, sync_folder
 from stackroll_workers.local.fence import overtake, refuse_if_overtaken
 from stackroll_workers.resource_type import (
     Context,
@@ -21,6 +24,8 @@ from stackroll_workers.resource_type import (
     PropertyModel,
     Text,
 )
+
+log = structlog.get_logger()
 
 
 class FileProperties(PropertyModel):
@@ -56,7 +61,10 @@ def _is_usual_mode(text: str) -> bool:
 
 
 class File(Managed[FileProperties]):
-    """A file with the given content. Readers see the old content or the new, never a part."""
+    """A file with the given content. Readers see the old content or the new, never a part.
+
+    If the path holds other content, which this stack did not write, that is kept as `PATH.before-stackroll`.
+    """
 
     name = "Local::File"
     Properties = FileProperties
@@ -100,14 +108,39 @@ def _write(ctx: Context, path: Path, content: bytes, mode: int) -> None:
     if target.exists() and not target.is_file():
         raise PermanentError(f"{path} exists and is not a regular file")
     target.parent.mkdir(parents=True, exist_ok=True)
+    if not ctx.task.physical_id and not (claim := _claim(ctx, target)).exists():
+        _set_aside(target, content)
+        claim.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        claim.touch()
     with replacing(target, content, mode, f".stackroll-{ctx.key}"):
         refuse_if_overtaken(ctx)
+
+
+def _claim(ctx: Context, target: Path) -> Path:
+    """Exists while the stack has the path, so that a replacement or a renamed resource sets nothing aside."""
+    return ctx.folder / "files" / _digest(f"{ctx.task.stack_id} {target}")
+
+
+def _set_aside(target: Path, content: bytes) -> None:
+    """The plan said "create", so nobody has agreed to lose what is there."""
+    if not target.exists() or (target.stat().st_size == len(content) and target.read_bytes() == content):
+        return
+    for number in itertools.count():
+        copy = target.with_name(f"{target.name}.before-stackroll{f'.{number}' if number else ''}")
+        with suppress(FileExistsError):
+            copy.hardlink_to(target)
+        if copy.exists() and copy.samefile(target):
+            break
+    sync_folder(target.parent)
+    log.warning("the path held another file, which is kept beside it with the suffix .before-stackroll")
 
 
 def _remove(ctx: Context, path: Path) -> None:
     overtake(ctx)
     refuse_if_overtaken(ctx)
+    claim = _claim(ctx, path.resolve())
     path.unlink(missing_ok=True)
+    claim.unlink(missing_ok=True)
 
 
 def _compare(path: Path, content: bytes, mode: int) -> None:

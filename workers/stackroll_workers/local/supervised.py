@@ -93,28 +93,28 @@ class Supervised:
                 async with asyncio.timeout(grace):
                     await self.wait()
 
-    def output(self, stream: str, limit: int) -> bytes:
-        """The last `limit` bytes of "stdout" or "stderr"."""
+    def output(self, stream: str, limit: int, secrets: Collection[str]) -> str:
+        """The end of "stdout" or "stderr": about `limit` bytes, after a note if there were more."""
+        # Read further back than is kept, or the cut could fall inside a secret and leave its end unknown.
+        margin = max((len(secret.encode()) for secret in secrets), default=0)
         try:
             with (self.folder / stream).open("rb") as file:
-                file.seek(max(0, file.seek(0, os.SEEK_END) - limit))
-                return file.read(limit)
+                skipped = file.seek(max(0, file.seek(0, os.SEEK_END) - limit - margin))
+                raw = file.read(limit + margin)
         except FileNotFoundError:
-            return b""
+            return ""
+        if not skipped:
+            return raw.decode(errors="replace")
+        cut = margin
+        for secret in (text.encode() for text in secrets):
+            if (start := raw.rfind(secret, 0, margin + len(secret) - 1)) >= 0:
+                cut = max(cut, start + len(secret))
+        return f"[{skipped + cut} bytes left out] {raw[cut:].decode(errors='replace')}"
 
     def last_words(self, secrets: Collection[str]) -> str:
         """The end of the program's output, for a reason."""
-        # Read further back than is shown, or the cut could fall inside a secret and leave its end unmasked.
-        margin = max((len(secret.encode()) for secret in secrets), default=0)
-        limit = _TAIL_BYTES + margin
-        raw = self.output("stderr", limit) or self.output("stdout", limit)
-        if len(raw) == limit:
-            cut = margin
-            for secret in (text.encode() for text in secrets):
-                if (start := raw.rfind(secret, 0, margin + len(secret) - 1)) >= 0:
-                    cut = max(cut, start + len(secret))
-            raw = raw[cut:]
-        return redact(raw.decode(errors="replace"), secrets).strip()
+        words = self.output("stderr", _TAIL_BYTES, secrets) or self.output("stdout", _TAIL_BYTES, secrets)
+        return redact(words, secrets).strip()
 
     def erase(self) -> None:
         with suppress(FileNotFoundError):
