@@ -4,7 +4,7 @@ import asyncio
 import signal
 import uuid
 
-from stackroll.cli import plans
+from stackroll.cli import folders, plans
 from stackroll.cli.asking import can_ask, require_consent
 from stackroll.cli.printing import print_diagnostics, print_json, say
 from stackroll.cli.progress import progress_display
@@ -21,7 +21,10 @@ async def carry_out(backend: Backend, job: Job) -> Reply:
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, signal.raise_signal, signal.SIGINT)
     stack = job.stack
     try:
+        await folders.enter(backend, job)
         accepted = unless_refused(await backend.submit(job))
+        if isinstance(job, ApplyJob):
+            folders.remember(backend, job.stack)
         print_diagnostics(accepted.diagnostics)
         if accepted.sequence is None:  # It needed no coordinator, as when a verdict is repeated.
             return accepted
@@ -32,6 +35,8 @@ async def carry_out(backend: Backend, job: Job) -> Reply:
     except asyncio.CancelledError:
         say(f"Interrupted. {_how_to_go_on(backend, job, stack or 'STACK')}")
         raise
+    if isinstance(job, DeleteJob) and reply.status == "completed":
+        folders.forget(backend, job.stack)
     for line in watch.ending.describe(reply):
         say(line)
     return reply
