@@ -69,6 +69,16 @@ async def test_cancel_leaves_things_as_they_are_and_rollback_undoes_them(backend
     assert [(r.revision, r.completed, r.current) for r in history] == [(1, True, True), (2, False, False)]
 
 
+async def test_rollback_passes_over_revisions_that_repeat_the_present_one(backend, fleet):
+    for release in ("v1", "v1"):
+        await run(backend, fleet.job(release))
+    assert (await run(backend, RollbackJob(stack=fleet.name))).code == "not_found"
+    for release in ("v2", "v2", "v2"):
+        await run(backend, fleet.job(release))
+    assert (await run(backend, RollbackJob(stack=fleet.name))).revision == 2
+    assert fleet.releases == ["v1"] * 3
+
+
 async def test_retire_and_check(backend, fleet):
     await run(backend, fleet.job("v1"))
     await run(backend, RetireJob(stack=fleet.name, group="web", members=["1"]))

@@ -20,12 +20,18 @@ _SWEEPS: dict[str, Action] = {"check": "CHECK", "suspend": "SUSPEND", "unsuspend
 def revision_for(header: Header, job: jobs.Job) -> int | None:
     """The stored revision that a job would converge to, if it needs one."""
     if isinstance(job, jobs.RollbackJob):
-        earlier = [number for number in header.completed if number != header.revision]
+        earlier = [number for number in header.completed if not _is_at(header, number)]
         on_the_way = _is_going_back(header) or header.confined_to
         number = job.revision or (header.revision if on_the_way else earlier[-1] if earlier else None)
         # A rollback skips the after-gates, so it goes only where they have been passed before.
         return number if number in header.completed else None
     return header.revision or None if isinstance(job, jobs.RetireJob) else None
+
+
+def _is_at(header: Header, revision: int) -> bool:
+    """Applying the same source again makes a new revision, and going back to its twin would undo nothing."""
+    digest = header.digests.get(header.revision) if header.revision in header.completed else None
+    return revision == header.revision or (bool(digest) and header.digests.get(revision) == digest)
 
 
 def joins(header: Header, arrived: JobArrived) -> bool:
@@ -122,6 +128,10 @@ def _apply(operations: Operations, job: jobs.ApplyJob | jobs.TemplateJob, arrive
     _configure(header, options)
     header.revisions += 1
     header.source_digest, header.confined_to = arrived.source_digest, []
+    header.digests = {
+        number: digest for number, digest in header.digests.items() if number in header.completed
+    }
+    header.digests[header.revisions] = arrived.source_digest
     header.adopted.update(options.adopt)
     stack.changes.revisions.append(Revision(header.revisions, definition.source, arrived.author, stack.now))
     operations.begin(

@@ -206,6 +206,8 @@ class Header:
     completed: list[int] = field(default_factory=list)
     """The revisions that the stack has reached, the latest last."""
     source_digest: str = ""
+    digests: dict[int, str] = field(default_factory=dict)
+    """The digest of each source that the stack has reached or is going to, by revision."""
     serial: int = 0
     description: str = ""
     timeout: float | None = None
