@@ -313,3 +313,14 @@ def test_a_single_resource_that_was_left_withdrawn_is_finished_even_below_the_fl
     state.submit_revision(state.asked)
     state.finish()
     assert (state.bench.status, state.bench.in_service()) == ("UPDATE_COMPLETE", {"s"})
+
+
+def test_a_nested_member_that_a_signal_calls_back_from_deletion_is_put_in_service():
+    state, same = Rollouts(), (None, 0, 0)
+    shape = Shape({"min_in_service": 0, "max_surge": 0, "gates": {}}, nested_members=True, autoscaling=True)
+    state.create_and_start_a_rollout(shape, (1, None), False, same, same)
+    state.finish()
+    for up in (True, False, True):
+        state.scale(up)
+    state.finish()
+    assert state.bench.in_service() == {"a/0", "a/1"}

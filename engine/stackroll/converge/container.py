@@ -123,7 +123,8 @@ class Container(Node):
         self._changing = True
         self.parent.begin_change()
         stack, resource = self.walk.stack, self.resource
-        if resource.status != "IN_PROGRESS" or resource.operation != stack.operation.id:
+        under_way = resource.status == "IN_PROGRESS" and resource.operation == stack.operation.id
+        if not under_way or resource.action == "DELETE":  # A signal may call back a member that was leaving.
             resource.operation = stack.operation.id
             adopting = self.path in stack.operation.adopt or self.path in self.walk.adopted
             action: Any = "UPDATE" if resource.established else "ADOPT" if adopting else "CREATE"
