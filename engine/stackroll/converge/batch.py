@@ -186,7 +186,12 @@ class OpenBatch(Step):
 
     def _refresh(self, moved: list[str]) -> Iterable[Step]:
         """Show the consumers that these members have entered or left service."""
-        stack, pool = self._stack, self._pool
+        stack, pool, batch = self._stack, self._pool, self._batch
+        if moved and (departure := pool.departure) and departure.listed:
+            # They would drop the departed targets all at once, so the others must hold the floor first.
+            if batch.in_service + len(batch.surge) < batch.floor:
+                return ()
+            departure.listed = False
         targets = {target.path: target for target in map(self._target, moved)}
         if moved and any(target.node is None for target in pool.targets.values()):
             targets = pool.targets  # The revision that is rolled back to has no readers of that one.

@@ -226,7 +226,7 @@ class Operations:
             for name, settings in forward.items()
             if any(outermost(path) in ahead for path in settings["targets"])
         }
-        header.rolling, header.adopted = {}, set()
+        header.rolling, header.departures, header.adopted = {}, {}, set()
         if not ahead:
             header.confined_to, header.settled_in = [], operation.id
         if operation.revision and header.completed[-1:] != [operation.revision]:

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from stackroll.converge import gates
 from stackroll.converge.batch import OpenBatch
-from stackroll.converge.members import Member, Target
-from stackroll.converge.state import Progress, Resize
+from stackroll.converge.members import Member, Target, stored_members
+from stackroll.converge.state import Departure, Progress, Resize
 from stackroll.converge.steps import Halt, Step
 from stackroll.converge.survey import sort_by_domain, take_survey
 from stackroll.rollout.policy import HeatPolicy, RolloutPolicy
@@ -43,6 +43,11 @@ class Pool(Step):
     @property
     def members(self) -> Iterable[Member]:
         return (member for target in self.targets.values() for member in target.members.values())
+
+    @property
+    def departure(self) -> Departure | None:
+        """A rollback takes its targets out by batches instead."""
+        return None if self._undoing else self.stack.header.departures.get(self.name)
 
     def enrol(self, target: Target) -> None:
         """A target that depends on another one arrives late, and is rolled in a stage of its own."""
@@ -111,7 +116,9 @@ class Pool(Step):
         return self.stack.operation.action == "ROLLBACK"
 
     def _floor(self, survey: Survey) -> int:
-        return self.policy.floor(survey.old_size, survey.new_size)
+        departed = self.departure.targets if self.departure else ()
+        old_size = survey.old_size + sum(len(stored_members(self.stack, path)) for path in departed)
+        return self.policy.floor(old_size, survey.new_size)
 
     def _still_fits(self, batch: Batch, survey: Survey) -> bool:
         """A signal may have resized the pool since the batch was planned."""

@@ -11,6 +11,7 @@ from stackroll.converge.nested import Nested
 from stackroll.converge.node import Node
 from stackroll.converge.pool import Pool
 from stackroll.converge.references import References
+from stackroll.converge.state import Departure
 from stackroll.converge.steps import Step
 from stackroll.template.policies import declared_policies, parse_policy
 from stackroll.template.scope import Scope
@@ -37,6 +38,7 @@ class Pools:
         for policy in declared_policies(scope):
             self.declared[policy.name] = policy.settings
             if not same(header.policies.get(policy.name), policy.settings):
+                self._note_departure(policy.name, policy.settings["targets"])
                 header.policies.pop(policy.name, None)  # The latest is last.
                 header.policies[policy.name], self._stack.changes.header = policy.settings, True
             self._add(policy.name, policy.settings)
@@ -86,6 +88,14 @@ class Pools:
             self.sleeping.remove(pool)
             assert pool.alarm
             pool.alarm.finish()
+
+    def _note_departure(self, name: str, targets: list[str]) -> None:
+        header = self._stack.header
+        earlier = header.departures.pop(name, Departure([]))
+        former = [*earlier.targets, *header.policies.get(name, {}).get("targets", ())]
+        gone = [path for path in former if path not in targets]
+        if gone and self._stack.operation.action != "ROLLBACK":
+            header.departures[name] = Departure(gone, earlier.listed or not set(gone) <= set(earlier.targets))
 
     def _inherit(self, scope: Scope) -> None:
         """Take on the policies of the revision that is rolled back, with the targets that it added."""

@@ -136,6 +136,15 @@ class Resize:
 
 
 @dataclass(slots=True)
+class Departure:
+    """The targets that an update has taken out of a pool. They count toward its old size."""
+
+    targets: list[str]
+    listed: bool = True
+    """Whether the consumers still name their members. Under the new revision they name none of them."""
+
+
+@dataclass(slots=True)
 class Operation:
     id: int
     action: Action
@@ -225,6 +234,8 @@ class Header:
     """Members that were changed, and that their after-gates have not approved."""
     rolling: dict[str, Resize] = field(default_factory=dict)
     """By policy, the rollouts that have begun and not finished."""
+    departures: dict[str, Departure] = field(default_factory=dict)
+    """By policy, until a revision is reached."""
     confined_to: list[str] = field(default_factory=list)
     """After an abort, the targets that go back to `revision`. Other resources may be ahead of it."""
     settled_in: int = 0
