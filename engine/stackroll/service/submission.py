@@ -99,9 +99,9 @@ class Submissions:
 
     async def compile(self, source: Source, *, to_run: bool = True) -> Definition:
         engine = self._engine
-        return await aside_if(
-            is_costly(source), lambda: vet(source, engine.catalog, engine.settings, to_run=to_run)
-        )
+        # Any reader may validate, so that never gets to hold up the loop.
+        aside = not to_run or is_costly(source)
+        return await aside_if(aside, lambda: vet(source, engine.catalog, engine.settings, to_run=to_run))
 
     async def plan(self, caller: Caller, job: PlanJob) -> Plan:
         caller.require("member", "plan")
