@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from stackroll.cli.running import asynchronous, json_option
+from stackroll.cli.running import asynchronous, collect_regularly, json_option
 
 if TYPE_CHECKING:
     import asyncio
@@ -58,6 +58,7 @@ async def serve(
 
     settings = Settings.from_environment(allow_local=allow_local, hook_hosts=hook_hosts)
     stop = _stop_signal()
+    collect_regularly()
     await once_reachable(
         lambda: server.serve(settings, *listen, stop, auth=not no_auth, workers=not no_workers, tls=tls), stop
     )
@@ -81,6 +82,7 @@ async def worker(
 
     settings = Settings.from_environment(allow_local=allow_local, concurrency=concurrency)
     stop = _stop_signal()
+    collect_regularly()
     await once_reachable(lambda: work(settings, patterns, stop), stop)
 
 

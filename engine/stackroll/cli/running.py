@@ -13,6 +13,7 @@ from typing import Any
 import click
 
 FAILED, REFUSED, INTERRUPTED = 1, 2, 130
+_COLLECTION_SECONDS = 60
 
 Body = Callable[..., Coroutine[Any, Any, int | None]]
 
@@ -57,6 +58,19 @@ def _run(body: Body, options: dict[str, Any], log_level: str) -> int:
         print_failure(error, as_json=as_json)
         return REFUSED if isinstance(error, Refused) else FAILED
     return code or 0
+
+
+def collect_regularly() -> None:
+    """For a daemon. At the pace that `_run` sets, the cycles in lost connections would lie for days."""
+    import asyncio
+
+    def collect() -> None:
+        gc.collect()
+        loop.call_later(_COLLECTION_SECONDS, collect)
+
+    loop = asyncio.get_running_loop()
+    gc.freeze()  # The modules loaded so far need never be looked at again.
+    loop.call_later(_COLLECTION_SECONDS, collect)
 
 
 def _require_text(options: dict[str, Any]) -> None:
