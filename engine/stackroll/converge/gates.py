@@ -64,10 +64,8 @@ def answer(stack: Stack, gate: Gate, verdict: Verdict, by: str) -> Halt | None:
     if verdict.verdict == "wait":
         policy = policy_of(gate)
         latest = gate.opened_at + policy.timeout + policy.max_wait
-        gate.deadline, gate.reason = (
-            min(stack.now + (verdict.retry_in or 0) + policy.timeout, latest),
-            verdict.reason,
-        )
+        gate.deadline = min(stack.now + (verdict.retry_in or 0) + policy.timeout, latest)
+        gate.reason = verdict.reason
         if verdict.retry_in is not None:
             gate.asked, gate.ask_at = gate.asked + 1, stack.now + verdict.retry_in
         _announce(stack, gate, "gate.extended", decided_by=by)

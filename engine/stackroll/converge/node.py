@@ -31,13 +31,11 @@ class Node(Step):
         self, walk: Walk, parent: Container | None, name: str, path: str, declared_type: str
     ) -> None:
         super().__init__(walk.agenda)
-        self.walk, self.parent, self.name, self.path, self.declared_type = (
-            walk,
-            parent,
-            name,
-            path,
-            declared_type,
-        )
+        self.walk = walk
+        self.parent = parent
+        self.name = name
+        self.path = path
+        self.declared_type = declared_type
         self.needs: Sequence[str] = ()
         """The names of the siblings that it depends on."""
         self.member: Member | None = parent.member if parent else None

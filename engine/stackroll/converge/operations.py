@@ -28,13 +28,11 @@ class Operations:
     def __init__(
         self, stack: Stack, actions: Actions, catalog: Catalog, limits: Limits, observer: Observer
     ) -> None:
-        self.stack, self.actions, self.catalog, self.limits, self.observer = (
-            stack,
-            actions,
-            catalog,
-            limits,
-            observer,
-        )
+        self.stack = stack
+        self.actions = actions
+        self.catalog = catalog
+        self.limits = limits
+        self.observer = observer
         self.definitions: dict[int, Definition] = {}
         """By revision. The caller supplies the one that `missing_revision` names."""
         self.run: Run | None = None
@@ -102,10 +100,8 @@ class Operations:
 
     def restart_clock(self) -> None:
         operation = self.stack.operation
-        operation.remaining, operation.counting_since = (
-            self.stack.header.timeout or DEFAULT_TIMEOUT,
-            self.stack.now,
-        )
+        operation.remaining = self.stack.header.timeout or DEFAULT_TIMEOUT
+        operation.counting_since = self.stack.now
         self.stack.changes.header = True
 
     def advance(self, budget: int) -> None:
