@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 
 import pytest
 import structlog
@@ -13,6 +14,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 gc.set_threshold(50_000)
+# A run in a script's background ignores SIGINT, and so would the commands that the tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 structlog.configure(wrapper_class=structlog.make_filtering_bound_logger("warning"))
 
 

@@ -87,7 +87,8 @@ def test_input_past_a_limit_is_stopped_with_the_limits_name(stackroll, case):
         text=True,
     )
     assert done.returncode in (1, 2), done.stderr[-2000:]
-    assert words in done.stderr.splitlines()[-1] or (done.returncode == 2 and words in done.stderr)
+    ending = done.stderr if done.returncode == 2 else "".join(done.stderr.splitlines()[-2:])
+    assert words in ending
     assert "Traceback" not in done.stderr
 
 

@@ -79,6 +79,18 @@ def test_ctrl_c_stops_cleanly_and_says_how_to_resume(stackroll):
     assert lines(stackroll, "started") == ["a", "b", "c"]
 
 
+def test_sigterm_stops_a_command_that_was_started_with_sigint_ignored(stackroll):
+    before = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        _, process = half_way(stackroll)
+    finally:
+        signal.signal(signal.SIGINT, before)
+    process.terminate()
+    assert process.wait(60) == 130
+    assert "run the same command again" in process.log.read_text()
+    (stackroll.folder / "go").touch()
+
+
 def test_the_commands_from_up_to_down(stackroll):
     stackroll.write("app/parts/motd.txt", "hello NAME")
     stackroll.write(

@@ -7,10 +7,13 @@ embedded engine is whichever command runs next, and `approve` or `rollback` may 
 import os
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING, cast
 
-from stackroll.cli.backend import embedded_settings, project
 from stackroll.client import Backend, Client
 from stackroll_schemas.jobs import ApplyJob, Job, VerdictJob
+
+if TYPE_CHECKING:
+    from stackroll.service.session import Session
 
 
 async def enter(backend: Backend, job: Job) -> None:
@@ -21,19 +24,21 @@ async def enter(backend: Backend, job: Job) -> None:
         stack = next((gate.stack for gate in await backend.gates() if gate.gate == job.gate), None)
     if stack:
         with suppress(OSError):  # A server made the stack, or the folder is gone.
-            os.chdir(os.fsdecode(_record(stack).read_bytes()))
+            os.chdir(os.fsdecode(_record(backend, stack).read_bytes()))
 
 
 def remember(backend: Backend, stack: str) -> None:
     if not isinstance(backend, Client):
-        _record(stack).parent.mkdir(parents=True, exist_ok=True)
-        _record(stack).write_bytes(bytes(Path.cwd()))
+        record = _record(backend, stack)
+        record.parent.mkdir(parents=True, exist_ok=True)
+        record.write_bytes(bytes(Path.cwd()))
 
 
 def forget(backend: Backend, stack: str) -> None:
     if not isinstance(backend, Client):
-        _record(stack).unlink(missing_ok=True)
+        _record(backend, stack).unlink(missing_ok=True)
 
 
-def _record(stack: str) -> Path:
-    return embedded_settings().home / "folders" / f"{project()}.{stack}"
+def _record(embedded: Backend, stack: str) -> Path:
+    session = cast("Session", embedded)
+    return session.engine.settings.home / "folders" / f"{session.caller.project}.{stack}"

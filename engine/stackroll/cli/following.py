@@ -18,7 +18,8 @@ from stackroll_schemas.jobs import ApplyJob, DeleteJob, Job, PlanJob, Reply
 
 async def carry_out(backend: Backend, job: Job) -> Reply:
     """Raises Refused if the job is, and says why if it fails."""
-    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, signal.raise_signal, signal.SIGINT)
+    if command := asyncio.current_task():
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, command.cancel)
     stack = job.stack
     try:
         await folders.enter(backend, job)

@@ -39,6 +39,8 @@ def asynchronous(log_level: str = "error") -> Callable[[Body], Any]:
 def _run(body: Body, options: dict[str, Any], log_level: str) -> int:
     # A large stack is millions of objects and no garbage, so the collector's default pace is waste.
     gc.set_threshold(100_000, 50, 100)
+    import asyncio
+
     import uvloop
 
     from stackroll.cli.printing import print_failure
@@ -51,6 +53,8 @@ def _run(body: Body, options: dict[str, Any], log_level: str) -> int:
         _require_text(options)
         code = uvloop.run(body(**options))
         sys.stdout.flush()
+    except asyncio.CancelledError:  # By SIGTERM.
+        return INTERRUPTED
     except BrokenPipeError:  # As with `| head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0

@@ -34,8 +34,7 @@ class Watch:
         reply = await first_of(self._outcome(), self._follow(), self._attend_gates(), self._seek_obstacles())
         with suppress(Unavailable):  # The outcome is known, and matters more than the last lines.
             await self._show_events(follow=False)
-            if self._gates_changed.is_set() or self._accepted.final:
-                self._leave_open(await self._persons_gates())
+            self._leave_open(await self._persons_gates())
         return reply
 
     async def _outcome(self) -> Reply:
