@@ -70,3 +70,9 @@ def test_the_guides_inventory_means_what_it_says():
 def test_a_mistake_in_an_inventory_is_named_with_its_place(text, message):
     with pytest.raises(Refused, match=re.escape(message)):
         parse(text)
+
+
+def test_the_inventory_is_printed_whole_in_an_ascii_locale(stackroll):
+    flavors = "flavors: {small: {description: Zoë, resources: {VCPU: 1}}}"
+    stackroll("inventory", "load", stackroll.write("inventory.yaml", f"providers: {{}}\n{flavors}"))
+    assert "Zoë" in stackroll("inventory", "show", env={"PYTHONIOENCODING": "ascii"}).stdout

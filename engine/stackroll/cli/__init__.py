@@ -1,5 +1,7 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
+import sys
+
 import click
 
 from stackroll.cli import changing, daemons, demo_command, hook, inventory, operating, reading, tokens, types
@@ -13,6 +15,8 @@ def main() -> None:
     With no settings, each command runs the engine itself, on a SQLite file in STACKROLL_HOME.
     With STACKROLL_URL and STACKROLL_TOKEN, it talks to a server.
     """
+    # Whatever the locale, since what is printed gets saved and loaded again.
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
 
 
 for module in (changing, reading, operating, inventory, types, hook, daemons, tokens, demo_command):
