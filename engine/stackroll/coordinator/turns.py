@@ -1,11 +1,9 @@
 """One stack's turn: load what the core needs, give it the facts, and take its changes."""
 
 import asyncio
-import re
 import time
-from collections.abc import Callable
-from typing import Any, TypeVar
 
+from stackroll.aside import LARGE_STACK, aside_if, is_costly
 from stackroll.converge.changes import Changes
 from stackroll.converge.facts import Fact, JobArrived, WorkerReported
 from stackroll.converge.machine import Machine
@@ -23,23 +21,6 @@ from stackroll_schemas.jobs import TemplateJob
 from stackroll_schemas.sealing import Keyring
 from stackroll_schemas.sources import Source
 from stackroll_workers.resource_type import Catalog
-
-T = TypeVar("T")
-
-LARGE_STACK = 2000
-LARGE_SOURCE_BYTES = 200_000
-_SLOW_FUNCTION = re.compile(r"yaql|allowed_pattern|repeat\b")
-
-
-async def aside_if(large: bool, work: Callable[..., T], *args: Any) -> T:
-    """Long pure work goes to a thread, so that the loop can still renew leases and answer requests."""
-    return await asyncio.to_thread(work, *args) if large else work(*args)
-
-
-def is_costly(source: Source) -> bool:
-    """Whether compiling and checking it may take long: it is large, or has a function that can be slow."""
-    text = source.model_dump_json()
-    return len(text) > LARGE_SOURCE_BYTES or _SLOW_FUNCTION.search(text) is not None
 
 
 def source_digest(keyring: Keyring, source: Source) -> str:
@@ -71,7 +52,7 @@ class Turns:
         if revision := machine.missing_revision:
             machine.provide(revision, await self._stored_definition(owned, revision))
         if machine.needs_placing:
-            await aside_if(True, machine.place, await self._store.inventory.market_for(owned.id))
+            await asyncio.to_thread(machine.place, await self._store.inventory.market_for(owned.id))
         machine.advance(time.time(), leases_count=leases_count)
         return machine.take_changes()
 

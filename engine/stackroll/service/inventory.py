@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from stackroll.coordinator.turns import LARGE_SOURCE_BYTES, aside_if
+from stackroll.aside import LARGE_SOURCE_BYTES, aside_if
 from stackroll.errors import Refused
 from stackroll.limits import Limits
 from stackroll.placement.hosts import find

@@ -4,7 +4,7 @@ from collections import OrderedDict
 from dataclasses import dataclass, field
 from typing import Any
 
-from stackroll.coordinator.turns import LARGE_SOURCE_BYTES, aside_if
+from stackroll.aside import LARGE_SOURCE_BYTES, aside_if
 from stackroll.service.levels import Level
 from stackroll.service.session import Session
 from stackroll.service.vetting import source_size

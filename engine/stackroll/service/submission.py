@@ -5,6 +5,7 @@ import time
 import uuid
 from contextlib import suppress
 
+from stackroll.aside import LARGE_STACK, aside_if, is_costly
 from stackroll.converge.facts import JobArrived
 from stackroll.converge.gates import check_repeat, policy_of
 from stackroll.converge.plan import make_plan
@@ -12,7 +13,7 @@ from stackroll.converge.stack import Stack
 from stackroll.converge.state import ROOT, Gate, Header, serial_id, split_id
 from stackroll.coordinator.outbox import persistently
 from stackroll.coordinator.signing import GATE_TOKEN_PREFIX, answers_gate, digests
-from stackroll.coordinator.turns import LARGE_STACK, aside_if, is_costly, source_digest
+from stackroll.coordinator.turns import source_digest
 from stackroll.errors import Refused, Unavailable
 from stackroll.service.access import Caller
 from stackroll.service.engine import Engine

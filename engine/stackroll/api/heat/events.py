@@ -9,9 +9,9 @@ from pydantic import BaseModel, Field
 from stackroll.api.common import CallerSession, answer
 from stackroll.api.heat.addresses import RESOURCE, STACK, Addresses, NamedLevel, Urls, escape, link
 from stackroll.api.heat.wording import STATE_CHANGED, stack_reason, timestamp
+from stackroll.aside import aside_if
 from stackroll.converge.reading import nested_stack_name
 from stackroll.converge.state import ROOT, Happening, split_id
-from stackroll.coordinator.turns import aside_if
 from stackroll.errors import Refused
 from stackroll.service.inspection import find_resource
 from stackroll.service.levels import Level

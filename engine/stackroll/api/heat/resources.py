@@ -20,8 +20,8 @@ from stackroll.api.heat.addresses import (
 )
 from stackroll.api.heat.bodies import Body, job_for, read_body, submit
 from stackroll.api.heat.wording import STATE_CHANGED, timestamp
+from stackroll.aside import LARGE_STACK, aside_if
 from stackroll.converge.state import Resource
-from stackroll.coordinator.turns import LARGE_STACK, aside_if
 from stackroll.service.inspection import attributes_of, find_resource, resources_of, users_of
 from stackroll.service.levels import Level, holds_stack
 from stackroll.service.session import Session
