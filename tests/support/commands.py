@@ -34,17 +34,17 @@ class Stackroll:
         return path
 
     def __call__(self, *arguments, code=0, env=None):
-        done = subprocess.run(
-            [*COMMAND, *map(str, arguments)],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            cwd=self.folder,
-            env=self.env | (env or {}),
-            timeout=120,
-        )
+        done = subprocess.run(**self._launch(arguments, env), capture_output=True, text=True, timeout=120)
         assert done.returncode == code, f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"
         return done
+
+    def _launch(self, arguments, env):
+        return {
+            "args": [*COMMAND, *map(str, arguments)],
+            "stdin": subprocess.DEVNULL,
+            "cwd": self.folder,
+            "env": self.env | (env or {}),
+        }
 
     def json(self, *arguments, **options):
         return json.loads(self(*arguments, "--json", **options).stdout)
@@ -54,13 +54,7 @@ class Stackroll:
         log = self.folder / f"process-{len(self._started)}.log"
         with log.open("wb") as output:
             process = subprocess.Popen(
-                [*COMMAND, *map(str, arguments)],
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                cwd=self.folder,
-                env=self.env | (env or {}),
-                start_new_session=True,
+                **self._launch(arguments, env), stdout=output, stderr=output, start_new_session=True
             )
         process.log = log
         self._started.append(process)
