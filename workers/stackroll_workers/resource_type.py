@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Generic, TypeVar, get_origin
+from typing import Annotated, Any, ClassVar, Generic, Self, TypeVar, get_origin
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
 
@@ -23,6 +23,28 @@ class PermanentError(Exception):
 
 class TemporaryError(Exception):
     """A brief fault. The worker runs the verb again a few times before it gives up."""
+
+
+class Drift(Exception):
+    """Raised by `check`, which has looked and found the object not as its properties say.
+
+    `Drift.gone()` and `Drift("it is in ERROR")` are repaired by replacing the object.
+    `Drift(found={"size": 2})` gives the actual value of each property that differs, as a template would
+    write it. Then `change` decides, and `update` gets those values in `have`.
+
+    The reason is public, so it should not quote what was found.
+    """
+
+    def __init__(self, reason: str = "", *, found: Mapping[str, Any] | None = None) -> None:
+        self.found = dict(found or {})
+        self.is_gone = False
+        super().__init__(reason or f"it differs in {', '.join(self.found) or 'some way'}")
+
+    @classmethod
+    def gone(cls, reason: str = "it no longer exists") -> Self:
+        drift = cls(reason)
+        drift.is_gone = True
+        return drift
 
 
 class ForcesReplacement:
@@ -182,7 +204,10 @@ class Managed(ResourceType[P]):
         """Undo `suspend`."""
 
     async def check(self, ctx: Context, have: P) -> None:
-        """Raise PermanentError if the object is not as its properties say."""
+        """Raise Drift if the object is not as its properties say, and change nothing.
+
+        Any other error means that the check could not look, and never leads to a repair.
+        """
 
     async def forget(self, ctx: Context) -> None:
         """The task's result is stored, so drop whatever was kept for a retry."""
