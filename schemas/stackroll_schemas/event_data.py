@@ -62,6 +62,8 @@ class BatchStartedData(BatchData):
     in_service: int
     """How many members serve while this batch is out."""
     floor: int
+    ahead: list[list[str]] | None = None
+    """The members of each batch that is to follow. Null unless the batches have just been planned."""
 
 
 class BatchClosedData(BatchData):

@@ -35,9 +35,9 @@ class OpenBatch(Step):
         self._verdicts: Step | None = None
 
     @classmethod
-    def begin(cls, pool: Pool, batch: Batch) -> Self:
+    def begin(cls, pool: Pool, batch: Batch, ahead: Iterable[Batch] | None) -> Self:
         opened = cls(pool, batch)
-        opened._announce()
+        opened._announce(None if ahead is None else [[*later.staying, *later.remove] for later in ahead])
         return opened._tell_observer()
 
     @classmethod
@@ -60,7 +60,7 @@ class OpenBatch(Step):
         if self._verdicts and all(gate.status != "open" for gate in asked):
             self._verdicts.finish()
 
-    def _announce(self) -> None:
+    def _announce(self, ahead: list[list[str]] | None) -> None:
         stack, batch, progress, name = self._stack, self._batch, self._progress, self._pool.name
         actions: dict[str, MemberAction] = dict.fromkeys(batch.verify, "verify")
         actions |= dict.fromkeys([*batch.surge, *batch.succeed], "create")
@@ -71,8 +71,8 @@ class OpenBatch(Step):
         if self._pool.policy.gates and not self._owner.observer.rehearsing:
             progress.originals = {path: self._attributes(path) for path in actions}
         stack.operation.rollouts[name], stack.changes.header = progress, True
-        counts = {"in_service": batch.in_service, "floor": batch.floor}
-        stack.emit("batch.started", gates.batch_event(stack, name, progress, batch.number) | counts)
+        outlook = {"in_service": batch.in_service, "floor": batch.floor, "ahead": ahead}
+        stack.emit("batch.started", gates.batch_event(stack, name, progress, batch.number) | outlook)
 
     def _tell_observer(self) -> Self:
         guards = [*self._guards("before_batch"), *self._guards("after_batch")]

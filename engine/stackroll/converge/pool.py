@@ -39,6 +39,7 @@ class Pool(Step):
         self._arrivals: list[Target] = []
         self._all_arrived = Step(self.agenda)
         self._queue: deque[Batch] | None = None
+        self._plan_is_news = False
 
     @property
     def members(self) -> Iterable[Member]:
@@ -69,7 +70,8 @@ class Pool(Step):
             elif not self._queue:
                 self._release()
             elif self._may_go_on():
-                self._start(OpenBatch.begin(self, self._queue.popleft()))
+                ahead, self._plan_is_news = self._queue if self._plan_is_news else None, False
+                self._start(OpenBatch.begin(self, self._queue.popleft(), ahead))
 
     def _look(self) -> None:
         """Once it is known which members change: finish the batch that an earlier walk opened, or plan."""
@@ -82,7 +84,7 @@ class Pool(Step):
         survey, batch = self._survey(), self.progress.batch
         if batch and self._still_fits(batch, survey) and not self._must_give_way(batch, survey):
             return self._start(OpenBatch.resume(self, batch))
-        self._queue = deque(self._plan(survey))
+        self._queue, self._plan_is_news = deque(self._plan(survey)), True
         if batch and (self._queue or not self._absent):  # Or else it belongs to a later stage.
             gates.close_batch(self.stack, self.name, self.progress, "superseded")
         if self._queue:
