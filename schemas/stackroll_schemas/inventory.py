@@ -73,8 +73,12 @@ class Provider(_Entry):
     @field_validator("connect")
     @classmethod
     def _names_a_host(cls, connect: str | None) -> str | None:
-        if connect not in (None, "local") and not urlsplit(connect).hostname:
-            raise ValueError("expected local, or ssh://user@host")
+        if connect not in (None, "local"):
+            parts = urlsplit(connect)
+            if not parts.hostname or parts.port == 0:
+                raise ValueError("expected local, or ssh://user@host")
+            if parts.password is not None:
+                raise ValueError("workers log in with a key, so leave the password out")
         return connect
 
     def address_or(self, name: str) -> str:
@@ -124,6 +128,7 @@ class Placement(Model):
 
     host: str
     address: str
+    connect: str | None = None
     topology: dict[str, str]
     flavor: str
     resources: dict[str, int]

@@ -1,8 +1,20 @@
-"""Scalar property types that accept just what Heat's do, for the types that Heat's templates use."""
+"""Scalar property types. Those that Heat has accept just what Heat's do."""
 
+import re
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, Field
+
+_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_SPAN = r"(\d+(?:\.\d+)?) *(ms|s|m|h|d) *"
+
+
+def parse_seconds(value: Any) -> Any:
+    if isinstance(value, str) and re.fullmatch(f"({_SPAN})+", value):
+        return sum(float(number) * _UNITS[unit] for number, unit in re.findall(_SPAN, value))
+    if isinstance(value, bool) or (isinstance(value, str) and not re.fullmatch(r"\d+(\.\d+)?", value)):
+        raise ValueError("expected seconds, or a time such as 30s, 10m, 1h30m or 1d")
+    return value
 
 
 def _string(value: Any) -> Any:
@@ -27,3 +39,5 @@ Integer = Annotated[int, BeforeValidator(_integer)]
 """A whole number, which may also be written as text. A fraction is cut off."""
 Boolean = Annotated[bool, BeforeValidator(_boolean)]
 """True or false, which may also be written as text."""
+Seconds = Annotated[float, BeforeValidator(parse_seconds), Field(ge=0, le=366 * 86400)]
+"""A number of seconds, or a time such as `1h30m`."""

@@ -4,9 +4,9 @@ from typing import Any
 
 from stackroll.errors import Refused
 from stackroll.gathering import gather
-from stackroll.rollout.policy import parse_seconds
 from stackroll.service.decoding import parse_job
 from stackroll.settings import Settings
+from stackroll_workers.property_types import parse_seconds
 
 
 def job(action: str, **fields: Any) -> Any:

@@ -226,6 +226,8 @@ class Actions:
         self._leases.note_movement(self._stack.now)
         if result.outcome == "succeeded":
             return self._succeed(resource, result.physical_id, result.attributes)
+        if result.attributes:
+            resource.attributes = (resource.attributes or {}) | self._concealed(resource, result.attributes)
         return self._fail(resource, result.reason, result.physical_id)
 
     def _mend(self, resource_id: int) -> None:

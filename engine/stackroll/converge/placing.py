@@ -83,6 +83,7 @@ class Stage:
         return Placement(
             host=host,
             address=provider.address_or(host),
+            connect=provider.connect,
             topology=provider.topology,
             flavor=flavor,
             resources=self.market.inventory.flavors[flavor].resources,

@@ -9,18 +9,8 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from stackroll_schemas.gates import When
+from stackroll_workers.property_types import Seconds
 from stackroll_workers.resource_type import PropertyModel, Text
-
-_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
-_SPAN = r"(\d+(?:\.\d+)?) *(ms|s|m|h|d) *"
-
-
-def parse_seconds(value: Any) -> Any:
-    if isinstance(value, str) and re.fullmatch(f"({_SPAN})+", value):
-        return sum(float(number) * _UNITS[unit] for number, unit in re.findall(_SPAN, value))
-    if isinstance(value, bool) or (isinstance(value, str) and not re.fullmatch(r"\d+(\.\d+)?", value)):
-        raise ValueError("expected seconds, or a time such as 30s, 10m, 1h30m or 1d")
-    return value
 
 
 def _amount(value: Any) -> Any:
@@ -48,7 +38,6 @@ def _listed(value: Any) -> Any:
     return value if isinstance(value, list) else [value]
 
 
-Seconds = Annotated[float, BeforeValidator(parse_seconds), Field(ge=0, le=366 * 86400)]
 Amount = Annotated[int | str, BeforeValidator(_amount)]
 """A number of members, or a share of the pool such as "25%"."""
 Label = Annotated[str, Field(pattern=r"^[\w.-]+$", max_length=100)]

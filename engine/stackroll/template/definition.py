@@ -13,9 +13,10 @@ from stackroll.template.document import Document, Place, Problems, TemplateError
 from stackroll.template.environment import Environment
 from stackroll.template.files import Files
 from stackroll.template.graph import Graph
-from stackroll.template.groups import GROUP_TYPES, GroupType
+from stackroll.template.groups import GroupType
 from stackroll.template.hidden import hidden_names, may_hide
 from stackroll.template.loader import parse, unfit_for_json
+from stackroll.template.nameable import nameable_types
 from stackroll.template.parameters import Parameter, check_default
 from stackroll.template.registry import Mapped
 from stackroll.template.template import Template, compile_template
@@ -51,6 +52,7 @@ class Definition:
         self.files = Files(source.files if files is None else files)
         self.graphs: dict[Template, Graph] = {}
         """The graphs that are the same for every use of their template."""
+        self._nameable = nameable_types(catalog)
         self._templates: dict[str, Template] = {}
         self._resolved: dict[tuple[str, str], Implementation] = {}
         with self.problems.collecting():
@@ -169,11 +171,11 @@ class Definition:
                     f"resource_registry goes in a circle: {' -> '.join([*seen, name])}", origin
                 )
             seen.append(name)
-        if found := GROUP_TYPES.get(name) or self.catalog.get(name):
+        if found := self._nameable.get(name):
             return found
         if name.endswith(TEMPLATE_ENDINGS) or self.files.locate(name, origin.document.name):
             return self.nested(self.files.find(name, origin))
-        hint = suggest(name, [*GROUP_TYPES, *self.catalog]) or "map it in an environment's resource_registry"
+        hint = suggest(name, self._nameable) or "map it in an environment's resource_registry"
         raise TemplateError(f"unknown resource type {name!r}", origin, hint)
 
     def _mapping(self, name: str, path: str, place: Place) -> Mapped | None:

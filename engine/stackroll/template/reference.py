@@ -8,6 +8,7 @@ from typing import Any
 
 from stackroll.errors import Refused, suggest
 from stackroll.template.groups import GROUP_TYPES
+from stackroll.template.nameable import nameable_types
 from stackroll_workers.resource_type import Catalog, Change, ResourceType
 
 Schema = dict[str, Any]
@@ -35,13 +36,14 @@ class TypeReference:
 
 
 def describe_types(catalog: Catalog) -> list[TypeReference]:
-    return [describe_type(name, catalog) for name in sorted({*catalog, *GROUP_TYPES})]
+    return [describe_type(name, catalog) for name in sorted(nameable_types(catalog))]
 
 
 def describe_type(name: str, catalog: Catalog) -> TypeReference:
-    kind: Any = GROUP_TYPES.get(name) or catalog.get(name)
+    known = nameable_types(catalog)
+    kind: Any = known.get(name)
     if kind is None:
-        hint = suggest(name, [*catalog, *GROUP_TYPES]) or "`stackroll types` lists them"
+        hint = suggest(name, known) or "`stackroll types` lists them"
         raise Refused(f"there is no resource type {name!r}; {hint}", "not_found")
     properties = list(_settings(kind.Properties.model_json_schema()))
     for setting in properties:

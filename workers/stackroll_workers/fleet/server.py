@@ -1,12 +1,14 @@
 """Fleet::Server."""
 
+from collections.abc import Mapping
 from typing import Any
 
-from stackroll_workers.placed import PlacedProperties
+from stackroll_workers.placed import PLACEMENT, PlacedProperties
 from stackroll_workers.resource_type import Computed
+from stackroll_workers.software.model import Reachable
 
 
-class Server(Computed[PlacedProperties]):
+class Server(Reachable, Computed[PlacedProperties]):
     """A share of one of the inventory's hosts, which the placement stage chooses."""
 
     name = "Fleet::Server"
@@ -16,6 +18,11 @@ class Server(Computed[PlacedProperties]):
         "address": "Where the provider is reached.",
         "topology": "Its domain at each level, as it was when the server was placed.",
     }
+
+    @classmethod
+    def reach(cls, properties: Mapping[str, Any]) -> Any:
+        placement = properties.get(PLACEMENT)
+        return placement.get("connect") if isinstance(placement, dict) else placement
 
     @classmethod
     def compute(cls, want: PlacedProperties) -> dict[str, Any]:

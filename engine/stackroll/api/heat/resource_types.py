@@ -8,7 +8,7 @@ from fastapi import APIRouter, Response
 from stackroll.api.common import CallerSession, answer
 from stackroll.errors import Refused, suggest
 from stackroll.service.session import Session
-from stackroll.template.groups import GROUP_TYPES
+from stackroll.template.nameable import nameable_types
 from stackroll_workers.resource_type import Change, ResourceType
 
 router = APIRouter(tags=["heat"])
@@ -72,7 +72,7 @@ async def show_type_as_template(
 
 
 def _types(session: Session) -> dict[str, Any]:
-    return {**session.engine.catalog, **GROUP_TYPES}
+    return nameable_types(session.engine.catalog)
 
 
 def _find(session: Session, name: str) -> Any:

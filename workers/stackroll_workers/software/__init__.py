@@ -1,0 +1,1 @@
+"""Running software components on servers."""
