@@ -28,6 +28,8 @@ class Settings:
     allow_local: bool = False
     hook_hosts: tuple[str, ...] = ()
     """Patterns of the hosts that webhooks may call."""
+    lend_to: tuple[str, ...] = ()
+    """Patterns of the projects whose stacks may use this process's own OpenStack credentials."""
 
     @classmethod
     def from_environment(cls, **overrides: Any) -> "Settings":

@@ -2,6 +2,7 @@
 
 from typing import Any, Literal
 
+from stackroll_schemas.authority import Authority
 from stackroll_schemas.base import Message, Model
 
 Verb = Literal["create", "update", "delete", "suspend", "resume", "check"]
@@ -34,6 +35,8 @@ class Task(TaskRef):
     """Text that must not appear in a reason or a log."""
     earlier_hosts: list[str] | None = None
     """Where earlier attempts were allowed to start."""
+    authority: Authority | None = None
+    """For a type that needs a cloud, whose credentials to act with."""
     deadline: float
     """Seconds since the epoch."""
 

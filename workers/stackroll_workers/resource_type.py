@@ -10,11 +10,14 @@ from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Generic, Self, TypeVar, get_origin
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, Self, TypeVar, get_origin
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
 
 from stackroll_schemas.tasks import Task
+
+if TYPE_CHECKING:
+    from stackroll_workers.openstack.credentials import Credentials
 
 
 class PermanentError(Exception):
@@ -110,6 +113,8 @@ class Context:
     """Where this machine's workers keep what must outlive them."""
     host: str
     """Names that folder, for comparison with `task.earlier_hosts`."""
+    credentials: "Credentials | None" = None
+    """The worker's. Use them only through `openstack.credentials.login`."""
 
     @property
     def key(self) -> str:
@@ -134,6 +139,8 @@ class ResourceType(ABC, Generic[P]):
     """What another type's `inline` gets for this resource's id."""
     signal_attribute: ClassVar[str | None] = None
     """The attribute that the engine fills with the address for signals to the resource."""
+    needs_cloud: ClassVar[bool] = False
+    """Its verbs call OpenStack, so a job that uses it must bring credentials."""
     placeholder: ClassVar[bool] = False
     """It stands in for other types, so it ignores its metadata and update_policy too."""
     kept_for_rollback: ClassVar[bool] = False

@@ -15,6 +15,7 @@ import structlog
 from stackroll_schemas.tasks import Directive, Lease, Result, TaskBatch
 from stackroll_workers.link import Link
 from stackroll_workers.local.durable import create_once
+from stackroll_workers.openstack.credentials import Credentials
 from stackroll_workers.performing import about, forget, perform, result_of
 from stackroll_workers.reporter import Reporter, persistently
 from stackroll_workers.resource_type import Context, Managed
@@ -42,9 +43,11 @@ class Worker:
         *,
         concurrency: int = 128,
         max_attribute_bytes: int = 1 << 20,
+        credentials: Credentials | None = None,
     ) -> None:
         self.id = uuid.uuid4().hex
         self._link, self._folder, self._max_attribute_bytes = link, folder, max_attribute_bytes
+        self._credentials = credentials
         self._types = {kind.name: kind() for kind in types}
         self._host = create_once(folder / "host", uuid.uuid4().hex)
         self._reporter = Reporter(link, self.id, self._host)
@@ -81,7 +84,7 @@ class Worker:
         """The message is acknowledged once each task has a result or a lease, or has gone back."""
         kind, runs = self._types[batch.type], []
         for task in batch.tasks:
-            context = Context(task, self._folder, self._host)
+            context = Context(task, self._folder, self._host, self._credentials)
             run = Run(f"{self.id}.{next(self._numbers)}", kind, context, batch)
             if self._slots.is_waiting(run):  # Or repeats would pile up in a queue that goes round.
                 continue

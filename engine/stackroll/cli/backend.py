@@ -35,7 +35,7 @@ def project() -> str:
 
 def embedded_settings() -> Settings:
     """The user can run anything on this machine already, so the engine may too."""
-    return Settings.from_environment(allow_local=True, hook_hosts=("*",))
+    return Settings.from_environment(allow_local=True, hook_hosts=("*",), lend_to=("*",))
 
 
 @asynccontextmanager

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from stackroll.placement.market import Market
 from stackroll.template.definition import Definition
+from stackroll_schemas.authority import Authority
 from stackroll_schemas.gates import Verdict
 from stackroll_schemas.jobs import Job
 from stackroll_schemas.tasks import Lease, Result
@@ -18,6 +19,7 @@ class JobArrived:
     source_digest: str = ""
     market: Market | None = None
     """If the definition has servers to place: the inventory, with what other stacks have of it."""
+    authority: Authority | None = None
 
 
 @dataclass(slots=True)

@@ -1,6 +1,7 @@
 """What each job does to a stack. A job that is refused has changed nothing."""
 
 from stackroll.converge import gates, interventions
+from stackroll.converge.authority import require_authority, take_authority
 from stackroll.converge.changes import Revision
 from stackroll.converge.facts import JobArrived
 from stackroll.converge.operations import Operations
@@ -57,6 +58,7 @@ def carry_out(operations: Operations, arrived: JobArrived) -> bool:
         raise Refused(
             f"stack {stack.name!r} is at revision {header.revision}, not {job.if_revision}", "conflict"
         )
+    require_authority(stack, arrived)
     if joins(header, arrived):
         stack.operation.jobs.append(job.id)
         if isinstance(job, jobs.ApplyJob):
@@ -86,6 +88,7 @@ def carry_out(operations: Operations, arrived: JobArrived) -> bool:
         case jobs.MarkJob():
             interventions.mark(operations, job)
             return False
+    take_authority(stack, arrived)
     return True
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from stackroll.rollout.schedule import Batch
+from stackroll_schemas.authority import Authority
 from stackroll_schemas.base import Action, Status
 from stackroll_schemas.events import EventKind
 from stackroll_schemas.gates import BatchOutcome, GateStatus, MemberAction, When
@@ -242,6 +243,8 @@ class Header:
     """The last operation that left every resource at one revision."""
     adopted: set[str] = field(default_factory=set)
     """Until the first revision completes, the paths whose objects are older than the stack."""
+    authority: Authority | None = None
+    """If it uses OpenStack: where, and as whom."""
     lost_runs: dict[int, dict[str, LostRun]] = field(default_factory=dict)
     """By resource and run. They outlive the resource, and the stack."""
 

@@ -10,6 +10,7 @@ def task_for(stack: Stack, resource: Resource) -> Task:
     task = resource.task
     assert task
     properties = resource.properties if task.properties is None else task.properties
+    authority = stack.header.authority
     sensitive = [properties, resource.properties, resource.attributes]
     is_sensitive = marks(sensitive) & HAS_SECRET
     return Task(
@@ -30,5 +31,6 @@ def task_for(stack: Stack, resource: Resource) -> Task:
         attributes=reveal(resource.attributes),
         secrets=sorted(secret_texts(sensitive)) if is_sensitive else None,
         earlier_hosts=list(task.hosts) if task.hosts else None,
+        authority=authority and authority.revealed(),
         deadline=task.deadline,
     )

@@ -89,7 +89,7 @@ class Turns:
             if definition and definition.places_servers
             else None
         )
-        arrived = JobArrived(job, queued.author, definition, digest, market)
+        arrived = JobArrived(job, queued.author, definition, digest, market, queued.authority)
         large = market is not None or (definition is not None and len(machine.stack.resources) > LARGE_STACK)
         return await aside_if(large, machine.handle, arrived, time.time())
 

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Collection
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 
 import structlog
@@ -16,6 +16,7 @@ from stackroll.store.store import Store
 from stackroll_schemas.sealing import Keyring, SealError
 from stackroll_workers.catalog import load_catalog
 from stackroll_workers.local.durable import create_once
+from stackroll_workers.openstack.credentials import Credentials
 from stackroll_workers.resource_type import Catalog, Managed
 from stackroll_workers.runner import Worker
 
@@ -33,6 +34,7 @@ class Engine:
     bus: Bus | None = None
     coordinator: Coordinator | None = None
     """None in an engine that only reads."""
+    credentials: Credentials = field(default_factory=Credentials)
 
 
 def load_keyring(settings: Settings) -> Keyring:
@@ -48,7 +50,9 @@ async def reading_engine(settings: Settings, catalog: Catalog | None = None) -> 
     keyring = load_keyring(settings)
     store = await Store.open(settings, keyring)
     try:
-        yield Engine(settings, keyring, catalog or load_catalog(), store)
+        yield Engine(
+            settings, keyring, catalog or load_catalog(), store, credentials=Credentials(settings.lend_to)
+        )
     finally:
         await store.close()
 
@@ -69,9 +73,12 @@ async def running_engine(
         if workers:
             grace = 0.2 if embedded else STOP_GRACE_SECONDS  # Ctrl-C must not keep a person waiting.
             if embedded and settings.broker and (settings.database or "").startswith("postgres"):
-                # These are a cluster's queues, and nobody has allowed its members' scripts on this machine.
-                settings = replace(settings, allow_local=False)
-            await stack.enter_async_context(running_worker(settings, bus, engine.catalog, grace=grace))
+                # These are a cluster's queues, and nobody has allowed its members' scripts on this
+                # machine, or lent them this user's credentials.
+                settings = replace(settings, allow_local=False, lend_to=())
+            shared = engine.credentials if settings is engine.settings else None
+            worker = running_worker(settings, bus, engine.catalog, grace=grace, credentials=shared)
+            await stack.enter_async_context(worker)
         yield engine
 
 
@@ -82,6 +89,7 @@ async def running_worker(
     catalog: Catalog,
     patterns: Collection[str] = ("*",),
     grace: float = STOP_GRACE_SECONDS,
+    credentials: Credentials | None = None,
 ) -> AsyncIterator[Worker]:
     types = [
         kind
@@ -98,6 +106,7 @@ async def running_worker(
         settings.home / "local",
         concurrency=settings.concurrency,
         max_attribute_bytes=settings.limits.max_attribute_bytes,
+        credentials=credentials or Credentials(settings.lend_to),
     )
     await worker.start()
     try:

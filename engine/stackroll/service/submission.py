@@ -16,6 +16,7 @@ from stackroll.coordinator.signing import GATE_TOKEN_PREFIX, answers_gate, diges
 from stackroll.coordinator.turns import source_digest
 from stackroll.errors import Refused, Unavailable
 from stackroll.service.access import Caller
+from stackroll.service.authorities import authority_for
 from stackroll.service.engine import Engine
 from stackroll.service.vetting import vet
 from stackroll.store.inbox import Address, Known
@@ -76,7 +77,8 @@ class Submissions:
             if isinstance(address, Reply):
                 known = await inbox.record(caller.project, address, digest, caller.name, time.time())
             else:
-                queued = Queued(job.model_copy(update={"token": None}), caller.name, route)
+                authority = await authority_for(engine, caller, job, definition)
+                queued = Queued(job.model_copy(update={"token": None}), caller.name, route, 0, authority)
                 filed = await inbox.file(
                     queued, digest, address, engine.coordinator.seating.own.id, time.time()
                 )
@@ -115,9 +117,9 @@ class Submissions:
             stack = Stack(_new_stack_id(), caller.project, job.stack, Header(created_at=time.time()))
         stack.now = time.time()
         market = await self._store.inventory.market_for(stack.id) if definition.places_servers else None
-        arrived = JobArrived(
-            job, caller.name, definition, source_digest(engine.keyring, definition.source), market
-        )
+        digest = source_digest(engine.keyring, definition.source)
+        authority = await authority_for(engine, caller, job, definition)
+        arrived = JobArrived(job, caller.name, definition, digest, market, authority)
         large = market is not None or not stored or len(stack.resources) > LARGE_STACK
         return await aside_if(large, make_plan, stack, arrived, engine.catalog, engine.settings.limits)
 

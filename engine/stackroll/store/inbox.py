@@ -53,7 +53,7 @@ class Inbox:
         self, queued: Queued, digest: str, address: Address, seat: int, now: float
     ) -> Filed | Known:
         """Sets `queued.number`. A stack that nobody owns goes to `seat`."""
-        body = self._codec.seal(queued.job.model_dump_json(exclude={"token"}).encode())
+        body = self._codec.seal(queued.body())
         try:
             return await self._database.write(self._file, queued, body, digest, address, seat, now)
         except (IntegrityError, Refused):

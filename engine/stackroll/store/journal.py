@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from pydantic_core import from_json, to_json
+from pydantic_core import to_json
 from sqlalchemy import Connection, bindparam, func, null, or_, select
 
 from stackroll.converge.changes import Changes
@@ -21,7 +21,7 @@ from stackroll.store.inventory import write_claims
 from stackroll.store.records import Commit, Loaded, Queued, Route, Seat, StackRef, summarise
 from stackroll.store.seats import fence
 from stackroll.store.tables import events, feed, feed_ends, gates, jobs, resources, stacks
-from stackroll_schemas.jobs import JOB_MODELS, Reply
+from stackroll_schemas.jobs import Reply
 
 Rows = list[tuple[Any, ...]]
 _MANY_RESOURCES = 2000
@@ -213,11 +213,8 @@ class Journal:
         return Loaded(stack, row.seat, row.submitted, queued, unanswered, row.fed or 0, row.published)
 
     def _queued(self, row: Any) -> Queued:
-        data = from_json(self._codec.open(row.body))
-        job = JOB_MODELS[data["action"]].model_validate(data)
-        return Queued(
-            job, row.author, Route(row.reply_to, row.correlation_id) if row.reply_to else None, row.number
-        )
+        route = Route(row.reply_to, row.correlation_id) if row.reply_to else None
+        return Queued.from_body(self._codec.open(row.body), row.author, route, row.number)
 
     def _add(self, rows: dict[Bulk, Rows], stack: Stack, changes: Changes, published: int) -> None:
         pack, key, header = self._codec.pack, stack.id, stack.header

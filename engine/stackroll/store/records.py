@@ -4,11 +4,14 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+from pydantic_core import from_json, to_json
+
 from stackroll.converge.changes import Changes
 from stackroll.converge.stack import Stack
 from stackroll.converge.state import Happening, Header
+from stackroll_schemas.authority import Authority
 from stackroll_schemas.events import TYPE_PREFIX, Event
-from stackroll_schemas.jobs import Job, Reply
+from stackroll_schemas.jobs import JOB_MODELS, Job, Reply
 from stackroll_schemas.views import StackSummary
 
 
@@ -58,6 +61,19 @@ class Queued:
     author: str
     route: Route | None = None
     number: int = 0
+    authority: Authority | None = None
+
+    def body(self) -> bytes:
+        """What is stored, sealed: the job's fields, with the authority beside them."""
+        fields = self.job.model_dump(mode="json", exclude={"token"})
+        return to_json(fields | {"authority": self.authority.revealed()} if self.authority else fields)
+
+    @classmethod
+    def from_body(cls, body: bytes, author: str, route: Route | None, number: int) -> "Queued":
+        fields = from_json(body)
+        stated = fields.pop("authority", None)
+        authority = Authority.model_validate(stated).with_trust(stated["trust_id"]) if stated else None
+        return cls(JOB_MODELS[fields["action"]].model_validate(fields), author, route, number, authority)
 
 
 @dataclass(slots=True)

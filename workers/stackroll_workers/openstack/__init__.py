@@ -1,0 +1,1 @@
+"""OpenStack's resource types."""

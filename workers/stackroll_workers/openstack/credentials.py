@@ -1,0 +1,208 @@
+"""From a task's authority to a token and the catalog's endpoints.
+
+keystoneauth blocks and is slow to import, so it is loaded late and called only in threads.
+"""
+
+import asyncio
+import ssl
+from collections import OrderedDict
+from collections.abc import Callable, Collection
+from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from stackroll_schemas.authority import Authority
+from stackroll_schemas.values import redact, reveal
+from stackroll_workers.resource_type import Context, PermanentError, TemporaryError
+
+if TYPE_CHECKING:
+    from keystoneauth1.access import AccessInfo
+    from keystoneauth1.session import Session
+    from openstack.config.cloud_region import CloudRegion
+
+T = TypeVar("T")
+
+_MAX_LOGINS = 1024
+_TIMEOUT_SECONDS = 30
+_RENEW_SECONDS = 120
+"""A token with less life than this is replaced."""
+_VERSIONS = {"compute": 2, "network": 2, "image": 2, "load-balancer": 2, "block-storage": 3, "identity": 3}
+_SCOPE_OPTIONS = ("project_", "tenant_", "domain_", "system_scope", "trust_id")
+
+
+class Login:
+    """One user's standing in one project and region."""
+
+    def __init__(self, config: "CloudRegion", session: "Session", region: str | None) -> None:
+        """Blocks, as it signs in."""
+        self._config, self._session, self._plugin = config, session, session.auth
+        self._access = self._sign_in()
+        self._endpoints: dict[str, str] = {}
+        self._turn = asyncio.Lock()
+        self.tls = _tls_context(config)
+        self.authority = authority_of(self._access, config.auth["auth_url"], region)
+        """Who and where this is. It has no trust's id."""
+        self.project_id = self.authority.project_id
+
+    async def token(self, rejected: str | None = None) -> str:
+        """`rejected` is a token that got a 401. However many callers report it, it is replaced once."""
+        async with self._turn:
+            if self._access.auth_token == rejected or self._access.will_expire_soon(_RENEW_SECONDS):
+                self._access = await self._aside(self._sign_in)
+        return str(self._access.auth_token)
+
+    async def endpoint(self, service_type: str) -> str:
+        """The service's versioned root, with no slash at the end."""
+        if service_type not in self._endpoints:
+            async with self._turn:
+                if service_type not in self._endpoints:
+                    self._endpoints[service_type] = await self._aside(lambda: self._discover(service_type))
+        return self._endpoints[service_type]
+
+    async def _aside(self, call: Callable[[], T]) -> T:
+        return await keystone_call(call, getattr(self._plugin, "trust_id", None))
+
+    def _sign_in(self) -> "AccessInfo":
+        plugin: Any = self._plugin
+        plugin.invalidate()
+        access: AccessInfo = plugin.get_access(self._session)
+        if not access.project_id:
+            raise PermanentError("the OpenStack credentials name no project: set OS_PROJECT_NAME")
+        return access
+
+    def _discover(self, service_type: str) -> str:
+        major = _VERSIONS.get(service_type)
+        url = self._config.get_endpoint(service_type) or self._session.get_endpoint(
+            service_type=service_type,
+            interface=self._config.get_interface(service_type),
+            region_name=self.authority.region,
+            min_version=major,
+            max_version=major and f"{major}.latest",
+        )
+        if not url:
+            raise PermanentError(f"the cloud's catalog has no {service_type} service")
+        return url.rstrip("/")
+
+
+class Credentials:
+    """This process's own OpenStack credentials, from clouds.yaml and OS_*, and what is done with them."""
+
+    def __init__(self, lend_to: Collection[str] = ()) -> None:
+        self._lend_to = lend_to
+        self._logins: OrderedDict[tuple[str | None, str | None], asyncio.Task[Login]] = OrderedDict()
+
+    def lends_to(self, project: str) -> bool:
+        return any(fnmatchcase(project, pattern) for pattern in self._lend_to)
+
+    async def own(self) -> Login:
+        return await self._login(None, None)
+
+    async def acting_for(self, project: str, authority: Authority | None) -> Login:
+        """`project` is the stack's in stackroll. The same authority gives the same object."""
+        if authority is None:
+            raise PermanentError("the stack has no OpenStack credentials: apply it again with some")
+        if authority.trust_id:
+            found = await self._login(reveal(authority.trust_id), authority.region)
+        elif not self.lends_to(project):
+            raise PermanentError(
+                f"this worker does not lend its OpenStack credentials to the project {project!r}: "
+                "start it with --lend-credentials"
+            )
+        else:
+            found = await self.own()
+        # Anywhere else every object would seem to be gone, and a delete would orphan them all.
+        if not found.authority.is_where(authority):
+            raise PermanentError(
+                f"the stack is in {authority.where}, and the credentials are for {found.authority.where}"
+            )
+        return found
+
+    async def _login(self, trust_id: str | None, region: str | None) -> Login:
+        key = (trust_id, region)
+        if (attempt := self._logins.get(key)) is None or _has_failed(attempt):
+            attempt = asyncio.create_task(keystone_call(lambda: _open(trust_id, region), trust_id))
+            attempt.add_done_callback(_has_failed)  # Collects the error if every waiter has left.
+            self._logins[key] = attempt
+        self._logins.move_to_end(key)
+        if len(self._logins) > _MAX_LOGINS:
+            self._logins.popitem(last=False)
+        return await asyncio.shield(attempt)
+
+
+async def login(ctx: Context) -> Login:
+    """The credentials that a task is to act with."""
+    return await (ctx.credentials or Credentials()).acting_for(ctx.task.project, ctx.task.authority)
+
+
+def authority_of(access: "AccessInfo", auth_url: str, region: str | None) -> Authority:
+    """With no region named, it is that of the first compute endpoint, which a client would use."""
+    catalog = access.service_catalog.catalog or []
+    by_type = {service["type"]: service for service in reversed(catalog)}
+    regions = (endpoint.get("region_id") for endpoint in by_type.get("compute", {}).get("endpoints", ()))
+    return Authority(
+        cloud=by_type.get("identity", {}).get("id", ""),
+        auth_url=auth_url,
+        region=region or next(regions, None),
+        project_id=access.project_id,
+        project_name=access.project_name,
+        user_id=access.user_id,
+        user_name=access.username,
+        roles=sorted(access.role_names or ()),
+    )
+
+
+async def keystone_call(call: Callable[[], T], secret: str | None = None) -> T:
+    """Runs keystoneauth in a thread. Its errors become ours, without the secret that they may quote."""
+
+    def guarded() -> T:
+        from keystoneauth1 import exceptions
+        from openstack.exceptions import ConfigException
+
+        try:
+            return call()
+        except (ConfigException, exceptions.AuthPluginException, exceptions.MissingRequiredOptions) as error:
+            raise PermanentError(f"the OpenStack credentials are incomplete: {error}") from None
+        except exceptions.ClientException as error:
+            brief = exceptions.RetriableConnectionFailure | exceptions.DiscoveryFailure
+            passing = isinstance(error, brief | exceptions.HttpServerError | exceptions.TooManyRequests)
+            reason = redact(f"Keystone: {error}", [secret] if secret else [])
+            raise (TemporaryError if passing else PermanentError)(reason) from None
+
+    return await asyncio.to_thread(guarded)
+
+
+def _has_failed(attempt: asyncio.Task[Login]) -> bool:
+    return attempt.done() and (attempt.cancelled() or attempt.exception() is not None)
+
+
+def _open(trust_id: str | None, region: str | None) -> Login:
+    from keystoneauth1 import loading
+    from keystoneauth1.session import Session
+    from openstack.config import OpenStackConfig
+
+    loader = OpenStackConfig()
+    unchecked = loader.get_one(validate=False)
+    if "auth_url" not in {*unchecked.auth, *unchecked.config}:
+        raise PermanentError("there are no OpenStack credentials: set OS_CLOUD, or OS_AUTH_URL and the rest")
+    config = loader.get_one()
+    plugin: Any = config.get_auth()
+    if trust_id:  # A trust brings its own project.
+        options = {name: value for name, value in config.auth.items() if not name.startswith(_SCOPE_OPTIONS)}
+        plugin = loading.get_plugin_loader(config.config["auth_type"]).load_from_options(
+            **options, trust_id=trust_id
+        )
+    verify, cert = config.get_requests_verify_args()
+    session = Session(plugin, verify=verify, cert=cert, timeout=_TIMEOUT_SECONDS)
+    return Login(config, session, region or config.get_region_name() or None)
+
+
+def _tls_context(config: "CloudRegion") -> ssl.SSLContext:
+    """What keystoneauth trusts and presents, for other clients."""
+    from requests.utils import DEFAULT_CA_BUNDLE_PATH
+
+    verify, cert = config.get_requests_verify_args()
+    context = ssl.create_default_context(cafile=verify if isinstance(verify, str) else DEFAULT_CA_BUNDLE_PATH)
+    if not verify:
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    if cert:
+        context.load_cert_chain(*([cert] if isinstance(cert, str) else cert))
+    return context
