@@ -147,6 +147,11 @@ class ResourceType(ABC, Generic[P]):
     """A replaced copy costs nothing, so it stays until the whole operation has succeeded."""
     retried_in_place: ClassVar[bool] = False
     """After a failed update, update the object again and do not replace it."""
+    prepares: ClassVar[Mapping[str, tuple[str, ...]]] = {}
+    """What other resources of its template may need of it, though they do not refer to it. The properties
+    name what it is prepared for, and only the users of that wait; with none, every follower does."""
+    follows: ClassVar[Set[str]] = frozenset()
+    """It is created after the resources that prepare these, and deleted before them."""
 
     @classmethod
     def inline(cls, properties: dict[str, Any], content_of: Callable[[Any], Any]) -> dict[str, Any]:

@@ -30,7 +30,7 @@ def reachable(start: Iterable[str], neighbours: Callable[[str], Iterable[str]]) 
 
 def _inputs(scope: Scope, name: str) -> list[str]:
     resource, needs = scope.template.resources[name], scope.graph.needs[name]
-    if not resource.depends_on:
+    if not resource.depends_on and name not in scope.graph.reordered:
         return needs
     parts = (part for root in resource.expressions for part in root.walk(scope))
     named = {str(part.target.evaluate(scope)) for part in parts if isinstance(part, Reference)}

@@ -11,6 +11,7 @@ from stackroll.template.document import Place, TemplateError, TemplateErrors
 from stackroll.template.expressions import Constant, evaluate
 from stackroll.template.functions.conditions import If
 from stackroll.template.functions.references import GetAttr, Reference
+from stackroll.template.orderings import hidden_needs
 from stackroll.template.template import ResourceDefinition
 from stackroll_schemas.values import UNKNOWN, Secret
 
@@ -24,6 +25,8 @@ class Graph:
     """For each resource whose condition holds, those that must be complete before it starts."""
     readers: dict[str, list[str]] = field(default_factory=dict)
     """For a resource, those that read its attributes."""
+    reordered: set[str] = field(default_factory=set)
+    """The resources with needs that their types imply, and that the template does not state."""
     undecided: set[str] = field(default_factory=set)
     """In a plan, the resources whose condition is not known yet."""
     constant: bool = True
@@ -62,6 +65,10 @@ def build_graph(scope: Scope) -> Graph:
         errors.append(TemplateError(message, resources[cycle[0]].place, "remove one of these references"))
     if errors:
         raise TemplateErrors(errors)
+    for name, implied in hidden_needs(scope, graph.needs).items():
+        graph.needs[name] += implied
+        graph.reordered.add(name)
+        graph.constant &= not scope.definition.environment.registry.names_resources
     return graph
 
 

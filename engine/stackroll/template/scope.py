@@ -4,13 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Protocol
 
 from stackroll.errors import suggest
-from stackroll.template.definition import Definition
+from stackroll.template.definition import Definition, Implementation
 from stackroll.template.document import Place, Problems, TemplateError, TemplateErrors
 from stackroll.template.expressions import Exhausted, evaluate
 from stackroll.template.graph import Graph, build_graph, disabled
 from stackroll.template.parameters import PSEUDO_PARAMETERS, Parameter
 from stackroll.template.shapes import kind_of
-from stackroll.template.template import Output, Template
+from stackroll.template.template import Output, ResourceDefinition, Template
 from stackroll_schemas.values import UNKNOWN, Secret, Value, derive, is_unknown, marks, reveal
 
 
@@ -81,6 +81,9 @@ class Scope:
             if self._graph.constant:
                 self.definition.graphs[self.template] = self._graph
         return self._graph
+
+    def implementation(self, resource: ResourceDefinition) -> Implementation:
+        return self.definition.resolve(resource.type, child_path(self.path, resource.name), resource.place)
 
     def spend(self, size: int) -> None:
         """Count work on the value that is being evaluated, before doing it."""
