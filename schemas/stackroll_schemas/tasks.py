@@ -37,6 +37,8 @@ class Task(TaskRef):
     """Where earlier attempts were allowed to start."""
     authority: Authority | None = None
     """For a type that needs a cloud, whose credentials to act with."""
+    poll_url: str | None = None
+    """For a server whose agent polls, where it is to do so. None if the engine has no public address."""
     deadline: float
     """Seconds since the epoch."""
 
