@@ -1,16 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lint format generate install clean
+.PHONY: demo test test-slow test-cloud lint format generate install clean
 
 demo: install
 	$(BIN)/stackroll demo
 
 test: install
-	$(BIN)/pytest -n 2 --dist worksteal -m 'not slow' $(ARGS)
+	$(BIN)/pytest -n 2 --dist worksteal -m 'not slow and not cloud' $(ARGS)
 
 test-slow: install
-	$(BIN)/pytest -n 2 --dist worksteal -m slow $(ARGS)
+	$(BIN)/pytest -n 2 --dist worksteal -m 'slow and not cloud' $(ARGS)
+
+test-cloud: install
+	$(BIN)/pytest -n 2 --dist loadfile -m cloud $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

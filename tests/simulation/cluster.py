@@ -124,7 +124,8 @@ class Cluster:
 
     def add_worker(self, concurrency=128):
         self.nodes.append(node := Node(self, f"worker-{next(self._numbers)}"))
-        node.worker = Worker(node.bus, TYPES, _folder(), concurrency=concurrency)
+        types = {kind.name: kind for kind in TYPES}
+        node.worker = Worker(node.bus, types, _folder(), concurrency=concurrency)
         node.worker_id = node.worker.id
         node.spawn(node.worker.start())
         return node

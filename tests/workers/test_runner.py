@@ -27,7 +27,7 @@ class Rig:
             "claimed": claimed,
             "create": lambda _, ctx, want: create(ctx),
         }
-        self.worker = Worker(self.bus, [type("T", (Managed,), members)], self.folder, **options)
+        self.worker = Worker(self.bus, {"T": type("T", (Managed,), members)}, self.folder, **options)
         await self.bus.consume_reports(0, collect)
         await self.worker.start()
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, Self, TypeVar, get_origin
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, Self, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
 
@@ -78,10 +78,28 @@ class PropertyModel(BaseModel):
         hide_input_in_errors=True,
     )
 
+    old_names: ClassVar[Mapping[str, str]] = {}
+    """The present name of each property that templates may still call by an earlier one."""
+    unsupported: ClassVar[Mapping[str, str]] = {}
+    """Properties that Heat has and that are refused here, each with the reason or what to use instead."""
+
+    @classmethod
+    def as_named_now(cls, given: Mapping[str, Any]) -> dict[str, Any]:
+        """An old name that is given beside the new one stays, and so is refused."""
+        read = {k: v for k, v in given.items() if k not in cls.unsupported or v not in (None, "", [], {})}
+        for old, new in cls.old_names.items():
+            if read.get(old) is None:
+                read.pop(old, None)
+            elif read.get(new) is None:
+                read[new] = read.pop(old)
+        return read
+
     @model_validator(mode="before")
     @classmethod
     def _read_nulls(cls, given: Any) -> Any:
         """As in Heat, null stands for a property's default or, if it has none, its type's empty value."""
+        if type(given) is dict and (cls.old_names or cls.unsupported):
+            given = cls.as_named_now(given)
         if type(given) is not dict or None not in given.values():
             return given
         read = dict(given)
@@ -96,6 +114,13 @@ class PropertyModel(BaseModel):
 
 
 P = TypeVar("P", bound=PropertyModel)
+
+
+def model_in(annotation: Any) -> type[PropertyModel] | None:
+    """The model inside a field's type, such as that of a list's items."""
+    if isinstance(annotation, type) and issubclass(annotation, PropertyModel):
+        return annotation
+    return next(filter(None, map(model_in, get_args(annotation))), None)
 
 
 @dataclass(slots=True)

@@ -5,7 +5,7 @@ import itertools
 import time
 import uuid
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from typing import Any
 import structlog
 
 from stackroll_schemas.tasks import Directive, Lease, Result, TaskBatch
+from stackroll_workers.lazy import Lazy
 from stackroll_workers.link import Link
 from stackroll_workers.local.durable import create_once
 from stackroll_workers.openstack.credentials import Credentials
@@ -38,7 +39,7 @@ class Worker:
     def __init__(
         self,
         link: Link,
-        types: Iterable[type[Managed[Any]]],
+        types: Mapping[str, type[Managed[Any]]],
         folder: Path,
         *,
         concurrency: int = 128,
@@ -48,7 +49,7 @@ class Worker:
         self.id = uuid.uuid4().hex
         self._link, self._folder, self._max_attribute_bytes = link, folder, max_attribute_bytes
         self._credentials = credentials
-        self._types = {kind.name: kind() for kind in types}
+        self._types = Lazy(types, lambda name: types[name]())
         self._host = create_once(folder / "host", uuid.uuid4().hex)
         self._reporter = Reporter(link, self.id, self._host)
         self._slots = Slots(concurrency, self._begin)

@@ -28,7 +28,7 @@ async def authority_for(
 ) -> Authority | None:
     """None if the job has nothing to do with a cloud. The core refuses one that turns out to need some."""
     text = definition.source.model_dump_json() if definition else ""
-    used = [name for name, kind in engine.catalog.items() if kind.needs_cloud and name in text]
+    used = [name for name in engine.catalog if name in text and engine.catalog[name].needs_cloud]
     if not engine.credentials.lends_to(caller.project):
         if used:
             raise Refused(

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Collection
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
+from typing import Any
 
 import structlog
 
@@ -15,6 +16,7 @@ from stackroll.settings import Settings
 from stackroll.store.store import Store
 from stackroll_schemas.sealing import Keyring, SealError
 from stackroll_workers.catalog import load_catalog
+from stackroll_workers.lazy import Lazy, names_except
 from stackroll_workers.local.durable import create_once
 from stackroll_workers.openstack.credentials import Credentials
 from stackroll_workers.resource_type import Catalog, Managed
@@ -91,13 +93,11 @@ async def running_worker(
     grace: float = STOP_GRACE_SECONDS,
     credentials: Credentials | None = None,
 ) -> AsyncIterator[Worker]:
-    types = [
-        kind
-        for name, kind in catalog.items()
-        if issubclass(kind, Managed)
-        and (settings.allow_local or not kind.local)
-        and any(fnmatchcase(name, pattern) for pattern in patterns)
-    ]
+    allowed = names_except(
+        catalog, lambda kind: not issubclass(kind, Managed) or (kind.local and not settings.allow_local)
+    )
+    names = [name for name in allowed if any(fnmatchcase(name, pattern) for pattern in patterns)]
+    types: Lazy[Any] = Lazy(names, catalog.__getitem__)
     if not types:
         raise Refused(f"no type matches {', '.join(patterns)}; the Local:: types also need --allow-local")
     worker = Worker(

@@ -96,10 +96,8 @@ class Definition:
     def places_servers(self) -> bool:
         """Whether it names a type that needs a host, or maps a wildcard onto one. It errs towards yes."""
         text = self.source.model_dump_json()
-        placed = [
-            name for name, kind in self.catalog.items() if issubclass(kind.Properties, PlacedProperties)
-        ]
-        return any(name in text or f"{name.rpartition('::')[0]}::*" in text for name in placed)
+        named = [name for name in self.catalog if name in text or f"{name.rpartition('::')[0]}::*" in text]
+        return any(issubclass(self.catalog[name].Properties, PlacedProperties) for name in named)
 
     def resolve(self, name: str, path: str, place: Place) -> Implementation:
         if self.environment.registry.names_resources:

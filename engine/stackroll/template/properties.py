@@ -19,6 +19,7 @@ from stackroll_schemas.values import (
     reveal,
     secret_texts,
 )
+from stackroll_workers.resource_type import PropertyModel
 
 
 def normalise(
@@ -34,7 +35,9 @@ def normalise(
     A property that is not known yet is not checked. If `stand_ins` has a valid value for it, the
     others can still be normalised.
     """
-    stated = dict(given)
+    stated = (
+        model.as_named_now(given) if issubclass(model, PropertyModel) and model.old_names else dict(given)
+    )
     found = marks(stated)
     plain = reveal(stated) if found else stated
     if found & HAS_UNKNOWN:

@@ -4,11 +4,13 @@ from collections.abc import Collection
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
+from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
 from stackroll.errors import suggest
 from stackroll.template.document import Place, Problems, TemplateError
 from stackroll_schemas.values import Secret
+from stackroll_workers.resource_type import model_in
 
 _KINDS = {dict: "a map", list: "a list", str: "text", bool: "a boolean", int: "a number", float: "a number"}
 _EMPTY: tuple[Any, ...] = (None, "", [], {})
@@ -71,16 +73,32 @@ def explain(
     for step in path[:-1]:
         place /= step
     if error["type"] == "extra_forbidden":
-        known = [info.alias or field for field, info in model.model_fields.items()] if len(path) == 1 else []
-        return TemplateError(
-            f"{owner} has no {noun} {name!r}", place.key(str(path[-1])), suggest(name, known)
-        )
+        key, inner = str(path[-1]), _model_at(model, path[:-1])
+        if reason := getattr(inner, "unsupported", {}).get(key):
+            return TemplateError(f"the {noun} {name!r} of {owner} is not supported", place.key(key), reason)
+        if new := getattr(inner, "old_names", {}).get(key):
+            message = f"{owner} has both {new!r} and its old name {key!r}"
+            return TemplateError(message, place.key(key), "remove one of them")
+        hint = suggest(key, _fields(inner)) if inner else ""
+        return TemplateError(f"{owner} has no {noun} {name!r}", place.key(key), hint)
     if error["type"] == "missing":
         return TemplateError(f"{owner} needs the {noun} {name!r}", place)
     message = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
     if not path:
         return TemplateError(f"{owner}: {message}", place)
     return TemplateError(f"{noun} {name!r} of {owner}: {message}", place / path[-1])
+
+
+def _fields(model: type[BaseModel]) -> dict[str, FieldInfo]:
+    return {info.alias or name: info for name, info in model.model_fields.items()}
+
+
+def _model_at(model: type[BaseModel] | None, path: list[str | int]) -> type[BaseModel] | None:
+    for step in path:
+        if model and isinstance(step, str):
+            field = _fields(model).get(step)
+            model = model_in(field.annotation) if field else None
+    return model
 
 
 def distinct_errors(caught: ValidationError) -> list[ErrorDetails]:

@@ -1,6 +1,7 @@
 """Resource types, with their property models as Heat's schemas."""
 
 import inspect
+from collections.abc import Mapping
 from typing import Any, Literal
 
 from fastapi import APIRouter, Response
@@ -71,7 +72,7 @@ async def show_type_as_template(
     return answer(template)
 
 
-def _types(session: Session) -> dict[str, Any]:
+def _types(session: Session) -> Mapping[str, Any]:
     return nameable_types(session.engine.catalog)
 
 

@@ -1,0 +1,30 @@
+"""Short ways to run a job that must succeed."""
+
+from stackroll_schemas.jobs import CheckJob, DeleteJob
+from tests.support.engines import apply, run
+
+
+def resource(kind, **properties):
+    return {"type": f"OS::{kind}", "properties": properties}
+
+
+def ref(name):
+    return {"get_resource": name}
+
+
+async def up(session, template, **fields):
+    """Gives the stack's outputs."""
+    reply = await apply(session, template, **fields)
+    assert reply.status == "completed", reply
+    return (await session.outputs("app")).values
+
+
+async def down(session):
+    reply = await run(session, DeleteJob(stack="app"))
+    assert reply.status == "completed", reply
+
+
+async def drift(session, **fields):
+    """What `check` complains of, or nothing."""
+    reply = await run(session, CheckJob(stack="app", **fields))
+    return "" if reply.status == "completed" else reply.reason

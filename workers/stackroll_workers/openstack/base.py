@@ -1,0 +1,173 @@
+"""The base of the types that stand for one object in a service's collection.
+
+A type gives its `collection`, its `mark` and a model whose fields are annotated as in `fields`.
+Where a service is irregular, it overrides one of the steps that follow the verbs.
+"""
+
+import asyncio
+from collections.abc import Set
+from contextlib import suppress
+from typing import ClassVar
+
+from stackroll_workers.openstack import fields
+from stackroll_workers.openstack.client import Cloud, Json, connect
+from stackroll_workers.openstack.collection import Collection
+from stackroll_workers.openstack.errors import NotFound, Unanswered
+from stackroll_workers.openstack.marks import InText, Mark, default_name
+from stackroll_workers.openstack.waiting import LONGEST_PAUSE_SECONDS, pauses
+from stackroll_workers.resource_type import Context, Done, Drift, Managed, P, PermanentError
+
+
+class CloudObject(Managed[P]):
+    collection: ClassVar[Collection]
+    mark: ClassVar[Mark] = InText("description")
+    status_key: ClassVar[str] = "status"
+    busy: ClassVar[Set[str]] = frozenset()
+    """The statuses that end by themselves. A type that has any is also waited for until it is gone."""
+    broken: ClassVar[Set[str]] = frozenset({"ERROR"})
+    name_limit: ClassVar[int] = 255
+    needs_cloud = True
+    retried_in_place = True
+
+    async def create(self, ctx: Context, want: P) -> Done:
+        async with connect(ctx) as cloud:
+            made, in_doubt = await self._make_once(cloud, ctx, want)
+            found = await self.settled(cloud, want, made)
+            # A request whose sender died may have been slower than the search for its outcome.
+            for twin in await self.made_earlier(cloud, ctx, want) if in_doubt else ():
+                if twin["id"] != found["id"]:
+                    await self.remove(cloud, ctx, want, twin["id"])
+            return await self._done(cloud, ctx, want, await self.complete(cloud, ctx, want, found))
+
+    async def update(self, ctx: Context, have: P, want: P) -> Done:
+        async with connect(ctx) as cloud:
+            found = await self.settled(cloud, want, await self._existing(cloud, ctx, want), or_broken=True)
+            # An update that failed may have gone part of the way, so the object counts as well as `have`.
+            changed = {name for name, value in want if value != getattr(have, name)}
+            changed |= (await self.differences(cloud, want, self.unmarked(found))).keys()
+            await self.alter(cloud, ctx, have, want, found, changed)
+            found = await self.settled(cloud, want, await self._existing(cloud, ctx, want))
+            return await self._done(cloud, ctx, want, found)
+
+    async def delete(self, ctx: Context, have: P) -> None:
+        async with connect(ctx) as cloud:
+            if ctx.task.physical_id:
+                return await self.remove(cloud, ctx, have, ctx.task.physical_id)
+            for found in await self.made_earlier(cloud, ctx, have):
+                await self.remove(cloud, ctx, have, found["id"])
+            return None
+
+    async def check(self, ctx: Context, have: P) -> None:
+        async with connect(ctx) as cloud:
+            found = await self._existing(cloud, ctx, have)
+            if found.get(self.status_key) in self.broken:
+                raise Drift(f"its status is {found[self.status_key]}")
+            if differing := await self.differences(cloud, have, self.unmarked(found)):
+                raise Drift(found=differing)
+
+    async def home(self, cloud: Cloud, properties: P) -> Collection:
+        """The collection, `within` any parents. NotFound means that the object is gone with its parent."""
+        return self.collection
+
+    async def body(self, cloud: Cloud, ctx: Context, want: P, only: Set[str] | None = None) -> Json:
+        """What creates the object or, with `only`, what sets those properties."""
+        body = await fields.body_of(cloud, want, only)
+        if "name" in type(want).model_fields and not body.get("name") and (only is None or "name" in only):
+            body["name"] = default_name(ctx, self.name_limit)
+        return body
+
+    async def made_earlier(self, cloud: Cloud, ctx: Context, want: P) -> list[Json]:
+        """What other attempts to create this incarnation have made."""
+        query, listed = self.mark.query(getattr(want, self.mark.field, None), ctx.key), []
+        with suppress(NotFound):
+            listed = await (await self.home(cloud, want)).list(cloud, **query)
+        return [found for found in listed if self.mark.is_on(found, ctx.key)]
+
+    async def make(self, cloud: Cloud, ctx: Context, want: P) -> Json:
+        body = self.marked(ctx, await self.body(cloud, ctx, want))
+        return await (await self.home(cloud, want)).create(cloud, body)
+
+    async def complete(self, cloud: Cloud, ctx: Context, want: P, found: Json) -> Json:
+        """Set what the request to create could not, and give the object as it is then. It may run again."""
+        return found
+
+    async def alter(
+        self, cloud: Cloud, ctx: Context, have: P, want: P, found: Json, changed: Set[str]
+    ) -> None:
+        if body := fields.cleared(have, want) | await self.body(cloud, ctx, want, changed):
+            body = self.marked(ctx, body) if self.mark.field in body else body
+            await (await self.home(cloud, want)).update(cloud, found["id"], body)
+
+    async def remove(self, cloud: Cloud, ctx: Context, have: P, object_id: str) -> None:
+        with suppress(NotFound):
+            await (await self.home(cloud, have)).delete(cloud, object_id)
+            if self.busy:
+                await self.gone(cloud, have, object_id)
+
+    async def read(self, cloud: Cloud, properties: P, object_id: str) -> Json:
+        return await (await self.home(cloud, properties)).get(cloud, object_id)
+
+    async def differences(self, cloud: Cloud, properties: P, found: Json) -> Json:
+        return await fields.differences(cloud, properties, found)
+
+    async def attributes_of(self, cloud: Cloud, ctx: Context, want: P, found: Json) -> Json:
+        return {name: found.get(name) for name in self.attributes or ()}
+
+    async def fault(self, cloud: Cloud, found: Json) -> str:
+        """Why the object is broken, if the service says."""
+        return ""
+
+    async def settled(self, cloud: Cloud, properties: P, found: Json, *, or_broken: bool = False) -> Json:
+        """The object, once it is no longer busy."""
+        waits = pauses()
+        while found.get(self.status_key) in self.busy:
+            await asyncio.sleep(next(waits))
+            found = await self.read(cloud, properties, found["id"])
+        if found.get(self.status_key) in self.broken and not or_broken:
+            raise await self.failure(cloud, found)
+        return found
+
+    async def gone(self, cloud: Cloud, properties: P, object_id: str) -> None:
+        """Wait for a deletion that the service has accepted."""
+        with suppress(NotFound):
+            for pause in pauses():
+                found = await self.read(cloud, properties, object_id)
+                if found.get(self.status_key) == "DELETED":
+                    return
+                if found.get(self.status_key) in self.broken:
+                    raise await self.failure(cloud, found)
+                await asyncio.sleep(pause)
+
+    async def failure(self, cloud: Cloud, found: Json) -> PermanentError:
+        what, why = f"{self.collection.noun} {found['id']}", await self.fault(cloud, found)
+        return PermanentError(f"{what} went to status {found[self.status_key]}{f': {why}' if why else ''}")
+
+    def marked(self, ctx: Context, body: Json) -> Json:
+        return body | {self.mark.field: self.mark.added(body.get(self.mark.field), ctx.key)}
+
+    def unmarked(self, found: Json) -> Json:
+        value = found.get(self.mark.field)
+        return found | {self.mark.field: self.mark.removed(value)} if value else found
+
+    async def _make_once(self, cloud: Cloud, ctx: Context, want: P) -> tuple[Json, bool]:
+        """The object, and whether another request to make it may have been sent."""
+        in_doubt, tries_left = bool(ctx.task.earlier_hosts), 3
+        while not (earlier := await self.made_earlier(cloud, ctx, want)):
+            try:
+                return await self.make(cloud, ctx, want), in_doubt
+            except Unanswered as error:
+                in_doubt, tries_left = True, tries_left - 1
+                if not tries_left:
+                    raise PermanentError(str(error)) from None
+                await asyncio.sleep(LONGEST_PAUSE_SECONDS)
+        return earlier[0], True
+
+    async def _existing(self, cloud: Cloud, ctx: Context, properties: P) -> Json:
+        try:
+            return await self.read(cloud, properties, ctx.physical_id)
+        except NotFound:
+            raise Drift.gone() from None
+
+    async def _done(self, cloud: Cloud, ctx: Context, want: P, found: Json) -> Done:
+        found = self.unmarked(found)
+        return Done(found["id"], {"show": found} | await self.attributes_of(cloud, ctx, want, found))

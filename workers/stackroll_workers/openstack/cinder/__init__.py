@@ -1,0 +1,3 @@
+"""Cinder's types, and the module of each."""
+
+MODULES: dict[str, str] = {}

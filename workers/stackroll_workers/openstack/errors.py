@@ -1,0 +1,82 @@
+"""What the services answer when they refuse, in one shape."""
+
+import re
+from typing import Any
+
+from stackroll_workers.resource_type import PermanentError, TemporaryError
+
+_MAX_MESSAGE = 1000
+_QUOTA = re.compile(r"quota (has been met|exceeded)|exceeds? .*quota|LimitExceeded|Maximum number of", re.I)
+_BUSY = re.compile(r"while it is in (task_state|vm_state building)|is immutable|Invalid state PENDING_")
+"""How Nova and Octavia say that the object is in the middle of something else."""
+
+
+class CloudError(PermanentError):
+    """A service refused a request."""
+
+    def __init__(self, message: str, status: int = 0, kind: str = "") -> None:
+        super().__init__(message)
+        self.status = status
+        self.kind = kind
+        """The service's own name for the error, such as Neutron's `PortInUse`."""
+
+
+class NotFound(CloudError):
+    pass
+
+
+class Forbidden(CloudError):
+    pass
+
+
+class Conflict(CloudError):
+    def may_pass(self, method: str) -> bool:
+        """What uses an object can outlast its own deletion by a moment, as a server's port does."""
+        return bool(_BUSY.search(str(self))) or (method == "DELETE" and "InUse" in self.kind)
+
+
+class QuotaExceeded(CloudError):
+    pass
+
+
+class Unavailable(TemporaryError):
+    """The service did not act on the request, and may later."""
+
+    def __init__(self, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+class Unanswered(TemporaryError):
+    """The request was sent, and nobody knows whether it took effect."""
+
+
+def refusal(service: str, status: int, body: Any, retry_after: float | None) -> Exception:
+    kind, said = _explanation(body)
+    message = f"{service} answered {status}: {said}" if said else f"{service} answered {status}"
+    # Neutron says it with 409, Nova and Octavia with 403, and Cinder with 413 and a Retry-After.
+    if kind == "OverQuota" or (status in (403, 413) and _QUOTA.search(said)):
+        return QuotaExceeded(f"the project's quota is used up: {message}", status, kind)
+    if status in (408, 429) or (status == 503 and not kind.endswith("Available")):
+        return Unavailable(message, retry_after)
+    if status in (500, 502, 504):
+        return Unanswered(message)
+    return {403: Forbidden, 404: NotFound, 409: Conflict}.get(status, CloudError)(message, status, kind)
+
+
+def _explanation(body: Any) -> tuple[str, str]:
+    """The error's name and its message. Each service wraps them in its own way."""
+    match body:
+        case {"NeutronError": {"type": str(kind), "message": str(message)}}:
+            pass
+        case {"faultstring": str(message)} | {"message": str(message)} | {"NeutronError": str(message)}:
+            kind = ""
+        case {"errors": [{"detail": str(message)} as first, *_]}:
+            kind = str(first.get("code", ""))
+        case dict() if len(body) == 1 and isinstance(inner := next(iter(body.values())), dict):
+            kind, message = next(iter(body)), str(inner.get("message", ""))
+        case _:
+            kind, message = "", body if isinstance(body, str) else ""
+    return kind, " ".join(re.sub(r"</?(br|html|head|body|title|h1|p)\b[^>]*>", " ", message).split())[
+        :_MAX_MESSAGE
+    ]

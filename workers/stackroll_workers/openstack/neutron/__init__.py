@@ -1,0 +1,3 @@
+"""Neutron's types, and the module of each."""
+
+MODULES: dict[str, str] = {}

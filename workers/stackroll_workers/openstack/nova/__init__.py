@@ -1,0 +1,5 @@
+"""Nova's types, and the module of each."""
+
+MODULES = {
+    "OS::Nova::ServerGroup": "server_group",
+}

@@ -1,0 +1,3 @@
+"""Octavia's types, and the module of each."""
+
+MODULES: dict[str, str] = {}
