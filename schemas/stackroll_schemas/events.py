@@ -1,7 +1,7 @@
 """Events, as structured CloudEvents."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from stackroll_schemas.base import Model
 
@@ -27,6 +27,8 @@ EventKind = Literal[
     "rollout.resumed",
 ]
 TYPE_PREFIX = "stackroll."
+STACK_ID_HEADER = "Stack-Id"
+"""On one stack's stream: what to resume by, since a name can pass to a new stack."""
 
 
 class Envelope(Model):
@@ -67,3 +69,18 @@ class Event(Envelope):
 
 EventPage = list[tuple[int, Event]]
 """Each event with its position: its sequence in one stack, or its place in the project's feed."""
+
+
+class EventFilter(NamedTuple):
+    """An empty field lets everything through."""
+
+    resource: str = ""
+    """A path, with what is inside it."""
+    kinds: frozenset[str] = frozenset()
+
+    def admits(self, kind: str, path: str) -> bool:
+        inside = not self.resource or f"{path}/".startswith(f"{self.resource}/")
+        return inside and (not self.kinds or kind in self.kinds)
+
+
+ALL_EVENTS = EventFilter()

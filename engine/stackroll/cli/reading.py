@@ -81,15 +81,22 @@ async def resources(stack: str, as_json: bool) -> None:
 @click.command(epilog="Example: stackroll events web --follow")
 @click.argument("stack", required=False)
 @click.option("-f", "--follow", is_flag=True, help="Go on printing events as they happen.")
+@click.option("--resource", metavar="PATH", help="Only of this resource, and what is inside it.")
+@click.option("--type", "types", multiple=True, help="Only of this type, such as gate or '*.failed'.")
 @json_option
 @asynchronous()
-async def events(stack: str | None, follow: bool, as_json: bool) -> None:
+async def events(
+    stack: str | None, follow: bool, resource: str | None, types: tuple[str, ...], as_json: bool
+) -> None:
     """Print the events of one stack, or of all."""
     from stackroll.cli.narration import stamped
     from stackroll.cli.printing import plain
+    from stackroll.event_filters import event_filter
+
+    only = event_filter(resource, types)
 
     async def print_all(backend: "Backend") -> None:
-        async for page in backend.event_pages(stack, 0, follow=follow):
+        async for page in backend.event_pages(stack, 0, follow=follow, only=only):
             for _, event in page:
                 if as_json:
                     sys.stdout.buffer.write(event.encode() + b"\n")

@@ -21,7 +21,7 @@ from stackroll.client.transport import T, encode, retrying, unless_refused
 from stackroll.errors import Refused, Unavailable
 from stackroll.racing import first_of
 from stackroll_schemas.amqp import EVENTS_EXCHANGE, JOBS_EXCHANGE
-from stackroll_schemas.events import Event, EventPage
+from stackroll_schemas.events import ALL_EVENTS, Event, EventFilter, EventPage
 from stackroll_schemas.jobs import Job, PlanJob, Reply
 from stackroll_schemas.plans import Plan
 
@@ -94,7 +94,7 @@ class AmqpTransport:
         raise Refused("AMQP carries only jobs and live events; for this, give the client a server's URL")
 
     async def event_pages(
-        self, stack: str | None, after: int | None, *, follow: bool
+        self, stack: str | None, after: int | None, *, follow: bool, only: EventFilter = ALL_EVENTS
     ) -> AsyncGenerator[EventPage, None]:
         if after is not None or not follow:
             raise Refused("the broker keeps no past events; for those, give the client a server's URL")
@@ -115,7 +115,8 @@ class AmqpTransport:
             while True:
                 message = await first_of(arrived.get(), lost()) if arrived.empty() else arrived.get_nowait()
                 event = Event.model_validate_json(message.body)
-                yield [(int(event.sequence), event)]
+                if only.admits(event.kind, event.subject or ""):
+                    yield [(int(event.sequence), event)]
         finally:
             with suppress(*CONNECTION_EXCEPTIONS):
                 await queue.cancel(consumer)

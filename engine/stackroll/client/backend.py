@@ -5,7 +5,7 @@ from typing import Protocol
 
 from stackroll.client.inventory import InventoryBackend
 from stackroll_schemas.diagnostics import Diagnostic
-from stackroll_schemas.events import EventPage
+from stackroll_schemas.events import ALL_EVENTS, EventFilter, EventPage
 from stackroll_schemas.jobs import Job, PlanJob, Reply
 from stackroll_schemas.plans import Plan
 from stackroll_schemas.sources import Source
@@ -41,5 +41,5 @@ class Backend(Protocol):
     async def gates(self, stack: str | None = None, *, closed_too: bool = False) -> list[GateView]: ...
 
     def event_pages(
-        self, stack: str | None, after: int | None, *, follow: bool
+        self, stack: str | None, after: int | None, *, follow: bool, only: EventFilter = ALL_EVENTS
     ) -> AsyncGenerator[EventPage, None]: ...

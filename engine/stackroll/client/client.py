@@ -3,7 +3,7 @@
 import asyncio
 import os
 import re
-from collections.abc import AsyncGenerator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Iterable, Mapping, Sequence
 from contextlib import aclosing
 from pathlib import Path
 from typing import Any, Self
@@ -11,9 +11,10 @@ from typing import Any, Self
 from stackroll.client.inventory import RemoteInventory
 from stackroll.client.transport import Transport, encode, segment, unless_refused
 from stackroll.errors import Refused, StackrollError
+from stackroll.event_filters import event_filter
 from stackroll_schemas.base import PROJECT_PATTERN, PROJECT_RULE
 from stackroll_schemas.diagnostics import Diagnostic
-from stackroll_schemas.events import Event, EventPage
+from stackroll_schemas.events import ALL_EVENTS, Event, EventFilter, EventPage
 from stackroll_schemas.jobs import ApplyJob, DeleteJob, Job, PlanJob, Reply, VerdictJob
 from stackroll_schemas.plans import Plan
 from stackroll_schemas.sources import Source
@@ -132,19 +133,26 @@ class Client:
         return await self._transport.query(list[GateView], "gates", stack=stack, all=closed_too)
 
     async def events(
-        self, stack: str | None = None, after: int | None = 0, *, follow: bool = False
+        self,
+        stack: str | None = None,
+        after: int | None = 0,
+        *,
+        follow: bool = False,
+        resource: str | None = None,
+        types: Iterable[str] = (),
     ) -> AsyncGenerator[Event, None]:
         """Those after a position: 0 is the start, and None the present."""
-        async with aclosing(self.event_pages(stack, after, follow=follow)) as pages:
+        only = event_filter(resource, types)
+        async with aclosing(self.event_pages(stack, after, follow=follow, only=only)) as pages:
             async for page in pages:
                 for _, event in page:
                     yield event
 
     def event_pages(
-        self, stack: str | None, after: int | None, *, follow: bool
+        self, stack: str | None, after: int | None, *, follow: bool, only: EventFilter = ALL_EVENTS
     ) -> AsyncGenerator[EventPage, None]:
         """With their positions, for a reader that keeps its place."""
-        return self._transport.event_pages(stack, after, follow=follow)
+        return self._transport.event_pages(stack, after, follow=follow, only=only)
 
 
 def _transport(url: str, token: str | None, project: str | None, patience: float) -> Transport:

@@ -13,7 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 from stackroll.client.transport import T, encode, retrying, segment
 from stackroll.errors import Refused, Unavailable
 from stackroll_schemas.base import OWN_PROJECT
-from stackroll_schemas.events import Event, EventPage
+from stackroll_schemas.events import ALL_EVENTS, STACK_ID_HEADER, Event, EventFilter, EventPage
 from stackroll_schemas.jobs import Job, PlanJob, RefusalCode, Reply
 from stackroll_schemas.plans import Plan
 from stackroll_schemas.views import Problem
@@ -66,16 +66,17 @@ class HttpTransport:
         return self._parse(kind, response)
 
     async def event_pages(
-        self, stack: str | None, after: int | None, *, follow: bool
+        self, stack: str | None, after: int | None, *, follow: bool, only: EventFilter = ALL_EVENTS
     ) -> AsyncGenerator[EventPage, None]:
         """Goes on where it was after a lost connection, and keeps to the stack that first had the name."""
         while True:
+            chosen = {"stack": stack, "resource": only.resource, "type": sorted(only.kinds)}
             response = await self._send(
                 "GET",
                 "events/stream",
                 waiting=follow,
                 stream=True,
-                params={"follow": follow} | ({"stack": stack} if stack else {}),
+                params={"follow": follow} | {name: value for name, value in chosen.items() if value},
                 headers={} if after is None else {"Last-Event-ID": str(after)},
                 timeout=_STREAM_TIMEOUT,
             )
@@ -86,10 +87,10 @@ class HttpTransport:
                     if not response.headers.get("content-type", "").startswith("text/event-stream"):
                         await response.aread()
                         raise self._trouble(response)
+                    stack = response.headers.get(STACK_ID_HEADER, stack)
                     async for position, page in read_messages(response.aiter_bytes()):
                         after = position
                         if page:
-                            stack = stack and page[0][1].stackid
                             yield page
                 if not follow:
                     return

@@ -9,7 +9,7 @@ from pydantic_core import to_json
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wait_random_exponential
 
 from stackroll.errors import Refused, Unavailable
-from stackroll_schemas.events import EventPage
+from stackroll_schemas.events import ALL_EVENTS, EventFilter, EventPage
 from stackroll_schemas.jobs import Job, PlanJob, Reply
 from stackroll_schemas.plans import Plan
 
@@ -26,7 +26,7 @@ class Transport(Protocol):
     async def query(self, kind: type[T], path: str, body: bytes | None = None, **options: Any) -> T: ...
 
     def event_pages(
-        self, stack: str | None, after: int | None, *, follow: bool
+        self, stack: str | None, after: int | None, *, follow: bool, only: EventFilter = ALL_EVENTS
     ) -> AsyncGenerator[EventPage, None]: ...
 
     async def close(self) -> None: ...

@@ -12,6 +12,7 @@ import structlog
 from stackroll.bus.bus import Bus, open_bus
 from stackroll.coordinator.coordinator import Coordinator
 from stackroll.errors import Refused
+from stackroll.service.event_tails import Tails
 from stackroll.settings import Settings
 from stackroll.store.store import Store
 from stackroll_schemas.sealing import Keyring, SealError
@@ -37,6 +38,7 @@ class Engine:
     coordinator: Coordinator | None = None
     """None in an engine that only reads."""
     credentials: Credentials = field(default_factory=Credentials)
+    tails: Tails = field(default_factory=Tails)
 
 
 def load_keyring(settings: Settings) -> Keyring:

@@ -4,6 +4,7 @@ import asyncio
 
 from stackroll.service.access import Caller, authenticate
 from stackroll.service.engine import Engine
+from stackroll.service.pacing import Pacer
 from stackroll.service.session import Session
 from stackroll.service.submission import Submissions, is_gate_token
 from stackroll_schemas.jobs import Job, VerdictJob
@@ -13,6 +14,7 @@ class Gateway:
     def __init__(self, engine: Engine, *, open_to_all: bool) -> None:
         self.engine, self._open_to_all = engine, open_to_all
         self.submissions = Submissions(engine)
+        self.readers = Pacer(engine.store.journal)
         self.stopping = asyncio.Event()
         """Set when the server begins to stop, which ends streams and long polls."""
 

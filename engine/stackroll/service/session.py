@@ -1,6 +1,5 @@
 """Everything that one caller can ask of an engine."""
 
-import math
 import uuid
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import suppress
@@ -16,7 +15,7 @@ from stackroll.service.submission import Submissions
 from stackroll.store.queries import StoredStack
 from stackroll.store.records import moment
 from stackroll_schemas.diagnostics import Diagnostic
-from stackroll_schemas.events import Event, EventPage
+from stackroll_schemas.events import ALL_EVENTS, Event, EventFilter, EventPage
 from stackroll_schemas.jobs import Job, PlanJob, Reply
 from stackroll_schemas.plans import Plan
 from stackroll_schemas.sources import Source
@@ -96,16 +95,18 @@ class Session:
                 yield event
 
     async def event_pages(
-        self, stack: str | None, after: int | None, *, follow: bool
+        self, stack: str | None, after: int | None, *, follow: bool, only: EventFilter = ALL_EVENTS
     ) -> AsyncGenerator[EventPage, None]:
         """Following a stack ends when it has been deleted."""
         reader = await self.event_reader(stack, after)
-        while page := await (reader.wait(math.inf) if follow else reader.read()):
-            yield page
+        while page := await (reader.wait() if follow else reader.read()):
+            if events := page.events(only):
+                yield events
 
     async def event_reader(self, stack: str | None, after: int | None) -> EventReader:
         found = await self.find(stack) if stack else None
-        return await EventReader(self.engine.store, self.caller.project, found).seek(after)
+        engine = self.engine
+        return await EventReader(engine.store, engine.tails, self.caller.project, found).seek(after)
 
     async def gates(self, stack: str | None = None, *, closed_too: bool = False) -> list[GateView]:
         stack_id = (await self.find(stack)).ref.id if stack else None

@@ -1,6 +1,7 @@
 """A coordinator's side of the store: loading a stack that it owns, and the group commit."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
@@ -143,6 +144,8 @@ class Journal:
     def __init__(self, database: Database, codec: Codec) -> None:
         self._database, self._codec = database, codec
         self.failing: Failing | None = None
+        self.committed_at = -math.inf
+        """By the monotonic clock."""
 
     async def commit(self, commit: Commit) -> None:
         """All of it or none. Raises Fenced if a seat has passed to another coordinator."""
@@ -192,7 +195,7 @@ class Journal:
         except Unavailable as error:
             self.failing = Failing(self.failing.since if self.failing else time.monotonic(), error)
             raise
-        self.failing = None
+        self.failing, self.committed_at = None, time.monotonic()
 
     def _unpack(self, row: Any, bodies: list[bytes], gate_bodies: list[bytes], job_rows: list[Any]) -> Loaded:
         unpack = self._codec.unpack

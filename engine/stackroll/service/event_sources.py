@@ -1,0 +1,88 @@
+"""The two orders in which events are read from the store: one stack's, and a whole project's."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from stackroll.converge.state import Happening
+from stackroll.errors import Refused
+from stackroll.store.records import StackRef
+from stackroll.store.store import Store
+from stackroll_schemas.events import EventFilter, EventPage
+
+PAGE_SIZE = 1000
+"""A full page ends at a multiple of this, so readers who began at different places come to share pages."""
+
+
+@dataclass(slots=True)
+class Page:
+    """Events that follow each other, each with its position."""
+
+    entries: list[tuple[int, StackRef, Happening]]
+    _encoded: dict[EventFilter, bytes] = field(default_factory=dict)
+
+    def __bool__(self) -> bool:
+        return bool(self.entries)
+
+    @property
+    def end(self) -> int:
+        return self.entries[-1][0]
+
+    def events(self, only: EventFilter) -> EventPage:
+        return [(at, stack.event(e)) for at, stack, e in self.entries if only.admits(e.kind, e.path)]
+
+    def encoded(self, only: EventFilter, encode: Callable[[EventPage], bytes]) -> bytes:
+        """Made once, however many readers share the page."""
+        if only not in self._encoded:
+            self._encoded[only] = encode(self.events(only))
+        return self._encoded[only]
+
+
+class StackEvents(NamedTuple):
+    """A position is an event's sequence."""
+
+    store: Store
+    stack: StackRef
+
+    async def latest(self) -> int:
+        found = await self.store.queries.events(self.stack.id, limit=1, newest_first=True)
+        return found[0].sequence if found else 0
+
+    async def page(self, after: int, most: int = PAGE_SIZE) -> Page:
+        found = await self.store.queries.events(self.stack.id, after=after, limit=min(most, _room(after)))
+        return _unbroken(after, [(event.sequence, self.stack, event) for event in found])
+
+
+class ProjectEvents(NamedTuple):
+    """A position is an event's place in the project's feed."""
+
+    store: Store
+    project: str
+
+    async def latest(self) -> int:
+        return await self.store.queries.feed_end(self.project)
+
+    async def page(self, after: int, most: int = PAGE_SIZE) -> Page:
+        expired = await self.store.retention.expired(self.project)
+        if 0 < after < expired:
+            raise _expired(after)
+        start = after or expired
+        return _unbroken(after, await self.store.queries.feed(self.project, start, min(most, _room(start))))
+
+
+EventSource = StackEvents | ProjectEvents
+
+
+def _room(after: int) -> int:
+    return PAGE_SIZE - after % PAGE_SIZE
+
+
+def _unbroken(after: int, entries: list[tuple[int, StackRef, Happening]]) -> Page:
+    """0 stands before the oldest event that is kept. Any other position must be followed by the next."""
+    if entries and after and entries[0][0] != after + 1:
+        raise _expired(after)
+    return Page(entries)
+
+
+def _expired(after: int) -> Refused:
+    return Refused(f"the events after {after} have expired; start again from 0", "expired")
