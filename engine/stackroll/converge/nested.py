@@ -94,7 +94,7 @@ class Nested(Container):
         for name, needed in needs.items():
             resource = self.template.resources[name]
             nodes[name] = node = walk.spawn(self, name, resource.type, resource.place)
-            node.needs = needed
+            node.depend_on(needed)
         for node in nodes.values():
             for name in node.needs:
                 node.wait_for(nodes[name])

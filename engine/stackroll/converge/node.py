@@ -77,6 +77,13 @@ class Node(Step):
             self.path, self.parent.resource.id, self.kind, self.type, self.declared_type
         )
 
+    def depend_on(self, names: Sequence[str]) -> None:
+        self.needs, stack = names, self.walk.stack
+        resource = None if self.walk.between_batches else stack.current.get(self.path)
+        if resource and resource.action == "INIT" and resource.awaits != tuple(names):
+            resource.awaits = tuple(names)
+            stack.touch(resource)
+
     def may_change(self, action: MemberAction, *, certain: bool = True) -> bool:
         """If this returns False, the node runs again when its batch has come and its hook is cleared."""
         if certain and self.walk.has_rules:
@@ -130,8 +137,10 @@ class Node(Step):
         if needs != resource.needs and (resource.established or resource.needs):
             resource.earlier_needs = tuple(dict.fromkeys((*(resource.earlier_needs or ()), *resource.needs)))
         said = (self.declared_type, wanted.deletion_policy == "Retain", needs, self.walk.hooks_of(self.path))
-        if said != (resource.declared_type, resource.retain, resource.needs, resource.hooks):
+        stored = (resource.declared_type, resource.retain, resource.needs, resource.hooks)
+        if said != stored or resource.awaits:
             resource.declared_type, resource.retain, resource.needs, resource.hooks = said
+            resource.awaits = ()
             stack.touch(resource)
         if resource.parent != (parent := self.parent.resource.id):
             stack.move(resource, parent)

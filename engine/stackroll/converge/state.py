@@ -85,6 +85,8 @@ class Resource:
     metadata: dict[str, Any] | None = None
     needs: tuple[int, ...] = ()
     """The resources that it uses, none of which may be deleted before it."""
+    awaits: tuple[str, ...] = ()
+    """Until the walk reaches it and fills in `needs`, their names. It is only for people to see."""
     earlier_needs: tuple[int, ...] | None = None
     """If `needs` has changed since the stack last converged, what it was. Its users may hold those ids."""
     retain: bool = False
