@@ -9,6 +9,7 @@ from starlette.exceptions import HTTPException
 
 from stackroll.api import heat, jobs
 from stackroll.api.common import HTTP_STATUS, answer, gateway_of
+from stackroll.api.dashboard import Dashboard
 from stackroll.errors import Refused, Unavailable
 from stackroll.service.gateway import Gateway
 
@@ -20,6 +21,7 @@ def create_app(gateway: Gateway) -> FastAPI:
     app.add_api_route("/healthz", _health, summary="200 once the server can take work")
     for router in (jobs.router, *heat.ROUTERS):
         app.include_router(router, prefix="/v1/{project}")
+    app.mount("/ui", Dashboard())
     for kind in (Refused, Unavailable, HTTPException, RequestValidationError, Exception):
         app.add_exception_handler(kind, _error)
     return app

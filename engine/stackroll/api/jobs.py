@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Request, Response
 
 from stackroll.api.common import HTTP_STATUS, answer, gateway_of, read_object, token_of
-from stackroll.api.native import events, inventory, views
+from stackroll.api.native import events, inventory, views, watching
 from stackroll.api.native.common import NativeSession, Project, json_body, native_router
 from stackroll.errors import Refused
 from stackroll.racing import first_of
@@ -80,5 +80,5 @@ async def _await_outcome(request: Request, project: str, reply: Reply, wait: flo
 
 
 router = APIRouter()
-for part in (_jobs, views.router, events.router, inventory.router):
+for part in (_jobs, views.router, watching.router, events.router, inventory.router):
     router.include_router(part)

@@ -1,5 +1,6 @@
 """Stored records as people and programs are shown them."""
 
+import re
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -14,10 +15,17 @@ from stackroll_schemas.views import GateView, ResourceView, StackDetail
 
 _UNTAKEN_SECONDS = 1
 _NAMED = 5
+_NUMBER = re.compile(r"([0-9]+)")
 
 
 def status_of(resource: Resource) -> str:
     return f"{resource.action}_{resource.status}"
+
+
+def natural_order(path: str) -> list[list[str | int]]:
+    """A key that puts `web/2` before `web/10`, and `r2` before `r10`."""
+    names = (enumerate(_NUMBER.split(name)) for name in path.split("/"))
+    return [[int(part) if index % 2 else part for index, part in parts] for parts in names]
 
 
 def resource_view(resource: Resource) -> ResourceView:

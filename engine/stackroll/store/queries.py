@@ -1,7 +1,7 @@
 """The readers' side of the store. It needs no coordinator."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ from stackroll.store.codec import Codec
 from stackroll.store.database import Database
 from stackroll.store.records import Seat, StackRef
 from stackroll.store.tables import events, feed, feed_ends, gates, resources, revisions, seats, stacks
+from stackroll_schemas.events import EventKind
 from stackroll_schemas.sources import Source
 from stackroll_schemas.views import StackSummary
 
@@ -94,6 +95,7 @@ class Queries:
         before: int | None = None,
         limit: int | None = None,
         newest_first: bool = False,
+        kinds: Collection[EventKind] = (),
         at: str | None = None,
         inside: str = "",
         depth: int | None = None,
@@ -103,6 +105,8 @@ class Queries:
         query = select(*_HAPPENING).where(events.c.stack_id == stack_id, events.c.sequence > after)
         if before is not None:
             query = query.where(events.c.sequence < before)
+        if kinds:
+            query = query.where(events.c.kind.in_(kinds))
         if at is not None:
             query = query.where(path == at)
         if inside:

@@ -1,0 +1,31 @@
+"""What is happening to a stack, what it waits for, and what went wrong."""
+
+from stackroll.service.session import Session
+from stackroll.service.views import stack_detail
+from stackroll.service.watching.board import awaits_person, gate_cards, open_gates, state_of
+from stackroll.service.watching.paging import page_of
+from stackroll.service.watching.tree import Tree
+from stackroll_schemas.watching import Overview, Rolling
+
+_FAILURES, _POOLS = 3, 5
+
+
+async def overview(session: Session, stack: str) -> Overview:
+    found = await session.find(stack)
+    resources = await session.queries.resources(found.ref.id, with_root=True)
+    gates = await open_gates(session, found.ref.id)
+    attended = not found.header.running or await session.engine.store.seats.attends(found.ref.id)
+    detail = stack_detail(found, resources, [], attended=attended)
+    tree, running = Tree(resources), found.header.running
+    failed = sorted((r for r in tree.resources if r.broken), key=lambda r: r.updated_at)
+    return Overview(
+        **dict(detail),
+        state=state_of(detail, asks=any(awaits_person(gate) for _, gate in gates)),
+        tally=tree.tallies[""],
+        rolling=[
+            Rolling(policy=name, batch=at.opened, batches=at.batches, phase=at.phase if at.batch else None)
+            for name, at in (running.rollouts.items() if running else ())
+        ][:_POOLS],
+        gates=gate_cards(gates),
+        failures=page_of(failed, tree.tile, _FAILURES),
+    )

@@ -1,0 +1,51 @@
+"""Where a stack's servers are. It tells nothing of the inventory but the hosts that they are on."""
+
+from collections import defaultdict
+
+from stackroll.converge.placements import placement_of
+from stackroll.converge.state import Resource
+from stackroll.service.session import Session
+from stackroll.service.views import natural_order
+from stackroll.service.watching.paging import page_of
+from stackroll.service.watching.tree import own_state, tree_inside
+from stackroll_schemas.inventory import HOST_LEVEL, Placement
+from stackroll_schemas.watching import DomainView, HostView, PlacementView, ServerCell
+
+_DOMAINS, _HOSTS, _SERVERS = 12, 20, 40
+_USUAL_LEVEL = "rack"
+
+Server = tuple[Resource, Placement]
+
+
+async def placement(session: Session, stack: str, by: str | None, offset: int) -> PlacementView:
+    tree = await tree_inside(session, (await session.find(stack)).ref.id, "")
+    servers = [(resource, place) for resource in tree.resources if (place := placement_of(resource))]
+    levels = [*sorted({level for _, place in servers for level in place.topology} - {HOST_LEVEL}), HOST_LEVEL]
+    by = by or (_USUAL_LEVEL if _USUAL_LEVEL in levels else levels[0])
+    domains: defaultdict[str, defaultdict[str, list[Server]]] = defaultdict(lambda: defaultdict(list))
+    for resource, place in servers:
+        domain = place.host if by == HOST_LEVEL else place.topology.get(by, "")
+        domains[domain][place.host].append((resource, place))
+    names = sorted(domains, key=lambda name: (not name, natural_order(name)))
+    return PlacementView(
+        levels=levels,
+        by=by,
+        servers=len(servers),
+        domains=page_of(names, lambda name: _domain(name, domains[name]), _DOMAINS, offset),
+    )
+
+
+def _domain(name: str, hosts: dict[str, list[Server]]) -> DomainView:
+    def host_view(host: str) -> HostView:
+        return HostView(name=host, servers=page_of(hosts[host], _cell, _SERVERS))
+
+    return DomainView(
+        name=name or None,
+        servers=sum(map(len, hosts.values())),
+        hosts=page_of(sorted(hosts, key=natural_order), host_view, _HOSTS),
+    )
+
+
+def _cell(server: Server) -> ServerCell:
+    resource, place = server
+    return ServerCell(path=resource.path, flavor=place.flavor, state=own_state(resource))

@@ -1,0 +1,104 @@
+"""A rollout as a grid: its members by batch, and the number in service against the floor."""
+
+from stackroll.converge.members import is_serving, stored_members
+from stackroll.converge.stack import Stack
+from stackroll.converge.state import Happening
+from stackroll.service.session import Session
+from stackroll.service.watching import batches
+from stackroll.service.watching.batches import PlayedBatch, PlayedPool
+from stackroll.service.watching.paging import page_of
+from stackroll.store.records import moment
+from stackroll_schemas.events import EventKind
+from stackroll_schemas.watching import BatchRow, MemberCell, Page, PoolView, RolloutView, State
+
+_POOLS, _BATCHES, _MEMBERS = 6, 10, 200
+_BATCHES_BEHIND = 3
+_POOL_EVENTS: tuple[EventKind, ...] = ("batch.started", "batch.closed", *batches.GATE_STATUS)
+_MEMBER_EVENTS: tuple[EventKind, ...] = ("resource.started", "resource.completed", "resource.failed")
+_ENDINGS: tuple[EventKind, ...] = ("operation.completed", "operation.failed")
+
+
+async def rollout(session: Session, stack: str, before: int | None, offset: int | None) -> RolloutView | None:
+    """The last one before an event. With no `offset`, its batches are those around the latest."""
+    ref, header = await session.find(stack)
+    queries = session.queries
+
+    async def last(kind: EventKind, before: int | None) -> Happening | None:
+        found = await queries.events(ref.id, kinds=(kind,), before=before, newest_first=True, limit=1)
+        return found[0] if found else None
+
+    latest = await last("batch.started", before)
+    if not latest or not (start := await last("operation.started", latest.sequence)):
+        return None
+    ends = await queries.events(ref.id, kinds=_ENDINGS, after=start.sequence, limit=1)
+    until = ends[0].sequence if ends else None
+    events = await queries.events(ref.id, kinds=_POOL_EVENTS, after=start.sequence, before=until)
+    live = None
+    if header.operation and header.operation.id == start.data["operation"]:
+        live = Stack(*ref, header, await queries.resources(ref.id, with_root=True))
+    pools = batches.play(events)
+    views = [await _pool_view(session, ref.id, pool, live, offset) for pool in pools[:_POOLS]]
+    return RolloutView(
+        **(ends[0] if ends else start).data,
+        started_at=moment(start.time),
+        earlier=start.sequence if await last("batch.started", start.sequence) else None,
+        pools=Page(items=views, offset=0, total=len(pools)),
+    )
+
+
+async def _pool_view(
+    session: Session, stack_id: str, pool: PlayedPool, live: Stack | None, offset: int | None
+) -> PoolView:
+    played = pool.batches()
+    if offset is None:
+        offset = max(0, min(len(pool.begun) - 1 - _BATCHES_BEHIND, len(played) - _BATCHES))
+    shown = page_of(played, lambda batch: batch, _BATCHES, offset)
+    shown.items = [_row(batch, await _member_states(session, stack_id, batch)) for batch in shown.items]
+    size, in_service = _head_count(live, pool.policy) if live else (None, None)
+    return PoolView(
+        policy=pool.policy,
+        floor=pool.floor,
+        size=size,
+        in_service=in_service,
+        members=batches.tally(played),
+        batches=shown,
+    )
+
+
+def _head_count(stack: Stack, policy: str) -> tuple[int, int]:
+    """How many members exist, and how many serve. One of Heat's policies has the name of its group."""
+    settings = stack.operation.inherited_policies.get(policy) or stack.header.policies.get(policy)
+    members = [
+        m for path in (settings["targets"] if settings else [policy]) for m in stored_members(stack, path)
+    ]
+    return len(members), sum(is_serving(stack, member) for member in members)
+
+
+async def _member_states(session: Session, stack_id: str, batch: PlayedBatch) -> dict[str, State]:
+    if batch.started is None:
+        return {}
+    if batch.state == "completed":
+        return dict.fromkeys(batch.members, "complete")
+    after, before = batch.started.sequence, batch.closed.sequence if batch.closed else None
+    events = await session.queries.events(stack_id, kinds=_MEMBER_EVENTS, after=after, before=before)
+    return batch.member_states(events)
+
+
+def _row(batch: PlayedBatch, states: dict[str, State]) -> BatchRow:
+    def cell(path: str) -> MemberCell:
+        action = batch.members[path]
+        return MemberCell(path=path, action=action, state=states.get(path, "pending"))
+
+    paths, counts = list(batch.members), batch.started.data if batch.started else {}
+    if len(paths) > _MEMBERS:  # A failure must not be among those that are left out.
+        paths.sort(key=lambda path: states.get(path) != "failed")
+    return BatchRow(
+        number=batch.number,
+        state=batch.state,
+        in_service=counts.get("in_service"),
+        floor=counts.get("floor"),
+        started_at=moment(batch.started.time) if batch.started else None,
+        ended_at=moment(batch.closed.time) if batch.closed else None,
+        members=page_of(paths, cell, _MEMBERS),
+        gates=batch.marks,
+    )

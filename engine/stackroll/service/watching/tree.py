@@ -1,0 +1,80 @@
+"""A stack's current resources, with what is inside each group and nested template summed up."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+from stackroll.converge.state import Resource
+from stackroll.errors import Refused
+from stackroll.service.session import Session
+from stackroll.service.views import status_of
+from stackroll_schemas.base import Status
+from stackroll_schemas.watching import State, Tile
+
+STATES: dict[Status, State] = {"IN_PROGRESS": "running", "FAILED": "failed", "COMPLETE": "complete"}
+_REASON_LENGTH = 300
+
+
+def own_state(resource: Resource) -> State:
+    unstarted = resource.action == "INIT" and resource.status == "COMPLETE"
+    return "pending" if unstarted else STATES[resource.status]
+
+
+def parent_path(path: str) -> str:
+    return path.rpartition("/")[0]
+
+
+class Tree:
+    def __init__(self, resources: Iterable[Resource]) -> None:
+        self.resources = [resource for resource in resources if resource.current and resource.path]
+        self.tallies: defaultdict[str, Counter[State]] = defaultdict(Counter)
+        """By the path of what holds them. The stack's is empty."""
+        leaves = (resource for resource in self.resources if resource.kind == "leaf")
+        for (path, state), count in Counter((parent_path(r.path), own_state(r)) for r in leaves).items():
+            while path:
+                self.tallies[path][state] += count
+                path = parent_path(path)
+            self.tallies[""][state] += count
+
+    def children(self, path: str) -> list[Resource]:
+        return [resource for resource in self.resources if parent_path(resource.path) == path]
+
+    def tally(self, resource: Resource) -> Counter[State]:
+        return Counter([own_state(resource)]) if resource.kind == "leaf" else self.tallies[resource.path]
+
+    def state(self, resource: Resource) -> State:
+        """A fold never hides a failure."""
+        hides_one = resource.kind != "leaf" and self.tallies[resource.path]["failed"]
+        return "failed" if hides_one else own_state(resource)
+
+    def tile(self, resource: Resource) -> Tile:
+        return Tile(
+            path=resource.path,
+            type=resource.declared_type,
+            kind=resource.kind,
+            state=self.state(resource),
+            status=status_of(resource),
+            reason=resource.reason[:_REASON_LENGTH],
+            inside=self.tallies.get(resource.path, {}),
+        )
+
+
+def needs_among(siblings: list[Resource]) -> dict[str, list[str]]:
+    """For each one's path, the paths of those that it depends on."""
+    by_id = {resource.id: resource.path for resource in siblings}
+    by_name = {resource.name: resource.path for resource in siblings}
+    return {
+        resource.path: [by_name[name] for name in resource.awaits if name in by_name]
+        or [by_id[key] for key in resource.needs if key in by_id]
+        for resource in siblings
+    }
+
+
+async def resource_at(session: Session, stack_id: str, path: str) -> Resource:
+    copies = await session.queries.resources(stack_id, at=path) if path else []
+    if found := next((copy for copy in copies if copy.current), None):
+        return found
+    raise Refused(f"there is no resource {path!r:.200}", "not_found")
+
+
+async def tree_inside(session: Session, stack_id: str, path: str) -> Tree:
+    return Tree(await session.queries.resources(stack_id, inside=path))
