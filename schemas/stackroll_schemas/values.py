@@ -113,10 +113,19 @@ def derive(result: Value, sources: Value) -> Secret:
     return Secret(result, secret_texts(sources))
 
 
+def written_forms(secrets: Collection[str]) -> set[str]:
+    """Each secret as it is, and as Python or JSON would quote it."""
+    return {
+        form
+        for secret in secrets
+        for quoted in (repr(secret), json.dumps(secret), json.dumps(secret, ensure_ascii=False))
+        for form in (secret, quoted[1:-1])
+    }
+
+
 def redact(text: str, secrets: Collection[str]) -> str:
-    """Mask each secret in a message, also where it was quoted by Python or as JSON."""
-    forms = {form for secret in secrets for form in (secret, repr(secret)[1:-1], json.dumps(secret)[1:-1])}
-    for form in sorted(forms, key=len, reverse=True):
+    """Mask each secret in a message."""
+    for form in sorted(written_forms(secrets), key=len, reverse=True):
         text = text.replace(form, MASK)
     return text
 

@@ -10,6 +10,7 @@ from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt,
 
 from stackroll_schemas.tasks import Result, Task
 from stackroll_schemas.values import redact
+from stackroll_workers.output import RunFailed
 from stackroll_workers.resource_type import Context, Done, Managed, PermanentError, TemporaryError
 
 log = structlog.get_logger()
@@ -65,7 +66,13 @@ async def perform(kind: Managed[Any], ctx: Context, max_attribute_bytes: int) ->
         # No traceback: its messages may quote a secret.
         log.info("task failed", **about(task), reason=reason)
         made = getattr(done, "physical_id", None)  # If only its attributes were at fault, the object exists.
-        return result_of(task, "failed", reason=reason, physical_id=made if isinstance(made, str) else None)
+        return result_of(
+            task,
+            "failed",
+            reason=reason,
+            physical_id=made if isinstance(made, str) else None,
+            attributes=error.attributes if isinstance(error, RunFailed) else None,
+        )
 
 
 async def forget(kind: Managed[Any], ctx: Context) -> None:

@@ -8,7 +8,9 @@ from typing import Any
 
 from stackroll_workers.local.durable import create_once, sync_folder
 from stackroll_workers.local.fence import overtake, refuse_if_overtaken
+from stackroll_workers.local.scripts import begun_elsewhere, unknown_outcome
 from stackroll_workers.local.supervised import Environment, Supervised
+from stackroll_workers.output import with_words
 from stackroll_workers.resource_type import (
     Change,
     Context,
@@ -115,12 +117,8 @@ async def _run(ctx: Context, script: str, properties: CommandProperties) -> Supe
         begun_here = run.started or _written_before_boot(run)
         await run.wait()
         if run.exit_code is None:
-            begun_elsewhere = any(host != ctx.host for host in ctx.task.earlier_hosts or ())
-            if (begun_here or begun_elsewhere) and not properties.repeatable:
-                raise PermanentError(
-                    f"the {verb} script was interrupted and its outcome is unknown; see what it did and "
-                    "run the stack again, or mark it 'repeatable: true'"
-                )
+            if (begun_here or begun_elsewhere(ctx)) and not properties.repeatable:
+                raise PermanentError(unknown_outcome(ctx))
             cwd = await asyncio.to_thread(_working_folder, ctx, run, properties.cwd)
             await asyncio.to_thread(_prepare, ctx, run, script, afresh=begun_here)
             env = {**properties.env, "STACKROLL_ID": ctx.key}
@@ -133,7 +131,7 @@ async def _run(ctx: Context, script: str, properties: CommandProperties) -> Supe
     if run.exit_code != 0:
         ending = "was killed" if run.exit_code is None else f"exited with code {run.exit_code}"
         words = run.last_words(ctx.task.secrets or ())
-        raise PermanentError(f"the {verb} script {ending}{': ' if words else ''}{words}")
+        raise PermanentError(with_words(f"the {verb} script {ending}", words))
     return run
 
 

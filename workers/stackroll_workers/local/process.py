@@ -11,6 +11,7 @@ from pydantic import Field
 from stackroll_workers.local.durable import create_once
 from stackroll_workers.local.fence import overtake, refuse_if_overtaken
 from stackroll_workers.local.supervised import Environment, Supervised, until
+from stackroll_workers.output import with_words
 from stackroll_workers.resource_type import (
     Change,
     Context,
@@ -91,7 +92,7 @@ class Process(Managed[ProcessProperties]):
         if problem := await _await_readiness(run, port, want.ready):
             await run.stop(want.stop_timeout)
             words = run.last_words(ctx.task.secrets or ())
-            raise PermanentError(f"the process {problem}{': ' if words else ''}{words}")
+            raise PermanentError(with_words(f"the process {problem}", words))
         return Done(ctx.key, {"pid": run.pid, **_endpoint(port), "logs": str(run.folder)})
 
     async def delete(self, ctx: Context, have: ProcessProperties) -> None:

@@ -19,6 +19,8 @@ from pydantic import Field
 
 from stackroll_schemas.values import redact
 from stackroll_workers.local.durable import sync_folder
+from stackroll_workers.local.scripts import inherited_environment
+from stackroll_workers.output import REASON_BYTES, margin, tail
 from stackroll_workers.resource_type import Text
 
 Environment = dict[Annotated[str, Field(pattern=r"^[^=\x00]+$")], Text]
@@ -32,8 +34,6 @@ echo $$ > "$folder/group" || exit
 sh -c 'echo $$ > "$0/pid"; exec "$@"' "$folder" "$@" >> "$folder/stdout" 2>> "$folder/stderr"
 echo $? > "$folder/exit"
 """
-_ENGINE_SETTINGS = "STACKROLL_"
-_TAIL_BYTES = 2000
 
 
 class Supervised:
@@ -61,8 +61,6 @@ class Supervised:
 
     async def start(self, argv: Sequence[str], env: Mapping[str, str], cwd: str | None) -> None:
         """At most once for each folder, which must exist, whoever else tries."""
-        # The engine's key and its servers' passwords are not the program's business.
-        inherited = {name: text for name, text in os.environ.items() if not name.startswith(_ENGINE_SETTINGS)}
         group = self.folder / "group"
         with (self.folder / "lock").open("w") as lock:
             await until(lambda: _take(lock, fcntl.LOCK_EX) or group.exists())
@@ -73,7 +71,7 @@ class Supervised:
                 stdin=lock,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
-                env={**inherited, **env},
+                env={**inherited_environment(), **env},
                 cwd=cwd,
                 start_new_session=True,
             )
@@ -95,25 +93,17 @@ class Supervised:
 
     def output(self, stream: str, limit: int, secrets: Collection[str]) -> str:
         """The end of "stdout" or "stderr": about `limit` bytes, after a note if there were more."""
-        # Read further back than is kept, or the cut could fall inside a secret and leave its end unknown.
-        margin = max((len(secret.encode()) for secret in secrets), default=0)
         try:
             with (self.folder / stream).open("rb") as file:
-                skipped = file.seek(max(0, file.seek(0, os.SEEK_END) - limit - margin))
-                raw = file.read(limit + margin)
+                size = file.seek(0, os.SEEK_END)
+                start = file.seek(max(0, size - limit - margin(secrets)))
+                return tail(file.read(size - start), size, limit, secrets)
         except FileNotFoundError:
             return ""
-        if not skipped:
-            return raw.decode(errors="replace")
-        cut = margin
-        for secret in (text.encode() for text in secrets):
-            if (start := raw.rfind(secret, 0, margin + len(secret) - 1)) >= 0:
-                cut = max(cut, start + len(secret))
-        return f"[{skipped + cut} bytes left out] {raw[cut:].decode(errors='replace')}"
 
     def last_words(self, secrets: Collection[str]) -> str:
         """The end of the program's output, for a reason."""
-        words = self.output("stderr", _TAIL_BYTES, secrets) or self.output("stdout", _TAIL_BYTES, secrets)
+        words = self.output("stderr", REASON_BYTES, secrets) or self.output("stdout", REASON_BYTES, secrets)
         return redact(words, secrets).strip()
 
     def erase(self) -> None:

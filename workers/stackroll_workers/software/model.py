@@ -24,7 +24,7 @@ RUN_ATTRIBUTES: Final = {
     "stderr": "The same, of its standard error.",
     "exit_code": "Its exit code.",
 }
-_ONLY_FOR_LATER = {"delete", "ready", "repeatable", "stateful", "timeout", "connect"}
+_ONLY_FOR_LATER = {"delete", "suspend", "resume", "ready", "repeatable", "stateful", "timeout", "connect"}
 
 
 class Reachable:
@@ -106,6 +106,10 @@ class InstanceProperties(Software):
     """The server's physical id."""
     connect: str
     """What the server's type gave as its `reach`."""
+    suspend: Text | None = None
+    resume: Text | None = None
+    verbatim: bool = False
+    """Keep the final newlines of outputs and of what was printed, as Heat's deployments do."""
 
 
 class Instance(Managed[P]):

@@ -1,0 +1,190 @@
+"""Component instances on servers where a worker can get a shell: over SSH, or on its own machine."""
+
+import asyncio
+import itertools
+import time
+from abc import abstractmethod
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from stackroll_workers.local.scripts import begun_elsewhere, unknown_outcome
+from stackroll_workers.output import RunFailed, with_words
+from stackroll_workers.resource_type import Context, Done, Drift, PermanentError
+from stackroll_workers.software.model import (
+    ON_THE_WORKER,
+    OVER_SSH,
+    Instance,
+    InstanceProperties,
+    Readiness,
+)
+from stackroll_workers.software.runs import Ending, Mode, Runs
+from stackroll_workers.software.shell import Shell, Unreachable, local_shell
+from stackroll_workers.software.tools import Script, find_tool
+
+if TYPE_CHECKING:
+    from stackroll_workers.software.ssh import Host
+
+_MAX_RUNS = 5
+"""Of a repeatable script that is interrupted every time."""
+_FORGET_SECONDS = 5
+
+
+class Pushed(Instance[InstanceProperties]):
+    """The server keeps the record of each run, so any later attempt collects the result."""
+
+    async def create(self, ctx: Context, want: InstanceProperties) -> Done:
+        return await self._apply(ctx, want, want.config, kept={})
+
+    async def update(self, ctx: Context, have: InstanceProperties, want: InstanceProperties) -> Done:
+        if want.update is None:
+            return await self._apply(ctx, want, want.config, kept={})
+        return await self._apply(ctx, want, want.update, kept=_stored_outputs(ctx, want))
+
+    async def delete(self, ctx: Context, have: InstanceProperties) -> None:
+        try:
+            if have.delete:
+                await self._run(ctx, have, have.delete)
+        except PermanentError as error:
+            # After a failed create there may be nothing to delete. But if its script ran, we must look.
+            if ctx.task.physical_id or (isinstance(error, Unreachable) and ctx.task.attributes):
+                raise
+
+    async def suspend(self, ctx: Context, have: InstanceProperties) -> None:
+        if have.suspend:
+            await self._run(ctx, have, have.suspend)
+
+    async def resume(self, ctx: Context, have: InstanceProperties) -> None:
+        if have.resume:
+            await self._run(ctx, have, have.resume)
+
+    async def check(self, ctx: Context, have: InstanceProperties) -> None:
+        if have.ready and await self._unreadiness(ctx, have, have.ready, _stored_outputs(ctx, have), tries=1):
+            # Unlike a replacement, whose `delete` would undo it, this is repaired by running it again.
+            raise Drift("its readiness check fails", found={"config": ""})
+
+    async def forget(self, ctx: Context) -> None:
+        task = ctx.task
+        if task.verb in ("create", "update") or task.properties.get(
+            "ready" if task.verb == "check" else task.verb
+        ):
+            async with asyncio.timeout(_FORGET_SECONDS):
+                runs = self._runs(ctx, task.properties["connect"], time.time() + _FORGET_SECONDS)
+                await runs.forget(for_good=bool(task.earlier_hosts))
+
+    async def close(self) -> None:
+        """Close what the tasks share."""
+
+    @abstractmethod
+    def _way_in(self, ctx: Context, connect: str, deadline: float) -> tuple[Shell, str]:
+        """A shell on the server, and the folder there for records."""
+
+    def _runs(self, ctx: Context, connect: str, deadline: float) -> Runs:
+        step = f"{ctx.key}.{ctx.task.step}"
+        return Runs(*self._way_in(ctx, connect, deadline), step, ctx.task.secrets or ())
+
+    async def _apply(self, ctx: Context, want: InstanceProperties, script: str, kept: dict[str, Any]) -> Done:
+        ending = await self._run(ctx, want, script)
+        outputs = dict.fromkeys(want.outputs) | kept | ending.outputs
+        if want.ready and (problem := await self._unreadiness(ctx, want, want.ready, outputs)):
+            raise RunFailed(problem, _run_attributes(ending))
+        return Done(ctx.physical_id, outputs | _run_attributes(ending))
+
+    async def _run(self, ctx: Context, software: InstanceProperties, script: str) -> Ending:
+        """Raises PermanentError unless the script succeeds."""
+        task, tool = ctx.task, find_tool(software.tool)
+        program = tool.program(script, _inputs(ctx, software), tool.Options.model_validate(software.options))
+        runs = self._runs(ctx, software.connect, task.deadline)
+        mode: Mode = "collect" if self.local and begun_elsewhere(ctx) else "once"
+        # Every attempt goes through the same numbers, so two never run the script side by side.
+        for number in range(_MAX_RUNS if software.repeatable else 1):
+            seconds = min(software.timeout or float("inf"), task.deadline - time.time())
+            ending = await runs.run(
+                str(number), program, "repeatable" if software.repeatable else mode, seconds, software.outputs
+            )
+            if not ending.unknown:
+                break
+        ending = ending if software.verbatim else ending.trimmed()
+        if ending.exit_code == 0:
+            return ending
+        if ending.unknown:
+            reason = (
+                f"the {task.verb} script was interrupted {_MAX_RUNS} times"
+                if software.repeatable
+                else unknown_outcome(ctx)
+            )
+        else:
+            reason = f"the {task.verb} script {_how_it_ended(ending)}"
+        raise RunFailed(reason, _run_attributes(ending))
+
+    async def _unreadiness(
+        self,
+        ctx: Context,
+        software: InstanceProperties,
+        ready: Readiness,
+        outputs: dict[str, Any],
+        tries: int | None = None,
+    ) -> str | None:
+        """Give what is wrong, unless the check passes in time."""
+        program = Script().program(ready.script, _inputs(ctx, software) | outputs)
+        runs, end = self._runs(ctx, software.connect, ctx.task.deadline), time.monotonic() + ready.timeout
+        for number in itertools.count(1):
+            name = f"ready.{ctx.task.attempt}.{number}"
+            ending = await runs.run(name, program, "repeatable", end - time.monotonic())
+            if ending.exit_code == 0:
+                return None
+            if number == tries or time.monotonic() + ready.interval >= end:
+                break
+            await asyncio.sleep(ready.interval)
+        return f"it was not ready after {ready.timeout:g} s; the check {_how_it_ended(ending)}"
+
+
+class OverSSH(Pushed):
+    """A component on a server that workers log in to."""
+
+    name = OVER_SSH
+
+    def __init__(self) -> None:
+        self._hosts: dict[str, Host] = {}
+
+    async def close(self) -> None:
+        await asyncio.gather(*(host.close() for host in self._hosts.values()))
+
+    def _way_in(self, ctx: Context, connect: str, deadline: float) -> tuple[Shell, str]:
+        from stackroll_workers.software.ssh import Host
+
+        if connect not in self._hosts:
+            self._hosts[connect] = Host(connect)
+        return partial(self._hosts[connect].shell, deadline=deadline), ""
+
+
+class OnTheWorker(Pushed):
+    """A component on the worker's own machine."""
+
+    name = ON_THE_WORKER
+    local = True
+
+    def _way_in(self, ctx: Context, connect: str, deadline: float) -> tuple[Shell, str]:
+        return local_shell, str(ctx.folder.absolute() / "runs")
+
+
+def _inputs(ctx: Context, software: InstanceProperties) -> dict[str, Any]:
+    task = ctx.task
+    return software.inputs | {
+        "deploy_action": task.verb.upper(),
+        "deploy_server_id": software.server,
+        "deploy_stack_id": f"{task.stack}/{task.stack_id}",
+        "deploy_resource_name": task.path,
+    }
+
+
+def _stored_outputs(ctx: Context, software: InstanceProperties) -> dict[str, Any]:
+    return {name: (ctx.task.attributes or {}).get(name) for name in software.outputs}
+
+
+def _run_attributes(ending: Ending) -> dict[str, Any]:
+    return {"stdout": ending.stdout, "stderr": ending.stderr, "exit_code": ending.exit_code}
+
+
+def _how_it_ended(ending: Ending) -> str:
+    how = "was stopped at its timeout" if ending.timed_out else f"exited with code {ending.exit_code}"
+    return with_words("was interrupted" if ending.unknown else how, ending.last_words)
