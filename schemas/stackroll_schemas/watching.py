@@ -20,6 +20,7 @@ Tally = dict[State, int]
 class Page(Model, Generic[T]):
     items: list[T]
     offset: int
+    limit: int
     total: int
 
 
@@ -51,7 +52,7 @@ class GateCard(Model):
 class BoardRow(StackSummary):
     state: StackState
     gate: str | None
-    """The name of a gate that is open."""
+    """The name of a gate that waits for a person."""
 
 
 class Board(Model):
@@ -88,6 +89,8 @@ class Overview(StackDetail):
     """`waiting_for` leaves out the gates, which are in `gates`."""
 
     state: StackState
+    gate: str | None
+    """The name of a gate that waits for a person."""
     tally: Tally
     rolling: list[Rolling]
     gates: Page[GateCard]

@@ -54,14 +54,17 @@ async def list_contents(
     session: NativeSession,
     stack: str,
     inside: Inside = "",
-    search: str = "",
+    deep: Annotated[bool, Query(description="At every depth.")] = False,
+    search: Annotated[str, Query(description="A part of a path or a type.")] = "",
     type: str | None = None,
     state: watching.State | None = None,
     offset: Offset = 0,
 ) -> Response:
-    """What is directly inside a path. A search, in paths and types, goes to every depth."""
+    """What is directly inside a path."""
     return answer(
-        await contents(session, stack, inside, search=search, type=type, state=state, offset=offset)
+        await contents(
+            session, stack, inside, deep=deep, search=search, type=type, state=state, offset=offset
+        )
     )
 
 

@@ -20,15 +20,14 @@ async def board(session: Session, search: str, state: StackState | None, offset:
     """`search` is looked for in names and tags."""
     gates, words = await open_gates(session), search.casefold()
     for_people = [(stack, gate) for stack, gate in gates if awaits_person(gate)]
-    asking = {stack.id for stack, _ in for_people}
-    gate_names = {stack.id: gate.name for stack, gate in (*gates, *for_people)}
+    asking = {stack.id: gate.name for stack, gate in for_people}
     found = [s for s in await session.stacks() if words in " ".join((s.name, *s.tags)).casefold()]
     states = {stack.id: state_of(stack, asks=stack.id in asking) for stack in found}
     chosen = [stack for stack in found if state in (None, states[stack.id])]
     chosen.sort(key=lambda stack: (_URGENCY[states[stack.id]], -stack.updated_at.timestamp()))
 
     def row(stack: StackSummary) -> BoardRow:
-        return BoardRow(**dict(stack), state=states[stack.id], gate=gate_names.get(stack.id))
+        return BoardRow(**dict(stack), state=states[stack.id], gate=asking.get(stack.id))
 
     return Board(
         states=Counter(states.values()),

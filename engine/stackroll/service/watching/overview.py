@@ -18,9 +18,11 @@ async def overview(session: Session, stack: str) -> Overview:
     detail = stack_detail(found, resources, [], attended=attended)
     tree, running = Tree(resources), found.header.running
     failed = sorted((r for r in tree.resources if r.broken), key=lambda r: r.updated_at)
+    asking = next((gate.name for _, gate in gates if awaits_person(gate)), None)
     return Overview(
         **dict(detail),
-        state=state_of(detail, asks=any(awaits_person(gate) for _, gate in gates)),
+        state=state_of(detail, asks=asking is not None),
+        gate=asking,
         tally=tree.tallies[""],
         rolling=[
             Rolling(policy=name, batch=at.opened, batches=at.batches, phase=at.phase if at.batch else None)

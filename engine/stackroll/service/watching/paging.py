@@ -12,6 +12,5 @@ def page_of(items: Sequence[T], view: Callable[[T], Any], limit: int, offset: in
     """A list may shrink under its reader, so an offset past the end gives the last page."""
     if offset >= len(items):
         offset = max(0, len(items) - 1) // limit * limit
-    return Page(
-        items=[view(item) for item in items[offset : offset + limit]], offset=offset, total=len(items)
-    )
+    shown = [view(item) for item in items[offset : offset + limit]]
+    return Page(items=shown, offset=offset, limit=limit, total=len(items))

@@ -17,19 +17,20 @@ async def contents(
     stack: str,
     inside: str,
     *,
+    deep: bool,
     search: str,
     type: str | None,
     state: State | None,
     offset: int,
 ) -> Contents:
-    """What is directly inside a path or, for a search in paths and types, at any depth."""
+    """What is directly inside a path or, if `deep`, at any depth."""
     stack_id, words = (await session.find(stack)).ref.id, search.casefold()
     if inside:
         await resource_at(session, stack_id, inside)
     tree = await tree_inside(session, stack_id, inside)
     found = [
         resource
-        for resource in (tree.resources if search else tree.children(inside))
+        for resource in (tree.resources if deep else tree.children(inside))
         if type in (None, resource.declared_type)
         and (words in resource.path.casefold() or words in resource.declared_type.casefold())
     ]

@@ -42,7 +42,7 @@ async def rollout(session: Session, stack: str, before: int | None, offset: int 
         **(ends[0] if ends else start).data,
         started_at=moment(start.time),
         earlier=start.sequence if await last("batch.started", start.sequence) else None,
-        pools=Page(items=views, offset=0, total=len(pools)),
+        pools=Page(items=views, offset=0, limit=_POOLS, total=len(pools)),
     )
 
 

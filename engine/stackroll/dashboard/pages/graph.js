@@ -1,0 +1,77 @@
+// The dependency graph of one template. A group or a nested template is one box, which opens.
+
+import { stackView } from "../app/api.js";
+import { h } from "../app/dom.js";
+import { count, lastName, number, sum } from "../app/format.js";
+import { amended } from "../app/route.js";
+import { icon } from "../parts/icons.js";
+import { mark, statusName, tallyBar } from "../parts/status.js";
+import { tileLink, trail } from "../parts/tiles.js";
+import { choices, empty } from "../parts/widgets.js";
+import * as resources from "./resources.js";
+
+export async function load(route) {
+  const { inside, type } = route.options;
+  const graph = !type && (await stackView(route.stack, "graph", { inside }));
+  return graph ? { graph } : { listed: await resources.load(route) };
+}
+
+export function view({ graph, listed }, route) {
+  if (listed) return resources.view(listed, route);
+  const { width, height, boxes, arrows } = graph;
+  const sizes = `--width: ${width}; --height: ${height}; --box-width: ${graph.box_width}; --box-height: ${graph.box_height}`;
+  return h(
+    "section.card",
+    h(
+      "div.toolbar",
+      trail(route),
+      boxes.some((box) => box.stands_for_type) && h("span.muted", "Too many to draw one by one, so they are folded by type"),
+      boxes.length > 0 && choices(route, "zoom", [["", "Fit"], ["full", "100%"]]),
+    ),
+    boxes.length === 0
+      ? empty("group", "No resources")
+      : h(
+          "div.canvas",
+          { key: route.options.inside },
+          h(
+            "div.graph",
+            { class: route.options.zoom === "full" && "full", style: sizes },
+            h("svg", { viewBox: `0 0 ${width} ${height}`, "aria-hidden": "true" }, arrows.map((one) => arrow(one, boxes, route))),
+            boxes.toSorted((a, b) => a.x - b.x || a.y - b.y).map((one) => box(one, route)),
+          ),
+        ),
+  );
+}
+
+function arrow({ source, target, points }, boxes, route) {
+  const [start, ...curves] = points;
+  const ends = [boxes[source].tile, boxes[target].tile];
+  const chosen = ends.some((tile) => tile.path === route.options.resource);
+  return h(
+    "g.arrow",
+    { class: chosen ? "chosen" : `to-${ends[1].state}` },
+    h("path.line", { d: `M${start}C${curves.join(" ")}` }),
+    h("path.head", { d: `M${points.at(-1)}l-7-4v8z` }),
+  );
+}
+
+function box({ x, y, tile, stands_for_type: byType }, route) {
+  const folded = tile.kind !== "leaf";
+  const name = byType ? tile.type : lastName(tile.path);
+  const failed = tile.inside.failed && `, ${number(tile.inside.failed)} failed`;
+  return h(
+    "a.box",
+    {
+      key: byType ? `/${tile.type}` : tile.path,
+      class: `${tile.state} ${folded ? "folded" : ""}`,
+      style: `--x: ${x}; --y: ${y}`,
+      href: byType ? amended(route, { type: tile.type }) : tileLink(route, tile),
+      title: [name, !byType && `${tile.type}: ${statusName(tile.status)}`, tile.reason].filter(Boolean).join("\n"),
+      "aria-current": tile.path === route.options.resource && "true",
+      "data-step": true,
+    },
+    h("span.title", mark(tile.state), h("b", name), folded && icon("next")),
+    h("span.muted", folded ? [count(sum(tile.inside), "resource"), failed || ""] : tile.type),
+    folded && tallyBar(tile.inside),
+  );
+}
