@@ -10,10 +10,15 @@ import pytest
 
 from stackroll.converge.reading import member_order
 from stackroll_schemas.values import UNKNOWN, mask, reveal
+from stackroll_workers.software.model import OVER_SSH
 from tests.support.bench import STACK_ID, Bench
 from tests.support.random_stacks import RandomStack
 
 KEY = re.compile(f"{STACK_ID[:-8]}[0-9a-f]{{8}}")
+
+
+WATCHED = ("Test::Thing", "Test::Server", OVER_SSH)
+with_or_without_components = pytest.mark.parametrize("components", [False, True])
 
 
 def seeds(quick, thorough):
@@ -34,7 +39,7 @@ class WatchedBench(Bench):
 
     def claim(self, task=None):
         task = task or self.queued[0]
-        if (granted := super().claim(task)) and task.type == "Test::Thing":
+        if (granted := super().claim(task)) and task.type in WATCHED:
             if task.verb in ("create", "update"):
                 self._made.add(task.key)
                 missing = (keys_in(task.properties) & self._made) - self.world.keys()
@@ -124,8 +129,9 @@ def check_depends_on(template, log):
 
 
 @seeds(20, 120)
-def test_plan_says_what_up_does_and_up_ends_as_if_made_afresh(seed):
-    stack, bench = RandomStack(Random(seed)), WatchedBench()
+@with_or_without_components
+def test_plan_says_what_up_does_and_up_ends_as_if_made_afresh(seed, components):
+    stack, bench = RandomStack(Random(seed), components=components), WatchedBench()
     for _ in range(3):
         source = stack.source
         before = {path: copy(resource) for path, resource in bench.stack.current.items()}
@@ -160,9 +166,10 @@ def stumble(bench, random, steps):
 
 
 @seeds(40, 300)
-def test_nothing_is_used_too_early_or_deleted_in_use_whatever_interrupts(seed):
+@with_or_without_components
+def test_nothing_is_used_too_early_or_deleted_in_use_whatever_interrupts(seed, components):
     random = Random(seed)
-    stack, bench = RandomStack(random, reorders=False), WatchedBench()
+    stack, bench = RandomStack(random, reorders=False, components=components), WatchedBench()
     bench.apply(**stack.source)
     for _ in range(random.randint(1, 4)):
         stack.edit()

@@ -22,6 +22,7 @@ from stackroll_schemas.values import reveal
 from stackroll_workers.catalog import load_catalog
 from stackroll_workers.performing import result_of
 from stackroll_workers.resource_type import ForcesReplacement, Managed, PropertyModel
+from stackroll_workers.software.model import Reachable
 
 STACK_ID = "5eed5eed-0000-4000-8000-000000000000"
 LEASE = 10
@@ -65,7 +66,17 @@ class Balancer(Thing):
     retried_in_place = True
 
 
-CATALOG = {**load_catalog(), Thing.name: Thing, Balancer.name: Balancer}
+class Server(Reachable, Thing):
+    """It can host components."""
+
+    name = "Test::Server"
+
+    @classmethod
+    def reach(cls, properties):
+        return f"ssh://{properties['value'] or properties['image']}"  # A new image is a new machine.
+
+
+CATALOG = {**load_catalog(), Thing.name: Thing, Balancer.name: Balancer, Server.name: Server}
 
 
 @dataclass
@@ -262,7 +273,9 @@ class Bench:
             return result_of(task, "succeeded")
         self.world[task.key] = Object(task.path, task.properties)
         kind = CATALOG[task.type]
-        made_up = dict.fromkeys(kind.attributes, f"made-{task.key}")
+        made_up = dict.fromkeys(kind.attributes or (), f"made-{task.key}")
+        for name in task.properties["outputs"] if "connect" in task.properties else ():  # A component.
+            made_up[name] = f"{task.properties['config']} on {task.properties['server']}"
         return result_of(
             task, "succeeded", physical_id=task.key, attributes=made_up | kind.foresee(task.properties)
         )

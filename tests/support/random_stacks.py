@@ -4,6 +4,7 @@ import json
 from copy import deepcopy
 from dataclasses import dataclass
 
+from tests.support.hosting import server
 from tests.support.templates import attr, group, hot, outputs, thing
 
 FILES = ("top", "middle.yaml", "bottom.yaml")
@@ -25,9 +26,9 @@ class Draft:
 
 
 class RandomStack:
-    def __init__(self, random, *, reorders=True):
+    def __init__(self, random, *, reorders=True, components=False):
         """Without `reorders`, no edit turns a dependency round."""
-        self._random, self._reorders = random, reorders
+        self._random, self._reorders, self._components = random, reorders, components
         self._drafts = {
             file: {name: self._draft(file) for name in sorted(random.sample(NAMES, random.randint(2, most)))}
             for file, most in zip(FILES, (5, 3, 2), strict=True)
@@ -64,6 +65,8 @@ class RandomStack:
         random, kinds = self._random, ["thing", "thing", "thing", "value", "secret", "config", "things"]
         if file != FILES[-1]:
             kinds += ["nested", "nested", "inline", "group", "scaled", "chain"]
+        if self._components:
+            kinds += ["server", "servers", "component", "component"] * 3
 
         def expression():
             return random.choice(["one", "two", "parameter", "id", "attribute", "attribute"]), random.random()
@@ -75,16 +78,22 @@ class RandomStack:
         )
 
     def _template(self, file, files):
-        resources, drafts = {}, self._drafts[file]
+        resources, hosting, drafts = {}, {}, self._drafts[file]
         inner = FILES[min(FILES.index(file) + 1, len(FILES) - 1)]
         for name, draft in drafts.items():
             earlier = [(other, drafts[other].kind) for other in resources]
             value, image = _expression(draft.value, earlier), _expression(draft.image, earlier)
             resources[name] = _resource(draft, value, image, inner, files)
+            if draft.kind == "component":
+                servers = [other for other, kind in earlier if kind in ("server", "servers")]
+                hosting[name] = servers[-1 - draft.size :]
             if earlier and draft.after < 0.3:
                 resources[name]["depends_on"] = _pick(earlier, draft.after / 0.3)[0]
         out = [_read(name, draft.kind) for name, draft in drafts.items()]
-        return hot(resources, parameters={"given": {"type": "json", "default": []}}, outputs=outputs(out=out))
+        sections = {"parameters": {"given": {"type": "json", "default": []}}, "outputs": outputs(out=out)}
+        if hosting:
+            sections |= {"components": {name: resources.pop(name) for name in hosting}, "hosting": hosting}
+        return hot(resources, **sections)
 
 
 def _pick(choices, share):
@@ -105,6 +114,8 @@ def _read(name, kind):
     paths = {
         "thing": ["id"],
         "things": ["id"],
+        "server": ["id"],
+        "servers": ["id"],
         "value": ["value"],
         "secret": ["value"],
         "config": ["config"],
@@ -122,6 +133,10 @@ def _resource(draft, value, image, inner, files):
     match draft.kind:
         case "thing":
             return thing(value=value, image=image)
+        case "server":
+            return server(image=image)
+        case "component":
+            return {"config": draft.image[0], "inputs": {"value": value}, "outputs": ["out"]}
         case "value":
             return typed("Value", value=value)
         case "secret":
@@ -141,6 +156,7 @@ def _resource(draft, value, image, inner, files):
                 "ResourceChain", resources=[inner] * draft.size, resource_properties={"given": [value]}
             )
     member = thing(value=["%index%", value], image=image) if draft.kind == "things" else nested
+    member = server(image=image) if draft.kind == "servers" else member
     removals = {"removal_policies": [{"resource_list": draft.removed}], "removal_policies_mode": "update"}
     policy = {"rolling_update": {"min_in_service": 2}, "batch_create": {}} if draft.batches else {}
     return group(draft.size, member, **removals) | {"update_policy": policy}

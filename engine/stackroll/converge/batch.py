@@ -144,14 +144,14 @@ class OpenBatch(Step):
             node = target.group.spawn_spare(path.rpartition("/")[2])
             self._spares[path] = Member(self._pool, node)
             node.wake()
+            for site in target.sites:
+                site.equip(node)
         return target.members.get(path) or self._spares[path]
 
     def _admit(self, paths: list[str]) -> Iterable[Step]:
         self._header.withdrawn.update(paths)
         self._header.unverified.update(paths)
-        members = [self._member(path) for path in paths]
-        for member in members:
-            member.admit()
+        self._pool.admit(members := [self._member(path) for path in paths])
         return members
 
     def _delete(self, rows: list[Resource]) -> Iterable[Step]:
@@ -162,14 +162,23 @@ class OpenBatch(Step):
         stack, catalog = self._stack, self._owner.catalog
         # A member that a new walk finds in need of another change has not been reached, and needs it all.
         known = ((path, self._target(path).members.get(path)) for path in self._batch.staying)
-        members = [path for path, member in known if member and member.done]
-        old = {row.id: row for row in all_rows(stack, members) if row.id not in self._owner.reached}
+        members = {path: member for path, member in known if member and member.done}
+        old = {row.id: row for row in all_rows(stack, list(members)) if row.id not in self._owner.reached}
         kept = [row for row in old.values() if row.type in catalog and catalog[row.type].kept_for_rollback]
         # A consumer that converges at the end still has the id of a single resource's old copy.
         singles = [row for row in old.values() if row.path in self._pool.targets]
         owners = [stack.resources[parent] for parent in {row.parent for row in singles}]
         used = {key for owner in owners for sibling in stack.children(owner) for key in sibling.needs}
         kept += [part for row in singles if row.id in used for part in stack.subtree(row)]
+        held = {row.id for row in singles if row.id in used}
+        for path, member in members.items():  # An instance stays while its server does, unless it is dropped.
+            dropped = member.dropped()
+            kept += [
+                row
+                for row in stack.hosted(path)
+                if not held.isdisjoint(row.needs[:2])
+                or (row.current and row not in dropped and old.keys().isdisjoint(row.needs[:1]))
+            ]
         while kept:
             if (row := old.pop(kept.pop().id, None)) and row.parent in old:
                 kept.append(old[row.parent])
@@ -199,7 +208,7 @@ class OpenBatch(Step):
             pool.consumers_are_current, targets = True, pool.targets
             members = (member for path in targets for member in stored_members(stack, path))
             self._header.withdrawn.update(member.path for member in members if not is_sound(stack, member))
-        for path in targets:
+        for path in (*targets, *(site.component.path for t in targets.values() for site in t.sites)):
             if resource := stack.current.get(path):
                 self._owner.reader.forget(resource)
         return refresh_consumers(pool, targets.values()) if pool.native and targets else ()

@@ -36,13 +36,24 @@ class ConfinedWalk(Walk):
 
     def declare_policies(self, scope: Scope) -> None:
         if not scope.path:
-            self._cover(References(scope))
+            self._cover(References(scope), self._components_by_host(scope))
         super().declare_policies(scope)
 
-    def _cover(self, references: References) -> None:
+    def _components_by_host(self, scope: Scope) -> dict[str, set[str]]:
+        """In either revision. A server goes back whole, with all that is on it."""
+        pairs = [
+            (server, name) for name, hosting in scope.graph.hosting.items() for server in hosting.servers
+        ]
+        pairs += [(row.host, row.path) for row in self.stack.resources.values() if row.host]
+        hosted: dict[str, set[str]] = {}
+        for host, component in pairs:
+            hosted.setdefault(outermost(host), set()).add(outermost(component))
+        return hosted
+
+    def _cover(self, references: References, hosted: dict[str, set[str]]) -> None:
         def tied_to(name: str) -> list[str]:
             users = references.users.get(name, []) if self._has_moved(name) else []
-            return [*references.inputs.get(name, ()), *users]
+            return [*references.inputs.get(name, ()), *users, *hosted.get(name, ())]
 
         self._declared = set(references.inputs)
         consumers = reachable(self._covered, lambda name: references.users.get(name, ()))

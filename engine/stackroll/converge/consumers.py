@@ -38,7 +38,8 @@ def refresh_consumers(pool: Pool, targets: Collection[Target]) -> list[Step]:
     sources: dict[Container, _Sources] = {}
     for target in targets:
         parent = target.node.parent if target.node and target.node.parent else top
-        sources.setdefault(parent, {})[target.path.rpartition("/")[2]] = None
+        names = (target.path.rpartition("/")[2], *(site.component.name for site in target.sites))
+        sources.setdefault(parent, {}).update(dict.fromkeys(names))
     while (container := max(sources, key=lambda node: len(node.path))).parent:
         changed = sources.pop(container)
         inside = walk.spawn_readers(container, changed) if isinstance(container, Nested) else []
@@ -65,6 +66,7 @@ class _Refresh(Walk):
         super().__init__(pool.owner, top.walk.definition)
         self.serves = self._policy = pool.name
         self.has_hooks = False
+        self._sites = pool.sites
         self._deferred: set[str] = set()
         self._carriers: dict[str, list[str]] = {}
         """For each consumer, the paths through which the pool's changes reach it."""
@@ -104,6 +106,7 @@ class _Refresh(Walk):
         read = [prefix + name for name in node.needs] + ([] if stored and stored.task else [node.path])
         if (
             node.path in self.run.pools.by_target
+            or any(node.path in site.component.sources for site in self._sites)
             or self._is_guarded(node.path)
             or (carriers and self._deferred.issuperset(carriers))
             or not all(map(self._can_be_read, read))
@@ -136,6 +139,7 @@ class _Refresh(Walk):
     def _is_on_its_way(self, node: Node | None) -> bool:
         """Whether the main walk may finish it soon. A pool's targets are read as they stand."""
         pooled = node and node.started and node.path in self.run.pools.by_target and node.kind == "group"
+        pooled = pooled or any(site.component is node for site in self._sites)
         return node is not None and not node.done and not pooled
 
     def _can_be_read(self, path: str) -> bool:

@@ -80,6 +80,8 @@ class GroupNode(Container):
                 self.wait_for(node)
         for node in nodes:
             node.wake()
+        for site in self.sites:
+            site.attach()
         return True
 
     def spawn(self, name: str) -> Node:

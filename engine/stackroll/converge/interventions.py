@@ -7,6 +7,7 @@ from typing import Any
 from stackroll.converge import undoing
 from stackroll.converge.confined import outermost
 from stackroll.converge.hooks import clear_hook
+from stackroll.converge.members import all_rows
 from stackroll.converge.operations import Operations
 from stackroll.converge.reading import member_order
 from stackroll.converge.stack import Stack
@@ -14,6 +15,7 @@ from stackroll.converge.state import SWEPT, Resource, split_id
 from stackroll.converge.steps import Halt
 from stackroll.errors import Refused, suggest
 from stackroll.template.scope import child_path
+from stackroll.template.template import COMPONENT
 from stackroll_schemas.jobs import MarkJob, RetireJob, SignalJob
 from stackroll_schemas.values import reveal
 
@@ -24,6 +26,8 @@ def retire(operations: Operations, job: RetireJob) -> bool:
     """Whether there was anything to do. If so, the job waits for the operation."""
     stack = operations.stack
     group = _find(stack, job.group)
+    if group.type == COMPONENT:
+        raise Refused(f"{job.group!r} is a component; retire members of the group that hosts it")
     if group.kind != "group":
         raise Refused(f"{job.group!r} is not a group")
     if group.type == "OS::Heat::ResourceChain":
@@ -37,7 +41,8 @@ def retire(operations: Operations, job: RetireJob) -> bool:
         )
     if not members.intersection(job.members):
         return False
-    _require_steady(stack, group, "retire members")
+    if not (job.force and {*retired, *group.remembered("leaving", ())}.issuperset(job.members)):
+        _require_steady(stack, group, "retire members")
     if stack.header.running and retired.issuperset(job.members) and not job.force:
         stack.operation.jobs.append(job.id)  # They are on their way out already.
         stack.changes.header = True
@@ -60,9 +65,11 @@ def retire(operations: Operations, job: RetireJob) -> bool:
     }
     stack.touch(group)
     if job.force:  # What does not count as in service can go whatever the floor is.
-        stack.header.withdrawn.update(
-            child_path(group.path, name) for name in members.intersection(job.members)
-        )
+        paths = [child_path(group.path, name) for name in members.intersection(job.members)]
+        stack.header.withdrawn.update(paths)
+        for instance in (row for row in all_rows(stack, paths) if row.host):
+            instance.data = (instance.data or {}) | {"forced": True}
+            stack.touch(instance)
     return True
 
 

@@ -161,7 +161,7 @@ class Leaf(Node):
         """Delete a copy before the next is made: one that holds something, or what a failed create left."""
         if self.walk.between_batches:
             raise Deferred
-        if self.may_change(action):
+        if self.may_change(action) and not self.walk.run.vacates(copy, self):
             self.walk.discard(copy, retained=copy.retain)
             if copy.task:
                 self.walk.actions.wait(copy, self)

@@ -7,7 +7,9 @@ unchanged, and so is skipped.
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from stackroll.converge.group import GroupNode
@@ -21,12 +23,13 @@ from stackroll_workers.resource_type import Catalog, Change
 
 if TYPE_CHECKING:
     from stackroll.converge.pool import Pool
+    from stackroll.converge.site import Site
 
 
 class Member(Step):
-    """Done when its node has converged."""
+    """Done when its node has converged, and the components that it hosts."""
 
-    __slots__ = ("action", "admitted", "decided", "node", "outer", "parked", "pool")
+    __slots__ = ("action", "admitted", "built", "decided", "instances", "node", "outer", "parked", "pool")
 
     def __init__(self, pool: Pool, node: Node) -> None:
         super().__init__(node.agenda)
@@ -36,7 +39,35 @@ class Member(Step):
         self.action: MemberAction = "update"
         self.decided = Step(node.agenda)
         """Done once it is known whether the member changes."""
+        self.built = Step(node.agenda)
+        """Done when its node has converged."""
+        self.instances: dict[str, Step] = {}
+        """By their components' paths."""
         node.member = self
+
+    def add(self, component: str, instance: Step) -> None:
+        self.instances[component] = instance
+        self.wait_for(instance)
+
+    def note_built(self) -> None:
+        self.built.finish()
+        if not self.blockers:
+            self.run()
+
+    def run(self) -> None:
+        if not self.admitted and self.dropped():
+            return self.park(self, "update")
+        return self.finish()
+
+    def dropped(self) -> list[Resource]:
+        """The instances that it loses in its batch. Those that something may still use go at the end."""
+        pool = self.pool
+        return [
+            row
+            for row in (pool.stack.hosted(self.node.path) if pool.native and not self.outer else ())
+            if row.current and row.action != "INIT" and row.path.rpartition("/")[0] not in self.instances
+            if row.broken or not pool.owner.pools.is_used(row.parent)
+        ]
 
     def park(self, step: Step, action: MemberAction) -> None:
         self.parked.append(step)
@@ -51,13 +82,15 @@ class Member(Step):
 
     def detaches(self, node: Node, replaced: Resource) -> bool:
         """Before a part of the member is replaced, delete its attachments. If True, the node runs again."""
-        if node is self.node or not self.pool.native or not replaced.established:
+        if node is self.node or not self.pool.native or not replaced.established or replaced.host:
             return False
         run, stack = self.pool.owner, self.pool.stack
         siblings = stack.children(stack.resources[replaced.parent])
         attachment = next((row for row in siblings if _attaches(run.catalog, row, replaced)), None)
         if attachment is None:
             return False
+        if run.vacates(replaced, node):  # Their delete scripts may need what is attached.
+            return True
         if (attachment.operation, attachment.status) == (stack.operation.id, "FAILED"):
             raise node.halt(f"{attachment.name} could not be detached: {attachment.reason}")
         if not attachment.task:
@@ -86,6 +119,10 @@ class Target:
     """Those that the definition asks for."""
     group: GroupNode | None = None
 
+    @property
+    def sites(self) -> Sequence[Site]:
+        return self.node.sites if self.node else ()
+
     def leaving(self, stack: Stack) -> list[Resource]:
         return [member for member in stored_members(stack, self.path) if member.path not in self.members]
 
@@ -102,7 +139,9 @@ def _attaches(catalog: Catalog, row: Resource, server: Resource) -> bool:
 
 
 def is_sound(stack: Stack, member: Resource) -> bool:
-    parts = (part for part in stack.subtree(member) if part.current) if member.kind != "leaf" else (member,)
+    parts: Iterable[Resource] = (member,)
+    if (hosted := stack.hosted(member.path)) or member.kind != "leaf":
+        parts = (part for part in chain(stack.subtree(member), hosted) if part.current or part is member)
     return bool(member.established) and not any(part.broken or part.action == "DELETE" for part in parts)
 
 
@@ -124,6 +163,7 @@ def stored_members(stack: Stack, target: str) -> list[Resource]:
 
 
 def all_rows(stack: Stack, paths: list[str]) -> list[Resource]:
-    """Every copy of the members, with all that is inside them."""
+    """Every copy of the members, with all that is inside them or on them."""
     tops = [top for path in paths for top in (stack.current.get(path), *stack.former(path)) if top]
+    tops += [instance for path in paths for instance in stack.hosted(path)]
     return [part for top in tops for part in stack.subtree(top)]

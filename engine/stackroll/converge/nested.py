@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from stackroll.converge.component import host_components
 from stackroll.converge.container import Container
 from stackroll.template.document import TemplateError
 from stackroll.template.inline import read_inline
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 class Nested(Container):
     __slots__ = ("_stored", "scope", "template")
     kind = "template"
+    scope: Scope
 
     def __init__(
         self,
@@ -97,7 +99,10 @@ class Nested(Container):
             node.depend_on(needed)
         for node in nodes.values():
             for name in node.needs:
-                node.wait_for(nodes[name])
+                node.follow(nodes[name])
+        if self.scope.graph.hosting:
+            host_components(self)
+        for node in nodes.values():
             self.wait_for(node)
             node.wake()
 

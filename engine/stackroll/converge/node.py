@@ -16,6 +16,7 @@ from stackroll_schemas.values import UNKNOWN
 if TYPE_CHECKING:
     from stackroll.converge.container import Container
     from stackroll.converge.members import Member
+    from stackroll.converge.site import Site
     from stackroll.converge.walk import Walk
 
 
@@ -24,7 +25,7 @@ class Deferred(Exception):
 
 
 class Node(Step):
-    __slots__ = ("declared_type", "member", "name", "needs", "parent", "path", "started", "walk")
+    __slots__ = ("declared_type", "member", "name", "needs", "parent", "path", "sites", "started", "walk")
     kind: Kind
 
     def __init__(
@@ -40,6 +41,8 @@ class Node(Step):
         """The names of the siblings that it depends on."""
         self.member: Member | None = parent.member if parent else None
         """The innermost member of a pool that it is, or is part of."""
+        self.sites: Sequence[Site] = ()
+        """The components that it hosts."""
         self.started = False
 
     @property
@@ -50,6 +53,13 @@ class Node(Step):
     def resource(self) -> Resource:
         """The current incarnation. If there is none, one is added that has not started."""
         return self.walk.stack.current.get(self.path) or self.new_incarnation()
+
+    @property
+    def as_member(self) -> Member | None:
+        return self.member if self.member and self.member.node is self else None
+
+    def follow(self, needed: Node) -> None:
+        self.wait_for(needed)
 
     def visit(self) -> None:
         raise NotImplementedError
@@ -158,7 +168,7 @@ class Node(Step):
                 return
         walk.reach(resource)
         if self.member and self.member.node is self:
-            self.member.finish()  # What follows it waits for the whole pool.
+            self.member.note_built()  # What follows it waits for the whole pool.
         else:
             self.finish()
 

@@ -9,7 +9,7 @@ from stackroll.converge.observer import Observer
 from stackroll.converge.run import Run
 from stackroll.converge.stack import Stack
 from stackroll.converge.state import DEFAULT_TIMEOUT, ROOT, SWEPT, Operation
-from stackroll.converge.steps import Halt
+from stackroll.converge.steps import Halt, WalkAgain
 from stackroll.limits import Limits
 from stackroll.template.definition import EMPTY_SOURCE, Definition
 from stackroll.template.document import TemplateError
@@ -114,6 +114,8 @@ class Operations:
                 self._end(operation, "FAILED", str(error), "failed")
             except Halt as halt:
                 self.halt(halt)
+            except WalkAgain:
+                self.walk_again()
             else:
                 if self.actions.running or not (run.done or operation.failure):
                     return self._mind_clock(operation, run)

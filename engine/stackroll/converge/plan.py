@@ -145,7 +145,8 @@ class _Recorder(Silent):
         rollout.lowest_in_service = min(rollout.lowest_in_service, batch.in_service)
 
     def consumer_seen(self, policy: str, path: str, deferred: bool) -> None:
-        rollout = self.rollouts[policy]
+        if (rollout := self.rollouts.get(policy)) is None:
+            return
         listed = rollout.deferred_consumers if deferred else rollout.consumers
         if (seen := (policy, path, deferred)) not in self._consumers:
             self._consumers.add(seen)

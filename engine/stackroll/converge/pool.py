@@ -11,12 +11,13 @@ from stackroll.converge.batch import OpenBatch
 from stackroll.converge.members import Member, Target, stored_members
 from stackroll.converge.state import Departure, Progress, Resize
 from stackroll.converge.steps import Halt, Step
-from stackroll.converge.survey import sort_by_domain, take_survey
+from stackroll.converge.survey import sort_by_components, sort_by_domain, take_survey
 from stackroll.rollout.policy import HeatPolicy, RolloutPolicy
 from stackroll.rollout.schedule import Batch, FloorError, Survey, schedule
 
 if TYPE_CHECKING:
     from stackroll.converge.run import Run
+    from stackroll.converge.site import Site
 
 
 class Pool(Step):
@@ -35,6 +36,10 @@ class Pool(Step):
         """What it waits on between batches: the policy's pause, or an operator's."""
         self.consumers_are_current = False
         """Whether this walk has shown them every target's members, and not just a batch's."""
+        self.sites: list[Site] = []
+        """The components on its members."""
+        self.admitted: list[Member] = []
+        """The members whose turn came last."""
         self._absent = set(policy.targets)
         self._arrivals: list[Target] = []
         self._all_arrived = Step(self.agenda)
@@ -60,6 +65,11 @@ class Pool(Step):
         if not self._absent:
             self._all_arrived.finish()
 
+    def admit(self, members: list[Member]) -> None:
+        self.admitted = members
+        for member in members:
+            member.admit()
+
     def target_of(self, member: str) -> Target | None:
         return self.targets.get(member) or self.targets.get(member.rpartition("/")[0])
 
@@ -79,6 +89,10 @@ class Pool(Step):
         self._arrivals = []
         for member in self.members:
             self.wait_for(member.decided)
+        for target in self.targets.values():
+            for site in target.sites:  # No member is taken out only to wait for something elsewhere.
+                if site.pool:
+                    self.wait_for(site.cleared)
         if self.blockers:
             return None
         survey, batch = self._survey(), self.progress.batch
@@ -99,6 +113,8 @@ class Pool(Step):
         survey = take_survey(
             self.owner.top, self.owner.catalog, self.targets.values(), others, removes=self.native
         )
+        if self.sites:
+            sort_by_components(survey, self.sites)
         if level := self.policy.batch_by:
             if homeless := sort_by_domain(survey, self.stack.placements, level):
                 reason = f"batch_by is {level!r}, and {homeless} has no server with a {level!r}"
@@ -174,8 +190,8 @@ class Pool(Step):
 
     def _release(self) -> None:
         """With no batch left, what waits for the targets goes on."""
-        for member in self.members:
-            member.admit()
+        self.admit(members := list(self.members))
+        for member in members:
             self.wait_for(member)
         if self.blockers:
             return

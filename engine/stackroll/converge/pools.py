@@ -30,6 +30,7 @@ class Pools:
         """The settings of each policy that the definition has."""
         self.sleeping: set[Pool] = set()
         self._references: dict[Nested, References] = {}
+        self._used: dict[int, bool] = {}
 
     def declare(self, scope: Scope) -> None:
         header = self._stack.header
@@ -71,6 +72,14 @@ class Pools:
         if template not in self._references:
             self._references[template] = References(template.scope)
         return self._references[template]
+
+    def is_used(self, key: int) -> bool:
+        """Whether a sibling needs the resource, or did when the stack last converged."""
+        if key not in self._used:
+            rows = self._stack.resources
+            siblings = self._stack.children(rows[rows[key].parent])
+            self._used[key] = any(key in (*row.needs, *(row.earlier_needs or ())) for row in siblings)
+        return self._used[key]
 
     def predates(self, path: str) -> bool:
         stack = self._stack

@@ -1,16 +1,18 @@
 """What `get_resource` and `get_attr` give, read from the stored resources alone."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 from urllib.parse import quote
 
 from stackroll.converge.stack import Stack
 from stackroll.converge.state import Resource
 from stackroll.errors import suggest
+from stackroll.template.components import COMPONENT_ATTRIBUTES
 from stackroll.template.document import TemplateError
 from stackroll.template.groups import GROUP_TYPES
 from stackroll.template.paths import dig
 from stackroll.template.scope import child_path
+from stackroll.template.template import COMPONENT
 from stackroll_schemas.values import UNKNOWN, Value, reveal
 from stackroll_workers.heat.inline_stack import InlineStack
 from stackroll_workers.resource_type import Catalog
@@ -23,6 +25,11 @@ def member_order(name: str) -> tuple[bool, int, str]:
     return name.isdecimal(), len(name), name
 
 
+def own_attributes(group: Resource) -> Collection[str]:
+    """A group or a component passes any other name on to its members."""
+    return COMPONENT_ATTRIBUTES if group.type == COMPONENT else GROUP_TYPES[group.type].attributes
+
+
 def nested_stack_name(stack_name: str, path: str) -> str:
     return f"{stack_name}-{path.replace('/', '-')}" if path else stack_name
 
@@ -30,8 +37,9 @@ def nested_stack_name(stack_name: str, path: str) -> str:
 class Reader:
     """A resource that has never completed reads as UNKNOWN."""
 
-    def __init__(self, stack: Stack, catalog: Catalog) -> None:
-        self._stack, self._catalog = stack, catalog
+    def __init__(self, stack: Stack, catalog: Catalog, *, steady: bool = False) -> None:
+        """If `steady`, a group lists the members that stay, whether or not they are in service."""
+        self._stack, self._catalog, self._steady = stack, catalog, steady
         self._of_groups: dict[int, dict[str, Value]] = {}
         self._contents: dict[str, Value] = {}
 
@@ -84,12 +92,21 @@ class Reader:
     def serving(self, group: Resource) -> dict[str, Resource]:
         """The members that the group's attributes list, in order."""
         withdrawn = self._stack.header.withdrawn
-        listed = {
-            member.name: member
+        members = [
+            member
             for member in self._stack.children(group)
-            if member.current and member.established and member.path not in withdrawn
-        }
-        return {name: listed[name] for name in sorted(listed, key=member_order)}
+            if member.current and member.established
+            if (self._stays(member) if self._steady else (member.host or member.path) not in withdrawn)
+        ]
+        if group.type == COMPONENT:
+            members = [member for member in members if member.path not in self._gathered(group, "leaving")]
+        return {member.name: member for member in sorted(members, key=_listing_order)}
+
+    def _stays(self, member: Resource) -> bool:
+        """An instance of a component also leaves with its server."""
+        owner, host = self._stack.resources.get(member.parent), self._stack.current.get(member.host or "/")
+        going = owner and any(member.path in self._gathered(owner, why) for why in ("leaving", "spares"))
+        return not going and (host is None or self._stays(host))
 
     def _of_leaf(self, resource: Resource, keys: Sequence[Value]) -> Value:
         attributes, kind = resource.attributes or {}, self._catalog.get(resource.type)
@@ -132,8 +149,9 @@ class Reader:
         name, _, attribute = keys[0].removeprefix(_INNER).partition(".")
         rest = [attribute, *keys[1:]] if attribute else keys[1:]
         path = child_path(owner.path, name)
-        if owner.remembered("positional") and name.isdecimal() and len(name) < 10:
-            members = self._gathered(owner, "members")
+        is_component = owner.type == COMPONENT
+        if (is_component or owner.remembered("positional")) and name.isdecimal() and len(name) < 10:
+            members = self._gathered(owner, "instances" if is_component else "members")
             path = members[int(name)].path if int(name) < len(members) else ""
         if not path or path not in self._stack.current or path in self._gathered(owner, "leaving"):
             raise TemplateError(f"{owner.path!r} has no member {name!r}")
@@ -142,7 +160,7 @@ class Reader:
     def _of_group(self, group: Resource, keys: Sequence[Value]) -> Value:
         if group.action == "INIT":
             return UNKNOWN
-        own = GROUP_TYPES[group.type].attributes
+        own = own_attributes(group)
         if not keys:
             return {name: self._of_group(group, [name]) for name in own if name not in _NEED_A_PATH}
         if str(keys[0]).startswith(_INNER):
@@ -168,8 +186,13 @@ class Reader:
         if question not in known:
             if shape == "members":
                 known[question] = list(self.serving(group).values())
-            elif shape == "leaving":
-                known[question] = {child_path(group.path, name) for name in group.remembered("leaving", ())}
+            elif shape == "instances":  # By position they read the same all through a rollout.
+                stored = sorted(
+                    (row for row in self._stack.children(group) if row.current), key=_listing_order
+                )
+                known[question] = list(filter(self._stays, stored)) or stored
+            elif shape in ("leaving", "spares"):
+                known[question] = {child_path(group.path, name) for name in group.remembered(shape, ())}
             else:
                 members = self._gathered(group, "members")
                 values = [self.attribute(m.path, keys) if keys else self.reference(m.path) for m in members]
@@ -181,6 +204,12 @@ class Reader:
 
 
 _NEED_A_PATH = ("attributes", "outputs", "outputs_list")
+
+
+def _listing_order(member: Resource) -> tuple[str, tuple[bool, int, str]]:
+    """An instance has the place of its server."""
+    group, _, name = (member.host or member.path).rpartition("/")
+    return group, member_order(name)
 
 
 def _require(resource: Resource, name: Value, known: Any) -> None:

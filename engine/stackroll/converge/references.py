@@ -9,7 +9,7 @@ from stackroll.template.scope import Scope
 class References:
     def __init__(self, scope: Scope) -> None:
         self.inputs = {name: _inputs(scope, name) for name in scope.graph.needs}
-        """For each resource, those that it names in `get_attr` or `get_resource`."""
+        """For each resource, those that it names in `get_attr` or `get_resource`, or is hosted on."""
         self.users: dict[str, list[str]] = {name: [] for name in self.inputs}
         for name, inputs in self.inputs.items():
             for used in inputs:
@@ -34,4 +34,6 @@ def _inputs(scope: Scope, name: str) -> list[str]:
         return needs
     parts = (part for root in resource.expressions for part in root.walk(scope))
     named = {str(part.target.evaluate(scope)) for part in parts if isinstance(part, Reference)}
+    if hosting := scope.graph.hosting.get(name):
+        named.update(hosting.servers)
     return [needed for needed in needs if needed in named]

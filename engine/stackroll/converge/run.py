@@ -9,12 +9,14 @@ from stackroll.converge.nested import Top
 from stackroll.converge.observer import Observer
 from stackroll.converge.pools import Pools
 from stackroll.converge.reading import Reader
+from stackroll.converge.site import Site, break_deadlock
 from stackroll.converge.stack import Stack
 from stackroll.converge.state import ROOT, SWEPT, Resource
 from stackroll.converge.steps import Agenda, Halt, Step
 from stackroll.converge.sweep import Sweep
 from stackroll.converge.walk import Walk
 from stackroll.template.definition import Definition
+from stackroll.template.scope import lineage
 from stackroll_schemas.tasks import Verb
 from stackroll_schemas.values import reveal
 from stackroll_workers.resource_type import Catalog
@@ -35,6 +37,7 @@ class Run:
         self.reader = Reader(stack, catalog)
         self.hooks = Hooks(stack)
         self.pools = Pools(self)
+        self.pooled_sites: list[Site] = []
         self.confined = ConfinedWalk(self, definition) if definition and stack.header.confined_to else None
         self.top = Top(self.confined or Walk(self, definition)) if definition else None
         self.undone = Top(Walk(self, undone)) if undone else None
@@ -80,6 +83,8 @@ class Run:
             return False
         if any(sweep.break_cycle() for sweep in self._sweeps if not sweep.done):
             return True
+        if break_deadlock(self.pooled_sites):
+            return True
         raise Halt("the operation can make no progress; this is a bug in stackroll")
 
     def _for_last_sweep(self) -> list[Resource]:
@@ -110,6 +115,13 @@ class Run:
         if original.task:
             self.actions.wait(original, step)
         return not original.task
+
+    def vacates(self, server: Resource, step: Step) -> bool:
+        """Delete the components on a server that has to go early. If True, the step runs again."""
+        hosted = (row for path in lineage(server.path) for row in self.stack.hosted(path))
+        if instances := [row for row in hosted if row.needs[:1] == (server.id,)]:
+            step.wait_for(self.sweep("delete", instances))
+        return bool(instances)
 
     def discard(self, resource: Resource, *, retained: bool) -> None:
         """Start to take a resource out of the stack and, unless it is to be left, out of the world."""

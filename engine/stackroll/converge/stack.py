@@ -41,6 +41,7 @@ class Stack:
         self.current: dict[str, Resource] = {}
         self._former: dict[str, list[Resource]] = {}
         self._children: dict[int, dict[int, Resource]] = {}
+        self._hosted: dict[str, dict[int, Resource]] = {}
         for resource in resources:
             self._index(resource)
         if ROOT not in self.resources:
@@ -62,6 +63,10 @@ class Stack:
     def children(self, parent: Resource) -> Iterable[Resource]:
         return self._children.get(parent.id, {}).values()
 
+    def hosted(self, path: str) -> Iterable[Resource]:
+        """The instances of components on a host, with their replaced copies."""
+        return self._hosted[path].values() if path in self._hosted else ()
+
     def subtree(self, top: Resource) -> Iterator[Resource]:
         pending = [top]
         while pending:
@@ -77,10 +82,13 @@ class Stack:
         self.changes.header = True
         return self.header.serial
 
-    def add(self, path: str, parent: int, kind: Kind, type: str, declared_type: str) -> Resource:
+    def add(
+        self, path: str, parent: int, kind: Kind, type: str, declared_type: str, host: str | None = None
+    ) -> Resource:
         """A new incarnation, not yet started, which becomes the current one at its path."""
         self._demote(path)
         resource = Resource(self.next_serial(), path, parent, kind, type, declared_type, self.now, self.now)
+        resource.host = host
         self._index(resource)
         self.touch(resource)
         return resource
@@ -180,6 +188,8 @@ class Stack:
     def _index(self, resource: Resource) -> None:
         self.resources[resource.id] = resource
         self._children.setdefault(resource.parent, {})[resource.id] = resource
+        if resource.host:
+            self._hosted.setdefault(resource.host, {})[resource.id] = resource
         if resource.current:
             self.current[resource.path] = resource
         else:
@@ -190,6 +200,8 @@ class Stack:
         del (siblings := self._children[resource.parent])[resource.id]
         if not siblings:
             del self._children[resource.parent]
+        if resource.host:
+            del self._hosted[resource.host][resource.id]
         if resource.current:
             del self.current[resource.path]
         else:

@@ -89,6 +89,9 @@ class Resource:
     """Until the walk reaches it and fills in `needs`, their names. It is only for people to see."""
     earlier_needs: tuple[int, ...] | None = None
     """If `needs` has changed since the stack last converged, what it was. Its users may hold those ids."""
+    host: str | None = None
+    """For an instance of a component, the path of the member or the resource that it is on. The first of
+    its `needs` is then the server, and the second is that host."""
     retain: bool = False
     external: bool = False
     hooks: tuple[str, ...] = ()
@@ -185,6 +188,8 @@ class Operation:
     memberships: dict[str, dict[str, Any]] = field(default_factory=dict)
     """What groups remembered before `retire` or a signal resized them, in case that is aborted."""
     rollouts: dict[str, Progress] = field(default_factory=dict)
+    walked_for: list[str] = field(default_factory=list)
+    """The components whose inputs changed after their pool had rolled, once for each time."""
 
     def deadline(self, now: float) -> float:
         return (now if self.counting_since is None else self.counting_since) + self.remaining

@@ -22,6 +22,10 @@ class Halt(StackrollError):
         self.reason, self.aborts, self.hold, self.diagnostics = reason, aborts, hold, diagnostics or []
 
 
+class WalkAgain(Exception):
+    """Raised by a step: something has to change in a pool that this walk has already rolled."""
+
+
 class Step:
     """On its own, a point that is passed once all that it waits for is done."""
 

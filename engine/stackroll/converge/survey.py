@@ -10,6 +10,7 @@ from stackroll.converge.members import Target, is_serving, is_sound, stored_memb
 from stackroll.converge.membership import target_size
 from stackroll.converge.node import Node
 from stackroll.converge.placements import Placements
+from stackroll.converge.site import Site
 from stackroll.converge.stack import Stack
 from stackroll.rollout.schedule import Survey
 from stackroll.template.document import TemplateError
@@ -40,6 +41,17 @@ def take_survey(
     survey.returning = len(stack.header.withdrawn.intersection(survey.to_verify))
     survey.spares = _spares([target.group for target in targets if target.group], stack, catalog)
     return survey
+
+
+def sort_by_components(survey: Survey, sites: Iterable[Site]) -> None:
+    """A member whose components others need, such as a migration that runs once, goes before those."""
+    turns: dict[str, int] = {}
+    for path, turn in (entry for site in sites for entry in site.turns()):
+        turns[path] = max(turns.get(path, 0), turn)
+    for paths in (survey.to_repair, survey.to_create, survey.to_change):
+        paths.sort(key=lambda path: (path not in survey.unverified, turns.get(path, 0)))
+    first_new = min((turns.get(path, 0) for path in survey.to_create), default=0)
+    survey.leaders = {path for path in survey.to_change if turns.get(path, 0) < first_new}
 
 
 def sort_by_domain(survey: Survey, placements: Placements | None, level: str) -> str | None:

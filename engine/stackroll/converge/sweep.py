@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from stackroll.converge.state import ROOT, Resource
 from stackroll.converge.steps import Halt, Step
+from stackroll.template.template import COMPONENT
 from stackroll_schemas.tasks import Verb
 
 if TYPE_CHECKING:
@@ -88,7 +89,8 @@ class Sweep(Step):
             return ()
         if user.id in self.chosen or not self.owner.top:
             return dict.fromkeys((*user.needs, *(user.earlier_needs or ())))
-        if user.id not in self.owner.reached:  # A group in mid-rollout: nothing that it uses is going.
+        # A group in mid-rollout: nothing that it uses is going. A component may go with what it uses.
+        if user.id not in self.owner.reached and user.type != COMPONENT:
             return ()
         return user.needs if user.earlier_needs is None else user.earlier_needs
 
@@ -145,6 +147,9 @@ class _Act(_Enter):
         if resource.id not in run.stack.resources or (tried and resource.status == "COMPLETE"):
             return self._end()
         if tried and resource.status == "FAILED":
+            if verb == "delete" and self._has_lost_its_server():
+                run.actions.forget(resource, f"given up with its server: {resource.reason}")
+                return self._end()
             if verb != "check":
                 raise Halt(f"{resource.path}: {resource.reason}")
             self.sweep.troubled.setdefault(resource.parent, f"{resource.name}: {resource.reason}")
@@ -159,6 +164,12 @@ class _Act(_Enter):
         else:
             return None
         return self.run()
+
+    def _has_lost_its_server(self) -> bool:
+        """A delete script is tried there too, but must not keep a dead server in the stack for ever."""
+        resource = self.resource
+        server = self.sweep.owner.stack.resources.get(resource.needs[0]) if resource.host else None
+        return bool(server and (server.broken or resource.remembered("forced")))
 
     def _end(self) -> None:
         stack = self.sweep.owner.stack

@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from stackroll.converge.component import HostedComponent, StandingComponent
 from stackroll.converge.container import Container
 from stackroll.converge.decide import Decision
 from stackroll.converge.group import GroupNode
@@ -18,7 +19,7 @@ from stackroll.template.document import Place
 from stackroll.template.groups import GroupType, refuse_oversize
 from stackroll.template.policies import declared_policies
 from stackroll.template.scope import Scope, child_path
-from stackroll.template.template import Template
+from stackroll.template.template import COMPONENT, Template
 from stackroll_schemas.values import Value
 from stackroll_workers.heat.inline_stack import InlineStack
 
@@ -62,22 +63,28 @@ class Walk:
         return is_sound(self.stack, member)
 
     def spawn(self, parent: Container, name: str, type_name: str, place: Place) -> Node:
-        path = child_path(parent.path, name)
-        found = self.definition.resolve(type_name, path, place / "type")
-        self._spawned += 1
-        refuse_oversize(self._spawned, self.definition.limits.max_resources, place)
-        node: Node
-        if isinstance(found, Template):
-            node = Nested(self, parent, name, path, type_name, found)
-        elif issubclass(found, GroupType):
-            node = GroupNode(self, parent, name, path, type_name, found)
-        elif found is InlineStack:
-            node = Inline(self, parent, name, path, type_name)
-        else:
-            node = Leaf(self, parent, name, path, type_name, found)
-        if not self.between_batches and path not in self.stack.current:
+        node = self._node(parent, name, type_name, place)
+        self.count(place)
+        if not self.between_batches and node.path not in self.stack.current:
             node.new_incarnation()  # Listed from the start, as not yet begun.
         return node
+
+    def count(self, place: Place) -> None:
+        self._spawned += 1
+        refuse_oversize(self._spawned, self.definition.limits.max_resources, place)
+
+    def _node(self, parent: Container, name: str, type_name: str, place: Place) -> Node:
+        if type_name == COMPONENT and isinstance(parent, Nested) and name in parent.template.components:
+            return (HostedComponent if parent.walk is self else StandingComponent)(self, parent, name)
+        path = child_path(parent.path, name)
+        found = self.definition.resolve(type_name, path, place / "type")
+        if isinstance(found, Template):
+            return Nested(self, parent, name, path, type_name, found)
+        if issubclass(found, GroupType):
+            return GroupNode(self, parent, name, path, type_name, found)
+        if found is InlineStack:
+            return Inline(self, parent, name, path, type_name)
+        return Leaf(self, parent, name, path, type_name, found)
 
     def declare_policies(self, scope: Scope) -> None:
         if scope.template.policies or not scope.path:
@@ -95,6 +102,8 @@ class Walk:
             )
         if node.kind != "group":
             self.run.pools.enrol_single(node)
+            for site in node.sites:
+                site.attach()
 
     def enrol(self, group: GroupNode) -> bool:
         """Whether a pool has taken charge of the group's members."""

@@ -36,6 +36,8 @@ class Survey:
     """How many of `to_verify` do not serve."""
     unverified: set[str] = field(default_factory=set)
     """What an interrupted batch left behind. They are at the front of their lists."""
+    leaders: set[str] = field(default_factory=set)
+    """Those of `to_change` that the new members need. They are at the front too."""
     domains: dict[str, str] = field(default_factory=dict)
     """With `batch_by`, each member's failure domain. Those of one domain are next to each other."""
     spares: Iterator[str] = field(default_factory=lambda: iter(()))
@@ -123,7 +125,7 @@ class _Scheduler:
         elif self._repair:
             batch.change = self._take_near(self._repair, self._widened(step, self._repair))
             self._serving += len(batch.change)
-        elif self._change and self._change[0] in self._survey.unverified and self._slack:
+        elif self._change and self._slack and self._goes_before_growth(self._change[0]):
             self._roll(batch, step)
         elif self._create:
             self._grow(batch, step)
@@ -132,6 +134,9 @@ class _Scheduler:
         else:
             self._take_out(batch, step)
         self._existing += len(batch.succeed) - len(batch.remove)
+
+    def _goes_before_growth(self, path: str) -> bool:
+        return path in self._survey.unverified or path in self._survey.leaders
 
     def _grow(self, batch: Batch, step: int) -> None:
         crowded = len(self._create) > self._room + len(batch.remove)

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from contextlib import suppress
 
-from stackroll.converge.reading import Reader
+from stackroll.converge.reading import Reader, own_attributes
 from stackroll.converge.stack import Stack
 from stackroll.converge.state import Resource
 from stackroll.errors import Refused
@@ -11,7 +11,6 @@ from stackroll.service.levels import Level, child_named, contents, holds_stack
 from stackroll.service.outlines import outline_of
 from stackroll.service.session import Session
 from stackroll.template.document import TemplateError
-from stackroll.template.groups import GROUP_TYPES
 from stackroll.template.scope import child_path
 from stackroll_schemas.values import UNKNOWN, Value, map_leaves
 
@@ -65,7 +64,7 @@ async def attributes_of(
     if resource.kind != "group" or not holds_stack(resource):
         declared = kind.attributes or () if kind else ()
         return dict.fromkeys([*declared, *also]) | (resource.attributes or {})
-    attributes = dict.fromkeys([*GROUP_TYPES[resource.type].attributes, *also])
+    attributes = dict.fromkeys([*own_attributes(resource), *also])
     depth, limit = (None, None) if also else (0, MAX_NEIGHBOURS + 1)
     members = await queries.resources(level.root.id, inside=resource.path, depth=depth, limit=limit)
     if len(members) == limit:

@@ -64,6 +64,8 @@ class _Walk:
             definition, template, bind_parameters(definition, template, values, None, Problems()), self, path
         )
         for name, resource in template.resources.items():
+            if name in template.components:
+                continue
             inner = child_path(path, name)
             with suppress(TemplateError, Undetermined):  # The check reports them.
                 if name not in scope.graph.needs and name not in scope.graph.undecided:

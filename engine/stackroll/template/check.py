@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeGuard
 
 from stackroll.errors import suggest
+from stackroll.template.check_components import ComponentChecker
 from stackroll.template.definition import Definition, Implementation
 from stackroll.template.document import Place, TemplateError
 from stackroll.template.graph import Graph
@@ -24,6 +25,7 @@ from stackroll.template.wanted import Undetermined, Wanted, refuse_external, wan
 from stackroll_schemas.values import UNKNOWN, Value
 from stackroll_workers.heat.inline_stack import InlineStack
 from stackroll_workers.resource_type import ResourceType
+from stackroll_workers.software.model import Reachable
 
 
 @dataclass(slots=True)
@@ -41,6 +43,7 @@ def check(definition: Definition, *, values_required: bool = True) -> Findings:
     if not values_required:
         given = dict.fromkeys(definition.without_default(definition.template), UNKNOWN) | given
     checker.check_template(definition.template, given, "", None, 1)
+    checker.check_hosts()
     checker.check_targets()
     checker.check_placement()
     return checker.findings
@@ -54,7 +57,9 @@ class _Checker:
         self._unexplored: set[str] = set()
         self._sizes: dict[str, int | None] = {}
         self._sequential: set[str] = set()
-        self._groups: set[str] = set()
+        self._groups: dict[str, list[str]] = {}
+        """For each, the members that have been looked into."""
+        self._components = ComponentChecker(definition.problems)
         self._placement_policies: list[DeclaredPolicy] = []
         self._resources = 0
 
@@ -69,7 +74,10 @@ class _Checker:
         names = scope.settle_graph()
         for name in template.resources.keys() - set(names):
             self._unexplored.add(child_path(path, name))
-        paths = {name: child_path(path, name) for name in names}
+        paths = {name: child_path(path, name) for name in names if name not in template.components}
+        components = [template.resources[name] for name in names if name in template.components]
+        for component in components:
+            self._components.declare(component, scope)
         for name, inner in paths.items():  # All types first, since any resource may read any other.
             self._resolve(template.resources[name].type, inner, template.resources[name].place)
         for name, inner in paths.items():
@@ -81,6 +89,14 @@ class _Checker:
                 self._unexplored.add(inner)
             except Undetermined:
                 self._unexplored.add(inner)
+        for component in components:
+            with self._problems.collecting(component.place):
+                self._components.check(component, scope)
+        for hosting in scope.graph.hosting.values():
+            servers = sum(self._sizes.get(child_path(path, server)) or 0 for server in hosting.servers)
+            self._count(copies * (1 + (min(1, servers) if hosting.once else servers)), hosting.place)
+        if "OS::stack_id" in template.outputs:
+            self._components.naming_their_server.add(path)
         for output in template.outputs.values():
             with self._problems.collecting(output.place):
                 scope.output(output)
@@ -94,6 +110,9 @@ class _Checker:
                 template.document.root.key("placements"), "only the top template has placements"
             )
 
+    def check_hosts(self) -> None:
+        self._components.check_hosts(self._groups, self._unexplored)
+
     def check_targets(self) -> None:
         claimed: dict[str, str] = {}
         around: dict[str, str] = {}  # For a path, a target that is inside it.
@@ -101,6 +120,7 @@ class _Checker:
             for index, target in enumerate(declared.settings["targets"]):
                 place, enclosing = declared.place / "targets" / index, list(lineage(target))
                 self._require_resource(target, place, f"policy {declared.name!r} targets")
+                self._components.check_target(declared, target, place)
                 if target in self._sequential:
                     message = (
                         f"policy {declared.name!r} cannot roll {target!r}, whose members wait for each other"
@@ -132,7 +152,9 @@ class _Checker:
             if looked_at in self._unexplored or (looked_at in self._groups and not self._sizes[looked_at]):
                 return
             looked_at = child_path(looked_at, "0" if looked_at in self._groups and name.isdecimal() else name)
-        if looked_at not in self._implementations and looked_at not in self._unexplored:
+        if looked_at in self._components.outputs:
+            self._problems.error(place, f"{who} the component {path!r}", "name the servers that host it")
+        elif looked_at not in self._implementations and looked_at not in self._unexplored:
             self._problems.error(
                 place, f"{who} the unknown resource {path!r}", suggest(path, self._implementations)
             )
@@ -152,20 +174,25 @@ class _Checker:
             self._unexplored.add(path)
         return path in self._implementations
 
+    def _count(self, resources: int, place: Place) -> None:
+        self._resources += resources
+        if self._resources > (limit := self._definition.limits.max_resources):
+            with self._problems.collecting():
+                refuse_oversize(self._resources, limit, place)
+            self._problems.refuse_on_errors()
+
     def _check_resource(self, wanted: Wanted, path: str, copies: int) -> None:
         limits, implementation = self._definition.limits, self._implementations[path]
-        self._resources += copies
         self._sizes[path] = 1
-        if self._resources > limits.max_resources:
-            with self._problems.collecting():
-                refuse_oversize(self._resources, limits.max_resources, wanted.place)
-            self._problems.refuse_on_errors()
+        self._count(copies, wanted.place)
         if implementation is InlineStack or not _is_leaf(implementation):
             refuse_external(wanted)
         if implementation is InlineStack:
             implementation, wanted = read_inline(self._definition, wanted, repr(path))
         if _is_leaf(implementation):
             self.findings.types.setdefault(implementation.name, wanted.place)
+            if issubclass(implementation, Reachable):
+                self._components.note_server(path)
             if wanted.update_policy and not implementation.placeholder:
                 message = f"{implementation.name} takes no update_policy"
                 self._problems.error(wanted.place / "update_policy", message, "a group does")
@@ -185,7 +212,7 @@ class _Checker:
 
     def _check_group(self, kind: type[GroupType[Any]], wanted: Wanted, path: str, copies: int) -> None:
         self._sizes[path] = None
-        self._groups.add(path)
+        self._groups[path] = []
         try:
             group = kind.read(wanted, repr(path))
             self._sizes[path] = group.size
@@ -199,6 +226,7 @@ class _Checker:
         names = range(len(group.member_types)) if group.member_types is not None else range(1)
         for name in map(str, names):
             member, member_path = group.wanted(name), child_path(path, name)
+            self._groups[path].append(member_path)
             if self._resolve(member.type, member_path, member.place):
                 self._check_resource(member, member_path, copies * (size // len(names)))
 
@@ -216,6 +244,8 @@ class _Checker:
         return UNKNOWN
 
     def attribute(self, path: str, keys: Sequence[Value]) -> Value:
+        if path in self._components.outputs:
+            self._components.require_attribute(path, keys)
         implementation = self._implementations.get(path)
         if not keys or implementation is None or keys[0] == "show":
             return UNKNOWN

@@ -17,7 +17,7 @@ from stackroll.template.template import Template
 from stackroll_schemas.values import MASK
 
 _VALUES = ("parameters", "parameter_defaults")
-_MAPS = (*_VALUES, "parameter_merge_strategies", "resource_registry", "policies")
+_MAPS = (*_VALUES, "parameter_merge_strategies", "resource_registry", "policies", "hosting")
 _LISTS = ("encrypted_param_names", "event_sinks")
 
 
@@ -34,6 +34,7 @@ class Environment:
     """Where a value was last set, by its section and name."""
     registry: Registry = field(default_factory=Registry)
     policies: dict[str, tuple[Expression, Place]] = field(default_factory=dict)
+    hosting: dict[str, tuple[Expression, Place]] = field(default_factory=dict)
     _as_written: dict[str, Any] = field(default_factory=lambda: {name: [] for name in _LISTS})
     _strategies: Strategies = field(default_factory=Strategies)
 
@@ -53,10 +54,11 @@ class Environment:
                     self._set(section, name, value, place)
         self.registry.add(maps["resource_registry"], root / "resource_registry", problems)
         compiler = Compiler(self.template.version, problems)
-        for name, policy in maps["policies"].items():
-            place = root / "policies" / name
-            self.policies[name] = (compiler.compile(policy, place), place)
-            self._as_written.setdefault("policies", {})[name] = policy
+        for section, compiled in (("policies", self.policies), ("hosting", self.hosting)):
+            for name, entry in maps[section].items():
+                place = root / section / name
+                compiled[name] = (compiler.compile(entry, place), place)
+                self._as_written.setdefault(section, {})[name] = entry
         for name in _LISTS:
             self._as_written[name] += as_list(data.get(name), root / name, name, problems)
         if data.get("event_sinks"):

@@ -7,12 +7,14 @@ from graphlib import CycleError, TopologicalSorter
 from typing import TYPE_CHECKING
 
 from stackroll.errors import suggest
+from stackroll.template.components import Hosting, declared_hosting, read_hosting
 from stackroll.template.document import Place, TemplateError, TemplateErrors
 from stackroll.template.expressions import Constant, evaluate
 from stackroll.template.functions.conditions import If
 from stackroll.template.functions.references import GetAttr, Reference
 from stackroll.template.orderings import hidden_needs
 from stackroll.template.template import ResourceDefinition
+from stackroll.template.wanted import Undetermined
 from stackroll_schemas.values import UNKNOWN, Secret
 
 if TYPE_CHECKING:
@@ -27,6 +29,8 @@ class Graph:
     """For a resource, those that read its attributes."""
     reordered: set[str] = field(default_factory=set)
     """The resources with needs that their types imply, and that the template does not state."""
+    hosting: dict[str, Hosting] = field(default_factory=dict)
+    """For each component, and after those that it needs. Its servers are among its `needs`."""
     undecided: set[str] = field(default_factory=set)
     """In a plan, the resources whose condition is not known yet."""
     constant: bool = True
@@ -43,6 +47,7 @@ def build_graph(scope: Scope) -> Graph:
             graph.undecided.add(name)
         elif holds:
             graph.needs[name] = []
+    hosting = _hosting(scope, graph, errors)
     for name, needs in graph.needs.items():
         for target, reference in _targets(resources[name], scope, graph).items():
             place = reference.place if reference else resources[name].place / "depends_on"
@@ -57,6 +62,9 @@ def build_graph(scope: Scope) -> Graph:
                 )
             elif reference and target not in graph.undecided:
                 errors.append(disabled(target, place))
+    for name, where in hosting.items():
+        where.after = tuple(graph.needs[name])
+        graph.needs[name] = list(dict.fromkeys((*where.after, *where.servers)))
     try:
         TopologicalSorter(graph.needs).prepare()
     except CycleError as error:
@@ -69,7 +77,43 @@ def build_graph(scope: Scope) -> Graph:
         graph.needs[name] += implied
         graph.reordered.add(name)
         graph.constant &= not scope.definition.environment.registry.names_resources
+        if name in hosting:
+            hosting[name].after += tuple(implied)
+    if hosting:
+        order = TopologicalSorter(graph.needs).static_order()
+        graph.hosting = {name: hosting[name] for name in order if name in hosting}
     return graph
+
+
+def _hosting(scope: Scope, graph: Graph, errors: list[TemplateError]) -> dict[str, Hosting]:
+    """Of the components whose condition holds. A server whose condition is false is passed over."""
+    template, declared, found = scope.template, declared_hosting(scope), dict[str, Hosting]()
+    for name, (expression, place) in declared.items():
+        graph.constant &= type(expression) is Constant
+        try:
+            if name not in template.components:
+                hint = suggest(name, template.components)
+                raise TemplateError(f"hosting names the unknown component {name!r}", place, hint)
+            if name in graph.needs and (hosting := read_hosting(name, expression, place, scope)):
+                named = hosting.servers
+                hosting.servers = [server for server in named if server in graph.needs]
+                found[name] = hosting
+                if named and not hosting.servers and graph.undecided.isdisjoint(named):
+                    raise TemplateError(
+                        f"{name!r} is hosted on {named[0]!r}, whose condition is false", place
+                    )
+        except TemplateError as error:
+            errors += error.each()
+            found[name] = Hosting([], False, place)
+        except Undetermined:
+            del graph.needs[name]
+            graph.undecided.add(name)
+    for name in sorted(template.components & graph.needs.keys() - found.keys()):
+        hint = f"add '{name}: SERVER' under 'hosting', in the template or in an environment"
+        errors.append(
+            TemplateError(f"the component {name!r} is not hosted", template.resources[name].place, hint)
+        )
+    return {name: hosting for name, hosting in found.items() if name in graph.needs}
 
 
 def disabled(name: str, place: Place | None) -> TemplateError:

@@ -1,6 +1,7 @@
 """One template file, compiled."""
 
 import re
+from collections.abc import Set
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,13 +10,16 @@ from stackroll.limits import Limits
 from stackroll.template import versions
 from stackroll.template.confined import Confined
 from stackroll.template.document import Document, Place, Problems, TemplateError
-from stackroll.template.expressions import NULL, Expression
+from stackroll.template.expressions import NULL, Expression, MapOf
 from stackroll.template.functions.conditions import Condition, define_condition
 from stackroll.template.functions.registry import Compiler
 from stackroll.template.hidden import hidden_defaults, passed_literals
 from stackroll.template.loader import load
 from stackroll.template.parameters import Parameter, check_parameter_groups, compile_parameter
 from stackroll.template.shapes import as_list, as_map, check_versioned_keys, kind_of
+
+COMPONENT = "Stackroll::Component"
+"""The type of a component. No template can name it."""
 
 _RESOURCE_NAME = re.compile(r"[^/\x00-\x1f\x7f-\x9f]{1,255}")
 _CLOUDFORMATION = {"AWSTemplateFormatVersion", "HeatTemplateFormatVersion"}
@@ -57,6 +61,9 @@ class Template:
     parameter_groups: list[dict[str, Any]] = field(default_factory=list)
     conditions: dict[str, Condition] = field(default_factory=dict)
     resources: dict[str, ResourceDefinition] = field(default_factory=dict)
+    """With the components."""
+    components: Set[str] = frozenset()
+    hosting: dict[str, Expression] = field(default_factory=dict)
     outputs: dict[str, Output] = field(default_factory=dict)
     policies: dict[str, Expression] = field(default_factory=dict)
     pins: dict[str, str] = field(default_factory=dict)
@@ -95,6 +102,13 @@ def compile_template(document: Document, limits: Limits, problems: Problems, con
     }
     groups = as_list(data.get("parameter_groups"), root / "parameter_groups", "parameter_groups", problems)
     check_parameter_groups(groups, parameters, root / "parameter_groups", problems)
+    conditions = {name: define_condition(item, at, compiler) for name, item, at in section("conditions")}
+    compiled = {name: _resource(name, item, at, compiler) for name, item, at in section("resources")}
+    for name, item, at in section("components"):
+        if name in resources:
+            problems.error(at, f"{name!r} is the name of both a resource and a component")
+        else:
+            compiled[name] = _component(name, item, at, compiler)
     return Template(
         document,
         data,
@@ -102,8 +116,10 @@ def compile_template(document: Document, limits: Limits, problems: Problems, con
         description=str(data.get("description") or ""),
         parameters=parameters,
         parameter_groups=groups,
-        conditions={name: define_condition(item, at, compiler) for name, item, at in section("conditions")},
-        resources={name: _resource(name, item, at, compiler) for name, item, at in section("resources")},
+        conditions=conditions,
+        resources=compiled,
+        components=compiled.keys() - resources.keys(),
+        hosting={name: compiler.compile(item, at) for name, item, at in section("hosting")},
         outputs={name: _output(name, item, at, compiler) for name, item, at in section("outputs")},
         policies={name: compiler.compile(item, at) for name, item, at in section("policies")},
         pins={path: str(host) for path, host, _ in section("placements")},
@@ -113,9 +129,7 @@ def compile_template(document: Document, limits: Limits, problems: Problems, con
 
 def _resource(name: str, data: Any, place: Place, compiler: Compiler) -> ResourceDefinition:
     problems = compiler.problems
-    if not _RESOURCE_NAME.fullmatch(name):
-        rule = "needs 1 to 255 characters, with no '/' and no control character"
-        problems.error(place, f"the resource name {name!r:.80} {rule}")
+    _check_name(name, "resource", place, problems)
     if not isinstance(data, dict):
         problems.error(place, f"resource {name!r} must be a map with a 'type', not {kind_of(data)}")
         return ResourceDefinition(name, "OS::Heat::None", place)
@@ -130,13 +144,37 @@ def _resource(name: str, data: Any, place: Place, compiler: Compiler) -> Resourc
     for key in ("properties", "metadata", "update_policy", "deletion_policy", "external_id"):
         if key in data:
             setattr(resource, key, compiler.compile(data[key], place / key))
-    if needed := data.get("depends_on"):
-        names = needed if isinstance(needed, list) else [needed]
-        if all(type(item) in (str, int) for item in names):
-            resource.depends_on = tuple(map(str, names))
-        else:
-            problems.error(place / "depends_on", f"depends_on of {name!r} must be a name or a list of names")
+    resource.depends_on = _depends_on(name, data, place, problems)
     return resource
+
+
+def _component(name: str, data: Any, place: Place, compiler: Compiler) -> ResourceDefinition:
+    """Its keys are its properties, but for those that any resource may have."""
+    problems = compiler.problems
+    _check_name(name, "component", place, problems)
+    data = as_map(data, place, f"component {name!r}", problems)
+    condition = _condition(data, place, compiler)
+    compiler = compiler.for_branch() if condition else compiler
+    keys = (key for key in data if key not in ("condition", "depends_on", "description"))
+    properties = MapOf({key: compiler.compile(data[key], place / key) for key in keys})
+    needed = _depends_on(name, data, place, problems)
+    return ResourceDefinition(name, COMPONENT, place, properties, depends_on=needed, condition=condition)
+
+
+def _check_name(name: str, noun: str, place: Place, problems: Problems) -> None:
+    if not _RESOURCE_NAME.fullmatch(name):
+        rule = "needs 1 to 255 characters, with no '/' and no control character"
+        problems.error(place, f"the {noun} name {name!r:.80} {rule}")
+
+
+def _depends_on(name: str, data: dict[str, Any], place: Place, problems: Problems) -> tuple[str, ...]:
+    if not (needed := data.get("depends_on")):
+        return ()
+    names = needed if isinstance(needed, list) else [needed]
+    if all(type(item) in (str, int) for item in names):
+        return tuple(map(str, names))
+    problems.error(place / "depends_on", f"depends_on of {name!r} must be a name or a list of names")
+    return ()
 
 
 def _output(name: str, data: Any, place: Place, compiler: Compiler) -> Output:

@@ -33,6 +33,8 @@ SECTIONS = {
     "outputs": FIRST,
     "conditions": "2016-10-14",
     "policies": STACKROLL,
+    "components": STACKROLL,
+    "hosting": STACKROLL,
     "placements": FIRST,  # Written by an export, which must not change the version.
 }
 """This table and the next three give the version in which each key arrived."""

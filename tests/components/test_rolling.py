@@ -1,0 +1,212 @@
+"""Components on the members of a pool."""
+
+import pytest
+
+from tests.rollout.situations import AFTER, BOTH, batches, fail_at, tasks
+from tests.support.hosting import component, on_web, once, server
+from tests.support.templates import attr, group, hot, rollout, thing
+
+LB = {"lb": {"type": "Test::Balancer", "properties": {"value": attr("app", "attributes", "out")}}}
+
+
+def pool(components, size=3, image=1, *, resources=None, hosting=None, **policy):
+    policies = rollout("web", **policy)
+    return on_web(components, size, image, resources=resources, hosting=hosting, policies=policies)
+
+
+def tiers(schema="v1", app="v1", **settings):
+    components = {"schema": component(schema, outputs=()), "app": component(app, depends_on=["schema"])}
+    return pool(components, hosting={"schema": once("web")}, **settings)
+
+
+def test_a_change_to_a_component_alone_waits_for_the_gates_of_each_batch(bench):
+    bench.apply(pool({"app": component()}, gates=BOTH))
+    planned = bench.plan(pool({"app": component("v2")}, gates=BOTH)).rollouts[0].batches
+    bench.apply(pool({"app": component("v2")}, gates=BOTH))
+    for done in range(3):
+        assert (len(bench.log), bench.open_gates[0].name) == (done, "drain")
+        bench.answer("approve")
+        assert (len(bench.log), bench.open_gates[0].name) == (done + 1, "smoke")
+        bench.answer("approve")
+    assert bench.log == ["update app/web-2", "update app/web-1", "update app/web-0"]
+    assert [list(batch.members) for batch in planned] == batches(bench) == [["web/2"], ["web/1"], ["web/0"]]
+
+
+def test_components_that_need_each_other_roll_together_and_in_order_on_each_member(bench):
+    for release in ("v1", "v2"):
+        bench.apply(pool({"app": component(release, depends_on=["base"]), "base": component(release)}, 2))
+    assert bench.log == [f"update {name}/web-{index}" for index in (1, 0) for name in ("base", "app")]
+
+
+@pytest.mark.parametrize(
+    "change", [{"app": {"app": component("v2")}}, {"image": 2}, {"size": 5}, {"size": 2}]
+)
+@pytest.mark.parametrize("hosted", [False, True])
+def test_a_balancer_lists_only_members_that_have_their_components(bench, change, hosted):
+    def source(app=None, **settings):
+        components = app or {"app": component()}
+        if hosted:
+            components = components | {"lb": component(value=attr("app", "attributes", "out"))}
+        resources, hosting = ({"front": server()}, {"lb": "front"}) if hosted else (LB, {})
+        return pool(components, resources=resources, hosting=hosting, min_in_service=2, **settings)
+
+    def listed():
+        found = next(item for item in bench.world.values() if item.path.startswith("lb")).properties
+        return found.get("inputs", found)["value"]
+
+    bench.apply(source())
+    bench.start(source(**change))
+    for task in tasks(bench):
+        assert len(listed()) >= 2
+        if task.path.startswith("app/") and (task.verb != "delete" or "size" in change):
+            assert task.path.removeprefix("app/") not in listed()
+        instances = [item.properties for item in bench.world.values() if item.path.startswith("app/")]
+        assert set(listed().values()) <= {f"{app['config']} on {app['server']}" for app in instances}
+    assert (bench.status, listed().keys()) == ("UPDATE_COMPLETE", bench.installed("app").keys())
+
+
+def test_a_spare_gets_its_components_before_it_stands_in_and_loses_them_before_it_goes(bench):
+    for release in ("v1", "v2"):
+        bench.apply(tiers(app=release, size=1, min_in_service=1, max_surge=1))
+    assert bench.log == [
+        *("create web/1", "create app/web-1", "update app/web-0", "delete app/web-1", "delete web/1")
+    ]
+
+
+def test_a_failed_instance_aborts_and_the_changed_members_go_back(bench):
+    bench.apply(pool({"app": component()}, resources=LB, min_in_service=2))
+    bench.log.clear()
+    job = bench.start(pool({"app": component("v2")}, resources=LB, min_in_service=2))
+    fail_at(bench, "app/web-1")
+    assert "rolled back: app/web-1: it was told to fail" in bench.replies[job].reason
+    assert set(bench.installed("app").values()) == {"v1"}
+    assert "update app/web-0" not in bench.log
+    assert len(bench.objects()["lb"]) == 3
+
+
+@pytest.mark.parametrize("changed", [{"app": component("v2")}, {"app": component(), "new": component()}, {}])
+def test_an_abort_undoes_a_component_that_was_changed_or_added_or_dropped(bench, changed):
+    bench.apply(pool({"app": component()}, gates=AFTER))
+    before = bench.objects("config")
+    bench.apply(pool(changed, gates=AFTER))
+    bench.answer("approve")
+    assert bench.objects("config") != before
+    bench.answer("abort")
+    assert (bench.status, bench.objects("config")) == ("ROLLBACK_COMPLETE", before)
+    assert not any("web-0" in line for line in bench.log)
+    assert "not rolled back" not in bench.stack.operation.reason
+
+
+def test_a_dropped_component_goes_batch_by_batch(bench):
+    bench.apply(pool({"app": component()}, gates=AFTER))
+    bench.apply(pool({}, gates=AFTER))
+    for left in (3, 2, 1):
+        assert len(bench.installed("app")) == left
+        bench.answer("approve")
+    assert (bench.status, bench.installed("app")) == ("UPDATE_COMPLETE", {})
+
+
+def test_a_dropped_component_stays_until_what_read_it_has_moved_on(bench):
+    def source(name):
+        return pool({name: component(name)}, 2, resources={"lb": thing(value=attr(name, "out"))})
+
+    bench.apply(source("old"))
+    bench.apply(source("new"))
+    assert bench.log[:3] == ["create new/web-1", "create new/web-0", "update lb"]
+
+
+@pytest.mark.parametrize("settings", [{}, {"image": 2}, {"size": 5}, {"steps": ["100%"]}])
+def test_what_runs_once_goes_before_the_members_that_need_it(bench, settings):
+    bench.apply(tiers())
+    bench.apply(tiers("v2", "v2", **settings))
+    scripts = [line for line in bench.log if "/web-" in line and not line.startswith("delete")]
+    assert scripts[0].endswith("schema/web-0")
+    assert len(scripts) == 1 + settings.get("size", 3)
+    assert sum(map(len, batches(bench))) == settings.get("size", 3)
+
+
+def test_an_input_that_changes_as_the_pool_rolls_is_rolled_in_further_batches(bench):
+    def source(release):
+        components = {"db": component(release), "app": component(dsn=attr("db", "resource.0.out"))}
+        return pool(components, hosting={"db": once("web")}, gates=AFTER)
+
+    bench.apply(source("v1"))
+    assert bench.plan(source("v2")).rollouts[0].deferred_consumers == ["app"]
+    bench.apply(source("v2"))
+    bench.approve_all()
+    assert bench.log == ["update db/web-0", "update app/web-0", "update app/web-2", "update app/web-1"]
+    assert batches(bench) == [["web/0"], ["web/2"], ["web/1"]]
+    assert {inputs["dsn"][:2] for inputs in bench.installed("app", "inputs").values()} == {"v2"}
+
+
+@pytest.mark.parametrize("through_a_value", [False, True])
+def test_a_member_that_is_out_of_service_is_still_a_peer(bench, through_a_value):
+    def source(release, size):
+        peers = attr("peers", "value") if through_a_value else attr("web", "refs")
+        value = {"peers": {"type": "OS::Heat::Value", "properties": {"value": attr("web", "refs")}}}
+        return pool({"etcd": component(release, peers=peers)}, size, resources=value, min_in_service=2)
+
+    bench.apply(source("v1", 3))
+    bench.apply(source("v2", 3))
+    assert bench.log == [f"update etcd/web-{index}" for index in (2, 1, 0)]
+    for size in (4, 3):
+        bench.apply(source("v2", size))
+        peers = [bench.stack.current[f"web/{index}"].physical_id for index in range(size)]
+        assert list(bench.installed("etcd", "inputs").values()) == [{"peers": peers}] * size
+
+
+def test_a_pool_takes_no_member_out_until_what_it_needs_in_another_pool_is_through(bench):
+    def source(release):
+        components = {
+            "allowed": component(release, clients=attr("web", "refs")),
+            "app": component(release, depends_on=["allowed"]),
+        }
+        policies = rollout("web") | {"db": rollout("db", gates=AFTER)["roll"]}
+        resources = {"db": group(2, server())}
+        return on_web(
+            components, 2, release, resources=resources, hosting={"allowed": "db"}, policies=policies
+        )
+
+    bench.apply(source("v1"))
+    bench.apply(source("v2"))
+    assert bench.log == ["update allowed/db-1"]
+    bench.approve_all()
+    assert bench.log[:3] == ["update allowed/db-1", "update allowed/db-0", "create web/1"]
+    clients = [bench.stack.current[f"web/{index}"].physical_id for index in range(2)]
+    assert list(bench.installed("allowed", "inputs").values()) == [{"clients": clients}] * 2
+
+
+def test_retiring_the_member_that_has_what_runs_once_moves_its_users_first(bench):
+    components = {"db": component(), "app": component(dsn=attr("db", "resource.0.out"))}
+    bench.apply(pool(components, hosting={"db": once("web")}))
+    bench.do("retire", group="web", members=["0"])
+    assert bench.log == [
+        *("create db/web-1", "update app/web-1", "update app/web-2"),
+        *("delete app/web-0", "delete db/web-0", "delete web/0"),
+    ]
+
+
+def test_a_new_server_never_serves_without_a_component_whose_inputs_cannot_be_known(bench):
+    bench.apply(pool({}, 1))
+    value = {"peers": {"type": "OS::Heat::Value", "properties": {"value": attr("web", "refs")}}}
+    reply = bench.apply(pool({"etcd": component(peers=attr("peers", "value"))}, 2, resources=value))
+    assert "its inputs from 'peers' cannot be known until the pool has rolled" in reply.reason
+    assert sorted(bench.objects()) == ["web/0"]
+
+
+def test_a_single_server_rolls_with_its_components(bench):
+    for release in ("v1", "v2"):
+        components = {"base": component(release), "app": component(value=attr("base", "out"))}
+        sections = {"hosting": dict.fromkeys(components, "solo"), "policies": rollout("solo", gates=BOTH)}
+        bench.apply(hot({"solo": server()}, components=components, **sections))
+    assert bench.log == []
+    bench.approve_all()
+    assert (bench.log, batches(bench)) == (["update base/solo", "update app/solo"], [["solo"]])
+
+
+def test_heats_own_policy_rolls_components_too(bench):
+    for release in ("v1", "v2"):
+        template = on_web({"app": component(release)}, 4)
+        template["resources"]["web"]["update_policy"] = {"rolling_update": {"max_batch_size": 2}}
+        bench.apply(template)
+    assert batches(bench) == [["web/3", "web/2"], ["web/1", "web/0"]]
