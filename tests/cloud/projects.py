@@ -62,6 +62,15 @@ class Project:
         (only,) = self.list(kind)
         return only
 
+    @contextmanager
+    def network(self, name, cidr="10.0.0.0/24"):
+        """With a subnet of the same name. Neutron deletes neither while a port is left on them."""
+        network = self.api("POST", "network", "/networks", network={"name": name})["network"]
+        subnet = {"name": name, "network_id": network["id"], "cidr": cidr, "ip_version": 4}
+        self.api("POST", "network", "/subnets", subnet=subnet)
+        yield network["id"]
+        self.api("DELETE", "network", f"/networks/{network['id']}")
+
     def leftovers(self):
         """Neutron makes a project's default security group by itself."""
         found = ((kind, item) for kind in LISTS for item in self.list(kind))

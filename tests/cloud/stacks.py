@@ -28,3 +28,16 @@ async def drift(session, **fields):
     """What `check` complains of, or nothing."""
     reply = await run(session, CheckJob(stack="app", **fields))
     return "" if reply.status == "completed" else reply.reason
+
+
+def server(**properties):
+    """With no interface, unless it is given `networks`."""
+    defaults = {"flavor": "m1.tiny", "image": "dummy", "networks": [{"allocate_network": "none"}]}
+    return resource("Nova::Server", **defaults | properties)
+
+
+async def failure(session, template, **fields):
+    """The reason of a job that must fail."""
+    reply = await apply(session, template, **fields)
+    assert reply.status == "failed", reply
+    return reply.reason

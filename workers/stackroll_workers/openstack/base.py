@@ -44,7 +44,7 @@ class CloudObject(Managed[P]):
             found = await self.settled(cloud, want, await self._existing(cloud, ctx, want), or_broken=True)
             # An update that failed may have gone part of the way, so the object counts as well as `have`.
             changed = {name for name, value in want if value != getattr(have, name)}
-            changed |= (await self.differences(cloud, want, self.unmarked(found))).keys()
+            changed |= (await self.drifted(cloud, ctx, want, found)).keys()
             await self.alter(cloud, ctx, have, want, found, changed)
             found = await self.settled(cloud, want, await self._existing(cloud, ctx, want))
             return await self._done(cloud, ctx, want, found)
@@ -62,7 +62,7 @@ class CloudObject(Managed[P]):
             found = await self._existing(cloud, ctx, have)
             if found.get(self.status_key) in self.broken:
                 raise Drift(f"its status is {found[self.status_key]}")
-            if differing := await self.differences(cloud, have, self.unmarked(found)):
+            if differing := await self.drifted(cloud, ctx, have, found):
                 raise Drift(found=differing)
 
     async def home(self, cloud: Cloud, properties: P) -> Collection:
@@ -107,6 +107,13 @@ class CloudObject(Managed[P]):
     async def read(self, cloud: Cloud, properties: P, object_id: str) -> Json:
         return await (await self.home(cloud, properties)).get(cloud, object_id)
 
+    async def read_after(self, pause: float, cloud: Cloud, properties: P, found: Json) -> Json:
+        await asyncio.sleep(pause)
+        return await self.read(cloud, properties, found["id"])
+
+    async def drifted(self, cloud: Cloud, ctx: Context, properties: P, found: Json) -> Json:
+        return await self.differences(cloud, properties, self.unmarked(found))
+
     async def differences(self, cloud: Cloud, properties: P, found: Json) -> Json:
         return await fields.differences(cloud, properties, found)
 
@@ -117,12 +124,14 @@ class CloudObject(Managed[P]):
         """Why the object is broken, if the service says."""
         return ""
 
+    def is_busy(self, found: Json) -> bool:
+        return found.get(self.status_key) in self.busy
+
     async def settled(self, cloud: Cloud, properties: P, found: Json, *, or_broken: bool = False) -> Json:
         """The object, once it is no longer busy."""
         waits = pauses()
-        while found.get(self.status_key) in self.busy:
-            await asyncio.sleep(next(waits))
-            found = await self.read(cloud, properties, found["id"])
+        while self.is_busy(found):
+            found = await self.read_after(next(waits), cloud, properties, found)
         if found.get(self.status_key) in self.broken and not or_broken:
             raise await self.failure(cloud, found)
         return found
@@ -130,13 +139,11 @@ class CloudObject(Managed[P]):
     async def gone(self, cloud: Cloud, properties: P, object_id: str) -> None:
         """Wait for a deletion that the service has accepted."""
         with suppress(NotFound):
-            for pause in pauses():
-                found = await self.read(cloud, properties, object_id)
-                if found.get(self.status_key) == "DELETED":
-                    return
-                if found.get(self.status_key) in self.broken:
+            found, waits = await self.read(cloud, properties, object_id), pauses()
+            while found.get(self.status_key) != "DELETED":
+                if found.get(self.status_key) in self.broken and not self.is_busy(found):
                     raise await self.failure(cloud, found)
-                await asyncio.sleep(pause)
+                found = await self.read_after(next(waits), cloud, properties, found)
 
     async def failure(self, cloud: Cloud, found: Json) -> PermanentError:
         what, why = f"{self.collection.noun} {found['id']}", await self.fault(cloud, found)

@@ -28,6 +28,8 @@ class Collection:
     """Whole objects are listed under `detail`."""
     by_name: Callable[[str], Json] = lambda name: {"name": name}
     """The query whose results include the objects of that name."""
+    own_first: bool = False
+    """Of several objects with one name, the project's own is meant."""
     parents: tuple[str, ...] = ()
 
     @property
@@ -38,7 +40,7 @@ class Collection:
         return replace(self, parents=parents)
 
     async def get(self, cloud: Cloud, object_id: str) -> Json:
-        return self._unwrap(await self._of(cloud).get(*self._path, object_id, version=self.version))
+        return self._unwrap(await self.of(cloud).get(*self._path, object_id, version=self.version))
 
     async def get_or_none(self, cloud: Cloud, object_id: str) -> Json | None:
         with suppress(NotFound):
@@ -47,22 +49,22 @@ class Collection:
 
     async def list(self, cloud: Cloud, **query: Any) -> list[Json]:
         path = (*self._path, "detail") if self.detailed else self._path
-        return await self._of(cloud).list(
+        return await self.of(cloud).list(
             *path, key=self.many or f"{self.one}s", version=self.version, **query
         )
 
     async def create(self, cloud: Cloud, body: Json) -> Json:
-        made = await self._of(cloud).post(*self._path, body={self.one: body}, version=self.version)
+        made = await self.of(cloud).post(*self._path, body={self.one: body}, version=self.version)
         return self._unwrap(made)
 
     async def update(self, cloud: Cloud, object_id: str, body: Json) -> Json:
-        changed = await self._of(cloud).put(
+        changed = await self.of(cloud).put(
             *self._path, object_id, body={self.one: body}, version=self.version
         )
         return self._unwrap(changed)
 
     async def delete(self, cloud: Cloud, object_id: str, **query: Any) -> None:
-        await self._of(cloud).delete(*self._path, object_id, version=self.version, **query)
+        await self.of(cloud).delete(*self._path, object_id, version=self.version, **query)
 
     async def find(self, cloud: Cloud, name_or_id: str, **query: Any) -> Json:
         """An id comes before a name. `query` narrows the search by name."""
@@ -71,6 +73,8 @@ class Collection:
         listed = await self.list(cloud, **self.by_name(name_or_id), **query) if name_or_id else []
         matches = [item for item in listed if item["id"] == name_or_id]
         matches = matches or [item for item in listed if item.get("name") == name_or_id]
+        if self.own_first:
+            matches = [item for item in matches if item["project_id"] == cloud.login.project_id] or matches
         if not matches:
             raise NotFound(f"there is no {self.noun} {name_or_id!r}")
         if len(matches) > 1:
@@ -86,7 +90,7 @@ class Collection:
         parents = iter(self.parents)
         return tuple(next(parents) if step == "{}" else step for step in self.path.split("/"))
 
-    def _of(self, cloud: Cloud) -> Service:
+    def of(self, cloud: Cloud) -> Service:
         service: Service = getattr(cloud, self.service)
         return service
 
@@ -118,7 +122,8 @@ VOLUME_TYPES = Collection("volume", "types", "volume_type", by_name=lambda _: {"
 NETWORKS = Collection("network", "networks", "network")
 SUBNETS = Collection("network", "subnets", "subnet")
 PORTS = Collection("network", "ports", "port")
-SECURITY_GROUPS = Collection("network", "security-groups", "security_group")
+SECURITY_GROUPS = Collection("network", "security-groups", "security_group", own_first=True)
 FLOATING_IPS = Collection("network", "floatingips", "floatingip")
 QOS_POLICIES = Collection("network", "qos/policies", "policy", "policies")
+USERS = Collection("identity", "users", "user")
 PROJECTS = Collection("identity", "projects", "project")

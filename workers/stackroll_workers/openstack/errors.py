@@ -5,7 +5,7 @@ from typing import Any
 
 from stackroll_workers.resource_type import PermanentError, TemporaryError
 
-_MAX_MESSAGE = 1000
+_MARKUP = r"</?(br|html|head|body|title|h1|p)\b[^>]*>"
 _QUOTA = re.compile(r"quota (has been met|exceeded)|exceeds? .*quota|LimitExceeded|Maximum number of", re.I)
 _BUSY = re.compile(r"while it is in (task_state|vm_state building)|is immutable|Invalid state PENDING_")
 """How Nova and Octavia say that the object is in the middle of something else."""
@@ -76,7 +76,5 @@ def _explanation(body: Any) -> tuple[str, str]:
         case dict() if len(body) == 1 and isinstance(inner := next(iter(body.values())), dict):
             kind, message = next(iter(body)), str(inner.get("message", ""))
         case _:
-            kind, message = "", body if isinstance(body, str) else ""
-    return kind, " ".join(re.sub(r"</?(br|html|head|body|title|h1|p)\b[^>]*>", " ", message).split())[
-        :_MAX_MESSAGE
-    ]
+            kind, message = "", " ".join(re.sub(_MARKUP, " ", body).split()) if isinstance(body, str) else ""
+    return kind, message

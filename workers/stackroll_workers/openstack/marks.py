@@ -21,6 +21,10 @@ def default_name(ctx: Context, limit: int = 255) -> str:
     return f"{readable[: limit - len(unique) - 1]}-{unique}"
 
 
+def is_mark(tag: str) -> bool:
+    return tag.startswith(f"{_LABEL}:")
+
+
 class Mark(ABC):
     def __init__(self, field: str) -> None:
         self.field = field
@@ -46,7 +50,7 @@ class InTags(Mark):
         return [*(value or ()), f"{_LABEL}:{key}"]
 
     def removed(self, value: Any) -> Any:
-        return [tag for tag in value if not tag.startswith(f"{_LABEL}:")]
+        return [tag for tag in value if not is_mark(tag)]
 
     def query(self, value: Any, key: str) -> Json:
         return {self.field: f"{_LABEL}:{key}"}

@@ -1,3 +1,7 @@
 """Cinder's types, and the module of each."""
 
-MODULES: dict[str, str] = {}
+MODULES = {
+    "OS::Cinder::Volume": "volume",
+    "OS::Cinder::VolumeAttachment": "attachment",
+    "OS::Cinder::VolumeType": "volume_type",
+}

@@ -1,0 +1,174 @@
+import base64
+import email
+import json
+
+import pytest
+
+from stackroll_schemas.jobs import ResumeStackJob, SuspendJob
+from tests.cloud.stacks import down, drift, failure, ref, resource, server, up
+from tests.support.engines import run
+from tests.support.templates import attr, hot, outputs
+from tests.support.waiting import wait_until
+
+
+@pytest.fixture
+def blue(project):
+    with project.network("blue") as network_id:
+        yield network_id
+
+
+@pytest.fixture
+def green(project):
+    with project.network("green", "10.0.1.0/24") as network_id:
+        yield network_id
+
+
+def act(project, found, action, arguments, status):
+    project.api("POST", "compute", f"/servers/{found['id']}/action", **{action: arguments})
+    wait_until(lambda: project.one("servers")["status"] == status, status)
+
+
+def image_name(project, found):
+    return project.api("GET", "image", f"/images/{found['image']['id']}")["name"]
+
+
+def user_data(project, found):
+    shown = project.admin("GET", "compute", f"/servers/{found['id']}")["server"]
+    return base64.b64decode(shown["OS-EXT-SRV-ATTR:user_data"]).decode()
+
+
+def parts(text):
+    message = email.message_from_string(text)
+    return {part.get_filename(): part.get_payload(decode=True).decode() for part in message.get_payload()}
+
+
+async def test_a_server_is_changed_in_place_checked_and_replaced(session, project, blue):
+    def stack(**properties):
+        values = outputs(ip=attr("s", "networks", "blue", 0), port=attr("s", "addresses", blue, 0, "port"))
+        return hot({"s": server(networks=[{"uuid": "blue"}], **properties)}, outputs=values)
+
+    given = await up(session, stack(name="one", metadata={"a": "1", "b": [2]}, tags=["x"]))
+    first, port = project.one("servers"), project.one("ports")
+    assert (first["name"], first["status"], first["metadata"]) == ("one", "ACTIVE", {"a": "1", "b": "[2]"})
+    assert given == {"ip": port["fixed_ips"][0]["ip_address"], "port": port["id"]}
+
+    changed = {"name": "two", "metadata": {"c": "3"}, "tags": ["y"], "flavor": "m1.small", "image": "dummy2"}
+    assert await up(session, stack(**changed)) == given
+    second = project.one("servers")
+    assert (second["id"], second["name"], second["status"]) == (first["id"], "two", "ACTIVE")
+    assert (second["flavor"]["original_name"], image_name(project, second)) == ("m1.small", "dummy2")
+    assert (second["metadata"], {"x", "y"} & set(second["tags"])) == ({"c": "3"}, {"y"})
+
+    assert not await drift(session)
+    project.api("PUT", "compute", f"/servers/{first['id']}/metadata", metadata={"c": "4"})
+    project.api("PUT", "compute", f"/servers/{first['id']}", server={"name": "other"})
+    assert "name, metadata" in await drift(session)
+
+    await up(session, stack(**changed, user_data="#!/bin/sh"))
+    assert project.one("servers")["id"] != first["id"]
+    assert project.one("ports")["id"] != port["id"]
+    await down(session)
+
+
+async def test_user_data_in_each_format(session, project):
+    script = "#!/bin/sh\necho é\n"
+    resources = {
+        "config": resource("Heat::SoftwareConfig", config=script),
+        "raw": server(name="raw", user_data=ref("config"), user_data_format="RAW"),
+        "tools": server(name="tools", user_data=script, admin_user="ec2-user") | {"metadata": {"k": "v"}},
+        "agent": server(name="agent", user_data=ref("config"), user_data_format="SOFTWARE_CONFIG"),
+    }
+    await up(session, hot(resources))
+    data = {found["name"]: user_data(project, found) for found in project.list("servers")}
+    assert data["raw"] == parts(data["tools"])["cfn-userdata"] == parts(data["agent"])["user-data"] == script
+    assert json.loads(parts(data["tools"])["cfn-init-data"]) == {"k": "v"}
+    assert 'user: "ec2-user"' in parts(data["tools"])["admin-user"]
+    await down(session)
+
+
+async def test_the_policies_decide_what_a_change_does(session, project):
+    async def change(**properties):
+        await up(session, hot({"s": server(user_data_format="RAW", **properties)}))
+        found = project.one("servers")
+        return found["id"], user_data(project, found)
+
+    first, _ = await change(user_data="one")
+    assert await change(user_data="two", user_data_update_policy="IGNORE") == (first, "one")
+    assert await change(user_data="three", user_data_update_policy="REBUILD") == (first, "three")
+    second, _ = await change(user_data="three", image="dummy2", image_update_policy="REPLACE")
+    assert second != first
+    await down(session)
+
+
+async def test_interfaces_come_and_go_and_those_that_stay_keep_their_ports(session, project, blue, green):
+    async def connect(*networks):
+        await up(session, hot({"s": server(networks=list(networks))}))
+        attached = [port for port in project.list("ports") if port["device_id"] == project.one("servers")["id"]]
+        return {port["fixed_ips"][0]["ip_address"]: port for port in attached}
+
+    given = project.api("POST", "network", "/ports", port={"network_id": blue, "name": "given"})["port"]
+    address = given["fixed_ips"][0]["ip_address"]
+    stays = {"subnet": "blue", "fixed_ip": "10.0.0.250"}
+    first = await connect(stays, {"port": "given"}, {"network": "green", "fixed_ip": "10.0.1.9"})
+    assert first.keys() == {"10.0.0.250", address, "10.0.1.9"}
+
+    pairs = {"allowed_address_pairs": [{"ip_address": "10.9.0.1"}]}
+    second = await connect(stays | {"port_extra_properties": pairs}, {"network": "blue"})
+    assert (len(second), address in second, len(project.list("ports"))) == (2, False, 3)
+    assert second["10.0.0.250"]["id"] == first["10.0.0.250"]["id"]
+    assert second["10.0.0.250"]["allowed_address_pairs"][0]["ip_address"] == "10.9.0.1"
+
+    assert not await drift(session)
+    project.api("DELETE", "network", f"/ports/{second['10.0.0.250']['id']}")
+    assert "networks" in await drift(session)
+    await down(session)
+    assert project.one("ports")["id"] == given["id"]
+    project.api("DELETE", "network", f"/ports/{given['id']}")
+
+
+async def test_a_replacement_takes_over_a_fixed_address(session, project, blue):
+    for data in ("one", "two"):
+        await up(session, hot({"s": server(networks=[{"network": blue, "fixed_ip": "10.0.0.9"}], user_data=data)}))
+    assert parts(user_data(project, project.one("servers")))["cfn-userdata"] == "two"
+    assert project.one("ports")["fixed_ips"][0]["ip_address"] == "10.0.0.9"
+    await down(session)
+
+
+async def test_a_server_that_lands_in_error_is_deleted_with_its_ports(session, project, blue):
+    nowhere = {"same_host": ["00000000-0000-0000-0000-000000000000"]}
+    networks = [{"subnet": "blue"}, {"network": "blue"}]
+    reason = await failure(session, hot({"s": server(networks=networks, scheduler_hints=nowhere)}))
+    assert "went to status ERROR: No valid host" in reason
+    assert (project.one("servers")["status"], len(project.list("ports"))) == ("ERROR", 1)
+    await down(session)
+    assert project.list("ports") == []
+
+
+async def test_a_stopped_server_is_reported_and_a_suspended_one_resumes(session, project):
+    await up(session, hot({"s": server(networks=[])}))
+    await run(session, SuspendJob(stack="app"))
+    assert project.one("servers")["status"] == "SUSPENDED"
+    await run(session, ResumeStackJob(stack="app"))
+    assert project.one("servers")["status"] == "ACTIVE"
+    act(project, project.one("servers"), "os-stop", None, "SHUTOFF")
+    assert "its status is SHUTOFF" in await drift(session)
+    await down(session)
+
+
+async def test_a_refused_resize_keeps_the_server(session, project):
+    project.admin("PUT", "compute", f"/os-quota-sets/{project.id}", quota_set={"ram": 600})
+    await up(session, hot({"s": server()}))
+    first = project.one("servers")["id"]
+    assert "quota is used up" in await failure(session, hot({"s": server(flavor="m1.small")}))
+    await up(session, hot({"s": server()}))
+    assert project.one("servers")["id"] == first
+    await down(session)
+
+
+async def test_a_name_must_be_that_of_just_one_object(session, project, blue):
+    with project.network("blue"):
+        reason = await failure(session, hot({"s": server(networks=[{"network": "blue"}])}))
+        assert "more than one network is named 'blue'" in reason
+    for name in ("in:dummy,dummy2", "../images", "dummy&limit=1"):
+        assert f"there is no image {name!r}" in await failure(session, hot({"s": server(image=name)}))
+    await down(session)

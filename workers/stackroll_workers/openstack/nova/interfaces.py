@@ -1,0 +1,116 @@
+"""What a template says of a server's interfaces, and which port stands for which."""
+
+import ipaddress
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from stackroll_workers.openstack import fields
+from stackroll_workers.openstack.client import Cloud, Json
+from stackroll_workers.openstack.collection import NETWORKS, PORTS, QOS_POLICIES, SUBNETS
+from stackroll_workers.openstack.fields import NotSent, Sent
+from stackroll_workers.property_types import Boolean, String
+from stackroll_workers.resource_type import PermanentError, PropertyModel
+
+
+def _address(text: str) -> str:
+    try:
+        return text and str(ipaddress.ip_address(text))
+    except ValueError:
+        raise ValueError("it should be an IP address") from None
+
+
+class AddressPair(PropertyModel):
+    ip_address: String
+    mac_address: String | None = None
+
+
+class PortExtras(PropertyModel):
+    admin_state_up: Boolean = True
+    mac_address: String | None = None
+    allowed_address_pairs: list[AddressPair] | None = None
+    vnic_type: String | None = Field(default=None, alias="binding:vnic_type")
+    port_security_enabled: Boolean | None = None
+    qos_policy: Annotated[String | None, Sent("qos_policy_id", QOS_POLICIES)] = None
+    propagate_uplink_status: Boolean | None = None
+    no_fixed_ips: Annotated[Boolean, NotSent] = False
+    value_specs: Annotated[dict[str, Any], NotSent] = {}
+
+    async def body(self, cloud: Cloud) -> Json:
+        return self.value_specs | await fields.body_of(cloud, self)
+
+
+class Interface(PropertyModel):
+    old_names = {"uuid": "network"}
+
+    network: String | None = None
+    """A name or an id. A port is made on it, and is deleted with the server."""
+    subnet: String | None = None
+    """Where that port's address comes from."""
+    fixed_ip: Annotated[String, AfterValidator(_address)] | None = None
+    """That port's address."""
+    port_extra_properties: PortExtras | None = None
+    """That port's other settings, as `OS::Neutron::Port` has them."""
+    port: String | None = None
+    """An existing port, which outlives the server."""
+    floating_ip: String | None = None
+    """The id of a floating IP that is to lead to the port."""
+    tag: String | None = None
+    """Names the device in the guest's metadata."""
+    allocate_network: Literal["none", "auto"] | None = None
+    """No interface at all, or one on a network that Nova finds or makes."""
+
+    @model_validator(mode="after")
+    def _names_a_place(self) -> Self:
+        if self.allocate_network and any(value for name, value in self if name != "allocate_network"):
+            raise ValueError("allocate_network cannot have other settings beside it")
+        if not (self.network or self.subnet or self.port or self.allocate_network):
+            raise ValueError("it needs a network, a subnet, a port or allocate_network")
+        if self.port and (self.fixed_ip or self.port_extra_properties):
+            raise ValueError("it cannot have a port and also fixed_ip or port_extra_properties; set them on the port")
+        return self
+
+    async def by_ids(self, cloud: Cloud) -> Self:
+        """The same with no names in it, and with the network of its subnet."""
+        if self.port:
+            return self.model_copy(update={"port": await PORTS.id_of(cloud, self.port)})
+        network = self.network and await NETWORKS.id_of(cloud, self.network)
+        if not self.subnet:
+            return self.model_copy(update={"network": network})
+        subnet = await SUBNETS.find(cloud, self.subnet, network_id=network or None)
+        if network and subnet["network_id"] != network:
+            raise PermanentError(f"the subnet {self.subnet!r} is not of the network {self.network!r}")
+        return self.model_copy(update={"network": subnet["network_id"], "subnet": subnet["id"]})
+
+    def is_met_by(self, port: Json) -> bool:
+        if self.port:
+            return bool(port["id"] == self.port)
+        mac = self.port_extra_properties and self.port_extra_properties.mac_address
+        return (
+            port["network_id"] == self.network
+            and (not mac or mac.lower() == port["mac_address"])
+            and (not self.address or any(fields.agrees(self.address, other) for other in port["fixed_ips"]))
+        )
+
+    @property
+    def address(self) -> Json:
+        """As an entry of a port's `fixed_ips`."""
+        return {key: value for key, value in (("subnet_id", self.subnet), ("ip_address", self.fixed_ip)) if value}
+
+
+def pair_up(interfaces: Sequence[Interface], ports: Iterable[Json]) -> list[Json | None]:
+    """The port of each interface, which must be `by_ids`. The most particular choose first."""
+    free = list(ports)
+    paired: list[Json | None] = [None] * len(interfaces)
+    for index, interface in sorted(enumerate(interfaces), key=lambda entry: _leeway(entry[1])):
+        if port := next(filter(interface.is_met_by, free), None):
+            paired[index] = port
+            free.remove(port)
+    return paired
+
+
+def _leeway(interface: Interface) -> tuple[bool, ...]:
+    extras = interface.port_extra_properties
+    demands = (interface.port, interface.fixed_ip, extras and extras.mac_address, interface.subnet)
+    return tuple(not demand for demand in demands)
