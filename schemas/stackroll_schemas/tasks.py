@@ -29,6 +29,10 @@ class Task(TaskRef):
     properties: dict[str, Any]
     previous: dict[str, Any] | None = None
     """For an update, the properties that the object has now."""
+    after_failure: bool = False
+    """The last update failed, so the object may be anywhere between `previous` and what that one wanted."""
+    metadata: dict[str, Any] | None = None
+    """The resource's `metadata` section."""
     physical_id: str | None = None
     attributes: dict[str, Any] | None = None
     secrets: list[str] | None = None

@@ -128,7 +128,7 @@ class Site:
             leftovers = project.leftovers()
             project.clear(leftovers)
             self._identity.delete_project(record)
-        assert [(kind, item.get("name") or item["id"]) for kind, item in leftovers] == [], "left in the cloud"
+        assert not leftovers, f"left in the cloud: {[(kind, item.get('name')) for kind, item in leftovers]}"
 
 
 def _new_name():

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from stackroll_schemas.jobs import ResumeStackJob, SuspendJob
+from stackroll_schemas.jobs import SuspendJob
 from tests.cloud.stacks import down, drift, failure, ref, resource, server, up
 from tests.support.engines import run
 from tests.support.templates import attr, hot, outputs
@@ -21,6 +21,22 @@ def blue(project):
 def green(project):
     with project.network("green", "10.0.1.0/24") as network_id:
         yield network_id
+
+
+@pytest.fixture
+def huge(project):
+    """A flavor that fits on no host."""
+    flavor = {
+        "name": project.name,
+        "vcpus": 1,
+        "ram": 512,
+        "disk": 1 << 30,
+        "os-flavor-access:is_public": False,
+    }
+    path = f"/flavors/{project.admin('POST', 'compute', '/flavors', flavor=flavor)['flavor']['id']}"
+    project.admin("POST", "compute", f"{path}/action", addTenantAccess={"tenant": project.id})
+    yield project.name
+    project.admin("DELETE", "compute", path)
 
 
 def act(project, found, action, arguments, status):
@@ -103,7 +119,9 @@ async def test_the_policies_decide_what_a_change_does(session, project):
 async def test_interfaces_come_and_go_and_those_that_stay_keep_their_ports(session, project, blue, green):
     async def connect(*networks):
         await up(session, hot({"s": server(networks=list(networks))}))
-        attached = [port for port in project.list("ports") if port["device_id"] == project.one("servers")["id"]]
+        attached = [
+            port for port in project.list("ports") if port["device_id"] == project.one("servers")["id"]
+        ]
         return {port["fixed_ips"][0]["ip_address"]: port for port in attached}
 
     given = project.api("POST", "network", "/ports", port={"network_id": blue, "name": "given"})["port"]
@@ -119,7 +137,7 @@ async def test_interfaces_come_and_go_and_those_that_stay_keep_their_ports(sessi
     assert second["10.0.0.250"]["allowed_address_pairs"][0]["ip_address"] == "10.9.0.1"
 
     assert not await drift(session)
-    project.api("DELETE", "network", f"/ports/{second['10.0.0.250']['id']}")
+    project.admin("DELETE", "network", f"/ports/{second['10.0.0.250']['id']}")
     assert "networks" in await drift(session)
     await down(session)
     assert project.one("ports")["id"] == given["id"]
@@ -128,16 +146,17 @@ async def test_interfaces_come_and_go_and_those_that_stay_keep_their_ports(sessi
 
 async def test_a_replacement_takes_over_a_fixed_address(session, project, blue):
     for data in ("one", "two"):
-        await up(session, hot({"s": server(networks=[{"network": blue, "fixed_ip": "10.0.0.9"}], user_data=data)}))
+        await up(
+            session, hot({"s": server(networks=[{"network": blue, "fixed_ip": "10.0.0.9"}], user_data=data)})
+        )
     assert parts(user_data(project, project.one("servers")))["cfn-userdata"] == "two"
     assert project.one("ports")["fixed_ips"][0]["ip_address"] == "10.0.0.9"
     await down(session)
 
 
-async def test_a_server_that_lands_in_error_is_deleted_with_its_ports(session, project, blue):
-    nowhere = {"same_host": ["00000000-0000-0000-0000-000000000000"]}
+async def test_a_server_that_lands_in_error_is_deleted_with_its_ports(session, project, blue, huge):
     networks = [{"subnet": "blue"}, {"network": "blue"}]
-    reason = await failure(session, hot({"s": server(networks=networks, scheduler_hints=nowhere)}))
+    reason = await failure(session, hot({"s": server(networks=networks, flavor=huge)}))
     assert "went to status ERROR: No valid host" in reason
     assert (project.one("servers")["status"], len(project.list("ports"))) == ("ERROR", 1)
     await down(session)
@@ -146,20 +165,21 @@ async def test_a_server_that_lands_in_error_is_deleted_with_its_ports(session, p
 
 async def test_a_stopped_server_is_reported_and_a_suspended_one_resumes(session, project):
     await up(session, hot({"s": server(networks=[])}))
-    await run(session, SuspendJob(stack="app"))
+    await run(session, SuspendJob(stack="app", action="suspend"))
     assert project.one("servers")["status"] == "SUSPENDED"
-    await run(session, ResumeStackJob(stack="app"))
+    await run(session, SuspendJob(stack="app", action="unsuspend"))
     assert project.one("servers")["status"] == "ACTIVE"
     act(project, project.one("servers"), "os-stop", None, "SHUTOFF")
     assert "its status is SHUTOFF" in await drift(session)
     await down(session)
 
 
-async def test_a_refused_resize_keeps_the_server(session, project):
+async def test_a_refused_resize_keeps_the_server(session, project, huge):
     project.admin("PUT", "compute", f"/os-quota-sets/{project.id}", quota_set={"ram": 600})
     await up(session, hot({"s": server()}))
     first = project.one("servers")["id"]
     assert "quota is used up" in await failure(session, hot({"s": server(flavor="m1.small")}))
+    assert "could not resize the server" in await failure(session, hot({"s": server(flavor=huge)}))
     await up(session, hot({"s": server()}))
     assert project.one("servers")["id"] == first
     await down(session)

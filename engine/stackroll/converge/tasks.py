@@ -11,7 +11,7 @@ def task_for(stack: Stack, resource: Resource) -> Task:
     assert task
     properties = resource.properties if task.properties is None else task.properties
     authority = stack.header.authority
-    sensitive = [properties, resource.properties, resource.attributes]
+    sensitive = [properties, resource.properties, resource.attributes, resource.metadata]
     is_sensitive = marks(sensitive) & HAS_SECRET
     return Task(
         stack_id=stack.id,
@@ -27,6 +27,8 @@ def task_for(stack: Stack, resource: Resource) -> Task:
         key=resource.remembered("inherited_key") or stack.key(resource),
         properties=reveal(properties) if is_sensitive else properties,
         previous=reveal(resource.properties) if task.verb == "update" else None,
+        after_failure=task.before == ("UPDATE", "FAILED"),
+        metadata=reveal(resource.metadata),
         physical_id=reveal(resource.physical_id),
         attributes=reveal(resource.attributes),
         secrets=sorted(secret_texts(sensitive)) if is_sensitive else None,

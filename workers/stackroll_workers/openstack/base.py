@@ -42,9 +42,9 @@ class CloudObject(Managed[P]):
     async def update(self, ctx: Context, have: P, want: P) -> Done:
         async with connect(ctx) as cloud:
             found = await self.settled(cloud, want, await self._existing(cloud, ctx, want), or_broken=True)
-            # An update that failed may have gone part of the way, so the object counts as well as `have`.
             changed = {name for name, value in want if value != getattr(have, name)}
-            changed |= (await self.drifted(cloud, ctx, want, found)).keys()
+            if ctx.task.after_failure:  # Otherwise drift is left alone, since no plan has shown its repair.
+                changed |= (await self.drifted(cloud, ctx, want, found)).keys()
             await self.alter(cloud, ctx, have, want, found, changed)
             found = await self.settled(cloud, want, await self._existing(cloud, ctx, want))
             return await self._done(cloud, ctx, want, found)

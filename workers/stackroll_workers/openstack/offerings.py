@@ -33,7 +33,9 @@ class Offering(CloudObject[P]):
         await self._set_access(cloud, want, found)
         return await self.read(cloud, want, found["id"])
 
-    async def alter(self, cloud: Cloud, ctx: Context, have: P, want: P, found: Json, changed: Set[str]) -> None:
+    async def alter(
+        self, cloud: Cloud, ctx: Context, have: P, want: P, found: Json, changed: Set[str]
+    ) -> None:
         await super().alter(cloud, ctx, have, want, found, changed)
         if self.specs_property in changed:
             await self._set_specs(cloud, want, found)

@@ -11,7 +11,15 @@ from stackroll_workers.openstack.errors import NotFound
 from stackroll_workers.openstack.nova.server_actions import Actions
 from stackroll_workers.openstack.waiting import DETACH_SECONDS, pauses
 from stackroll_workers.property_types import String
-from stackroll_workers.resource_type import Context, Done, Drift, ForcesReplacement, Managed, PermanentError, PropertyModel
+from stackroll_workers.resource_type import (
+    Context,
+    Done,
+    Drift,
+    ForcesReplacement,
+    Managed,
+    PermanentError,
+    PropertyModel,
+)
 
 _ATTACHMENTS = Collection("compute", "servers/{}/os-volume_attachments", "volumeAttachment")
 _IN_PASSING = ("attaching", "detaching", "extending", "retyping", "backing-up", "uploading")
@@ -87,11 +95,15 @@ class _Pair:
     async def attach(self, device: str | None) -> None:
         body = {"volumeAttachment": {"volumeId": self.volume_id, "device": device or None}}
         path = ("servers", self.server_id, "os-volume_attachments")
-        await self._cloud.compute.post(*path, body=body, version="2.60" if self._volume["multiattach"] else None)
+        await self._cloud.compute.post(
+            *path, body=body, version="2.60" if self._volume["multiattach"] else None
+        )
 
     async def detach(self) -> None:
         if self._status == "ERROR":
-            raise PermanentError(f"Nova detaches nothing from a server in ERROR: reboot or delete {self.server_id}")
+            raise PermanentError(
+                f"Nova detaches nothing from a server in ERROR: reboot or delete {self.server_id}"
+            )
         if self._status == "SUSPENDED":  # Nor from one that is suspended.
             await self.server.act("resume")
         waits = pauses()

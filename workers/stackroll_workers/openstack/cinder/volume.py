@@ -118,7 +118,13 @@ class Volume(CloudObject[VolumeProperties]):
         return await self._act(cloud, want, found, "os-update_readonly_flag", {"readonly": True})
 
     async def alter(
-        self, cloud: Cloud, ctx: Context, have: VolumeProperties, want: VolumeProperties, found: Json, changed: Set[str]
+        self,
+        cloud: Cloud,
+        ctx: Context,
+        have: VolumeProperties,
+        want: VolumeProperties,
+        found: Json,
+        changed: Set[str],
     ) -> None:
         size = want.size if "size" in changed and want.size else found["size"]
         if size < found["size"]:
@@ -174,11 +180,17 @@ class Volume(CloudObject[VolumeProperties]):
 
     async def fault(self, cloud: Cloud, found: Json) -> str:
         with suppress(CloudError):
-            listed = await cloud.volume.list("messages", key="messages", version="3.5", resource_uuid=found["id"])
-            return str(max(listed, key=lambda message: message["created_at"])["user_message"]) if listed else ""
+            listed = await cloud.volume.list(
+                "messages", key="messages", version="3.5", resource_uuid=found["id"]
+            )
+            return (
+                str(max(listed, key=lambda message: message["created_at"])["user_message"]) if listed else ""
+            )
         return ""
 
-    async def _act(self, cloud: Cloud, want: VolumeProperties, found: Json, action: str, arguments: Json) -> Json:
+    async def _act(
+        self, cloud: Cloud, want: VolumeProperties, found: Json, action: str, arguments: Json
+    ) -> Json:
         # From 3.42 a volume can be extended while it is attached.
         await cloud.volume.post("volumes", found["id"], "action", body={action: arguments}, version="3.42")
         return await self.settled(cloud, want, await VOLUMES.get(cloud, found["id"]))

@@ -42,7 +42,9 @@ class VolumeType(Offering[VolumeTypeProperties]):
     def access_action(self, verb: str, project_id: str) -> Json:
         return {f"{verb}ProjectAccess": {"project": project_id}}
 
-    async def body(self, cloud: Cloud, ctx: Context, want: VolumeTypeProperties, only: Set[str] | None = None) -> Json:
+    async def body(
+        self, cloud: Cloud, ctx: Context, want: VolumeTypeProperties, only: Set[str] | None = None
+    ) -> Json:
         body = await super().body(cloud, ctx, want, only)
         if only is None:  # Cinder has one name for it in a create, and another in an update.
             body["os-volume-type-access:is_public"] = body.pop("is_public")

@@ -29,7 +29,9 @@ async def addresses_of(cloud: Cloud, server: Json) -> dict[str, list[Json]]:
         details = {
             "port": port["id"],
             "network": network,
-            "subnets": [by_id[fixed["subnet_id"]] for fixed in port["fixed_ips"] if fixed["subnet_id"] in by_id],
+            "subnets": [
+                by_id[fixed["subnet_id"]] for fixed in port["fixed_ips"] if fixed["subnet_id"] in by_id
+            ],
         }
         entries = [_entry(fixed["ip_address"], "fixed", port) | details for fixed in port["fixed_ips"]]
         floating = (item["floating_ip_address"] for item in floating_ips if item["port_id"] == port["id"])

@@ -58,7 +58,9 @@ class BlockDevice(_Disk):
     def _has_one_source(self) -> Self:
         blank = self.ephemeral_size or self.ephemeral_format
         if sum(map(bool, (self.volume_id, self.snapshot_id, self.image, self.swap_size, blank))) != 1:
-            raise ValueError("it needs just one of volume_id, snapshot_id, image, swap_size and ephemeral_size")
+            raise ValueError(
+                "it needs just one of volume_id, snapshot_id, image, swap_size and ephemeral_size"
+            )
         return self
 
     async def body(self, cloud: Cloud) -> Json:
@@ -66,7 +68,11 @@ class BlockDevice(_Disk):
         return {key: value for key, value in body.items() if value not in (None, "")}
 
     async def _source(self, cloud: Cloud) -> Json:
-        for collection, given in ((VOLUMES, self.volume_id), (SNAPSHOTS, self.snapshot_id), (IMAGES, self.image)):
+        for collection, given in (
+            (VOLUMES, self.volume_id),
+            (SNAPSHOTS, self.snapshot_id),
+            (IMAGES, self.image),
+        ):
             if given:
                 return {
                     "uuid": await collection.id_of(cloud, given),

@@ -25,7 +25,9 @@ class FlavorProperties(PropertyModel):
     """In MiB."""
     disk: Annotated[Integer, ForcesReplacement] = Field(default=0, ge=0)
     """The root disk in GiB. With 0, it is as large as the image."""
-    ephemeral: Annotated[Integer, ForcesReplacement, Sent("OS-FLV-EXT-DATA:ephemeral")] = Field(default=0, ge=0)
+    ephemeral: Annotated[Integer, ForcesReplacement, Sent("OS-FLV-EXT-DATA:ephemeral")] = Field(
+        default=0, ge=0
+    )
     """A second local disk, in GiB."""
     swap: Annotated[Integer, ForcesReplacement] = Field(default=0, ge=0)
     """In MiB."""
@@ -49,12 +51,16 @@ class Flavor(Offering[FlavorProperties]):
     @classmethod
     def holdings(cls, properties: Mapping[str, Any]) -> Set[str]:
         given = {key: properties.get(key) for key in ("name", "flavorid")}
-        return {f"{key} {value}" for key, value in given.items() if value and (key, value) != ("flavorid", "auto")}
+        return {
+            f"{key} {value}" for key, value in given.items() if value and (key, value) != ("flavorid", "auto")
+        }
 
     def access_action(self, verb: str, project_id: str) -> Json:
         return {f"{verb}TenantAccess": {"tenant": project_id}}
 
-    async def body(self, cloud: Cloud, ctx: Context, want: FlavorProperties, only: Set[str] | None = None) -> Json:
+    async def body(
+        self, cloud: Cloud, ctx: Context, want: FlavorProperties, only: Set[str] | None = None
+    ) -> Json:
         body = await super().body(cloud, ctx, want, only)
         return {key: value for key, value in body.items() if key != "id" or value not in ("", "auto")}
 

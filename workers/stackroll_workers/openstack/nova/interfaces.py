@@ -68,7 +68,9 @@ class Interface(PropertyModel):
         if not (self.network or self.subnet or self.port or self.allocate_network):
             raise ValueError("it needs a network, a subnet, a port or allocate_network")
         if self.port and (self.fixed_ip or self.port_extra_properties):
-            raise ValueError("it cannot have a port and also fixed_ip or port_extra_properties; set them on the port")
+            raise ValueError(
+                "it cannot have a port and also fixed_ip or port_extra_properties; set them on the port"
+            )
         return self
 
     async def by_ids(self, cloud: Cloud) -> Self:
@@ -96,7 +98,9 @@ class Interface(PropertyModel):
     @property
     def address(self) -> Json:
         """As an entry of a port's `fixed_ips`."""
-        return {key: value for key, value in (("subnet_id", self.subnet), ("ip_address", self.fixed_ip)) if value}
+        return {
+            key: value for key, value in (("subnet_id", self.subnet), ("ip_address", self.fixed_ip)) if value
+        }
 
 
 def pair_up(interfaces: Sequence[Interface], ports: Iterable[Json]) -> list[Json | None]:

@@ -43,7 +43,7 @@ class KeyPair(CloudObject[KeyPairProperties]):
     Properties = KeyPairProperties
     attributes = {
         "public_key": "The public half.",
-        "private_key": "With `save_private_key`, the private half of a key that was made here. Otherwise empty.",
+        "private_key": "With `save_private_key`, the private half of a key that was made here.",
     }
     secret_attributes = frozenset({"private_key"})
     collection = Collection("compute", "os-keypairs", "keypair", version="2.10")
@@ -62,9 +62,16 @@ class KeyPair(CloudObject[KeyPairProperties]):
 
     async def make(self, cloud: Cloud, ctx: Context, want: KeyPairProperties) -> Json:
         public, private = (want.public_key, "") if want.public_key else await asyncio.to_thread(_generate)
-        body = {"name": want.name, "type": want.type, "public_key": public.strip(), **await _owner(cloud, want)}
+        body = {
+            "name": want.name,
+            "type": want.type,
+            "public_key": public.strip(),
+            **await _owner(cloud, want),
+        }
         version = "2.92" if {"@", "."} & set(want.name) else self.collection.version
-        made = await cloud.compute.post("os-keypairs", body={"keypair": self.marked(ctx, body)}, version=version)
+        made = await cloud.compute.post(
+            "os-keypairs", body={"keypair": self.marked(ctx, body)}, version=version
+        )
         return {**made["keypair"], "id": want.name, "private_key": private}
 
     async def complete(self, cloud: Cloud, ctx: Context, want: KeyPairProperties, found: Json) -> Json:

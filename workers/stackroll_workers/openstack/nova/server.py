@@ -12,8 +12,8 @@ from stackroll_workers.openstack.client import Cloud, Json, connect
 from stackroll_workers.openstack.collection import FLAVORS, IMAGES, NOVA, SERVERS
 from stackroll_workers.openstack.errors import NotFound
 from stackroll_workers.openstack.marks import InTags, default_name
-from stackroll_workers.openstack.nova.server_actions import Actions
 from stackroll_workers.openstack.nova.addresses import addresses_of
+from stackroll_workers.openstack.nova.server_actions import Actions
 from stackroll_workers.openstack.nova.server_properties import ServerProperties
 from stackroll_workers.openstack.nova.user_data import user_data_for
 from stackroll_workers.openstack.nova.watching import is_busy, look_again
@@ -68,10 +68,23 @@ class Server(Reachable, CloudObject[ServerProperties]):
     def holdings(cls, properties: Mapping[str, Any]) -> Set[str]:
         interfaces = _maps(properties, "networks")
         return {
-            *(f"{key} {item[key]}" for item in interfaces for key in ("port", "fixed_ip", "floating_ip") if item.get(key)),
-            *(f"mac {mac}" for item in _maps_in(interfaces, "port_extra_properties") if (mac := item.get("mac_address"))),
-            # A volume that goes with the server could not pass to the next, so nothing is gained by going first.
-            *(f"volume {disk['volume_id']}" for disk in _volumes(properties) if not disk.get("delete_on_termination")),
+            *(
+                f"{key} {item[key]}"
+                for item in interfaces
+                for key in ("port", "fixed_ip", "floating_ip")
+                if item.get(key)
+            ),
+            *(
+                f"mac {mac}"
+                for item in _maps_in(interfaces, "port_extra_properties")
+                if (mac := item.get("mac_address"))
+            ),
+            # A volume that is deleted with the server could not pass to the next one.
+            *(
+                f"volume {disk['volume_id']}"
+                for disk in _volumes(properties)
+                if not disk.get("delete_on_termination")
+            ),
         }
 
     @classmethod
@@ -128,7 +141,13 @@ class Server(Reachable, CloudObject[ServerProperties]):
         return found
 
     async def alter(
-        self, cloud: Cloud, ctx: Context, have: ServerProperties, want: ServerProperties, found: Json, changed: Set[str]
+        self,
+        cloud: Cloud,
+        ctx: Context,
+        have: ServerProperties,
+        want: ServerProperties,
+        found: Json,
+        changed: Set[str],
     ) -> None:
         server = Actions(cloud, found)
         await server.confirm_resize()
@@ -157,7 +176,9 @@ class Server(Reachable, CloudObject[ServerProperties]):
         with suppress(NotFound):
             await SERVERS.delete(cloud, object_id)
             found = await self.settled(cloud, have, await SERVERS.get(cloud, object_id))
-            if found["status"] == "SOFT_DELETED":  # It would keep its ports and volumes until it was reclaimed.
+            if (
+                found["status"] == "SOFT_DELETED"
+            ):  # It would keep its ports and volumes until it was reclaimed.
                 await cloud.compute.post("servers", object_id, "action", body={"forceDelete": None})
             await self.gone(cloud, have, object_id)
 
@@ -177,7 +198,12 @@ class Server(Reachable, CloudObject[ServerProperties]):
             differing["metadata"] = found["metadata"]
         if (connected := await Wiring(cloud, ctx, properties).connected(found["id"])) is not None:
             differing["networks"] = [interface.model_dump(exclude_none=True) for interface in connected]
-        if not differing and ctx.task.verb == "check" and found["status"] != "ACTIVE" and not self.is_busy(found):
+        if (
+            not differing
+            and ctx.task.verb == "check"
+            and found["status"] != "ACTIVE"
+            and not self.is_busy(found)
+        ):
             # Not drift, which would be repaired by replacing a server that somebody has only stopped.
             raise PermanentError(f"its status is {found['status']}")
         return differing
@@ -185,7 +211,9 @@ class Server(Reachable, CloudObject[ServerProperties]):
     async def attributes_of(self, cloud: Cloud, ctx: Context, want: ServerProperties, found: Json) -> Json:
         addresses = await addresses_of(cloud, found)
         networks = {key: [entry["addr"] for entry in entries] for key, entries in addresses.items()}
-        settings = (ctx.task.attributes or {}).get("os_collect_config") or collector_settings(ctx.task.poll_url)
+        settings = (ctx.task.attributes or {}).get("os_collect_config") or collector_settings(
+            ctx.task.poll_url
+        )
         return {
             **{name: found.get(name) for name in ("name", "accessIPv4", "accessIPv6", "tags")},
             "networks": networks,
@@ -208,7 +236,9 @@ class Server(Reachable, CloudObject[ServerProperties]):
     def _name(self, ctx: Context, want: ServerProperties) -> str:
         return want.name or default_name(ctx, self.name_limit)
 
-    async def _switch(self, ctx: Context, have: ServerProperties, action: str, before: str, after: str) -> None:
+    async def _switch(
+        self, ctx: Context, have: ServerProperties, action: str, before: str, after: str
+    ) -> None:
         """A server in any other state, such as one that its user has stopped, stays so."""
         async with connect(ctx) as cloud:
             found = await self.settled(cloud, have, await SERVERS.get(cloud, ctx.physical_id))

@@ -6,7 +6,7 @@ from typing import Any
 
 from stackroll_workers.openstack.client import Cloud, Json
 from stackroll_workers.openstack.collection import NOVA, SERVERS
-from stackroll_workers.openstack.errors import CloudError, Forbidden
+from stackroll_workers.openstack.errors import CloudError
 from stackroll_workers.openstack.nova.server_properties import ServerProperties
 from stackroll_workers.openstack.nova.watching import is_busy, look_again
 from stackroll_workers.openstack.waiting import pauses
@@ -31,7 +31,11 @@ class Actions:
         """`news` is what changes besides the image."""
         if not news and self._server["image"]["id"] == image_id and self._server["status"] != "ERROR":
             return
-        arguments = {"imageRef": image_id, **news, **({"adminPass": want.admin_pass} if want.admin_pass else {})}
+        arguments = {
+            "imageRef": image_id,
+            **news,
+            **({"adminPass": want.admin_pass} if want.admin_pass else {}),
+        }
         if want.image_update_policy == "REBUILD_PRESERVE_EPHEMERAL":
             arguments["preserve_ephemeral"] = True
         if want.personality and not news:  # The microversion that takes user data takes no files.

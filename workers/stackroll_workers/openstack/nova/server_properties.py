@@ -39,7 +39,9 @@ class ServerProperties(PropertyModel):
     """The older form of `block_device_mapping_v2`."""
     block_device_mapping_v2: Annotated[list[BlockDevice], ForcesReplacement] = []
     """The disks that it has from the start."""
-    disk_config: Annotated[Literal["AUTO", "MANUAL"] | None, ForcesReplacement] = Field(None, alias="diskConfig")
+    disk_config: Annotated[Literal["AUTO", "MANUAL"] | None, ForcesReplacement] = Field(
+        None, alias="diskConfig"
+    )
     """`AUTO` grows the image's only partition to fill the disk."""
     availability_zone: Annotated[String | None, ForcesReplacement] = None
     scheduler_hints: Annotated[dict[str, Any], ForcesReplacement] = {}
@@ -59,7 +61,9 @@ class ServerProperties(PropertyModel):
     """The content of files to inject, by path."""
     user_data: String = ""
     """Text, or the id of a config in the stack."""
-    user_data_format: Annotated[Literal["HEAT_CFNTOOLS", "RAW", "SOFTWARE_CONFIG"], ForcesReplacement] = "HEAT_CFNTOOLS"
+    user_data_format: Annotated[Literal["HEAT_CFNTOOLS", "RAW", "SOFTWARE_CONFIG"], ForcesReplacement] = (
+        "HEAT_CFNTOOLS"
+    )
     """`RAW` passes the user data on as it is. `HEAT_CFNTOOLS` runs it as a script. `SOFTWARE_CONFIG` adds
     the settings with which the guest's agent polls for components and deployments."""
     user_data_update_policy: Literal["REPLACE", "IGNORE", "REBUILD"] = "REPLACE"
@@ -86,7 +90,9 @@ class ServerProperties(PropertyModel):
         if roots == 0:
             raise ValueError("it needs an image, or a block device to boot from")
         if roots > 1:
-            raise ValueError("it has more than one thing to boot from; give the other disks a boot_index of -1")
+            raise ValueError(
+                "it has more than one thing to boot from; give the other disks a boot_index of -1"
+            )
         if self.user_data_update_policy == "REBUILD" and not self.image:
             raise ValueError("user_data_update_policy REBUILD needs an image")
         return self

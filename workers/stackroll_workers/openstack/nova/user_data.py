@@ -24,8 +24,12 @@ date >"$folder/provision-finished"
 def user_data_for(ctx: Context, want: ServerProperties) -> str | None:
     """As Nova takes it."""
     data = encoded(_text(ctx, want))
-    if len(data) > MAX_ENCODED_BYTES:  # Nova's own refusal quotes it, in a form that hides secrets from masking.
-        raise PermanentError(f"its user data takes {len(data)} bytes in base64; Nova takes {MAX_ENCODED_BYTES}")
+    if (
+        len(data) > MAX_ENCODED_BYTES
+    ):  # Nova's own refusal quotes it, in a form that hides secrets from masking.
+        raise PermanentError(
+            f"its user data takes {len(data)} bytes in base64; Nova takes {MAX_ENCODED_BYTES}"
+        )
     return data or None
 
 

@@ -80,7 +80,9 @@ class Wiring:
         for index, (interface, port) in enumerate(zip(new, after, strict=True)):
             if port and not interface.port:
                 await self._adjust(port, next((item for item, its in before if its == port), None), interface)
-            port = after[index] = port or ({"id": interface.port} if interface.port else await self._make_port(interface))
+            port = after[index] = port or (
+                {"id": interface.port} if interface.port else await self._make_port(interface)
+            )
             if port not in attached:
                 await self._attach(server_id, port["id"], interface.tag)
         await self._lead_floating_ips(new, after)
@@ -140,10 +142,12 @@ class Wiring:
         return await PORTS.create(self._cloud, body | await extras.body(self._cloud) | marked)
 
     async def _adjust(self, port: Json, old: Interface | None, new: Interface) -> None:
-        have, want = (item and item.port_extra_properties or PortExtras() for item in (old, new))
+        have, want = ((item and item.port_extra_properties) or PortExtras() for item in (old, new))
         if have != want:
             undone = {key: value for key, value in fields.cleared(have, want).items() if key in _CLEARABLE}
-            body = undone | await want.body(self._cloud) | ({"fixed_ips": []} if want.no_fixed_ips else {})
+            body: Json = (
+                undone | await want.body(self._cloud) | ({"fixed_ips": []} if want.no_fixed_ips else {})
+            )
             await PORTS.update(self._cloud, port["id"], {k: v for k, v in body.items() if port.get(k) != v})
 
     async def _delete(self, ports: Sequence[Json]) -> None:
@@ -166,7 +170,9 @@ class Wiring:
         for interface, port in zip(interfaces, ports, strict=True):
             if interface.floating_ip and port:
                 address = {"fixed_ip_address": interface.fixed_ip} if interface.fixed_ip else {}
-                await FLOATING_IPS.update(self._cloud, interface.floating_ip, {"port_id": port["id"], **address})
+                await FLOATING_IPS.update(
+                    self._cloud, interface.floating_ip, {"port_id": port["id"], **address}
+                )
 
     async def _release(self, interface: Interface, port_id: str) -> None:
         """Unless the floating IP has been led elsewhere since."""
