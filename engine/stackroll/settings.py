@@ -1,6 +1,7 @@
 """How an engine is set up, read from STACKROLL_* variables."""
 
 import os
+import re
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -28,18 +29,24 @@ class Settings:
     allow_local: bool = False
     hook_hosts: tuple[str, ...] = ()
     """Patterns of the hosts that webhooks may call."""
+    public_url: str | None = None
+    """Where guests reach a server of this engine."""
+    guest_url_days: float = 365
+    """How long a poll URL is good for, if its agent never takes a newer one."""
     lend_to: tuple[str, ...] = ()
     """Patterns of the projects whose stacks may use this process's own OpenStack credentials."""
 
     @classmethod
     def from_environment(cls, **overrides: Any) -> "Settings":
-        numbers = {"lease": float, "concurrency": int, "retention_days": float}
-        given = {name: _text(name) for name in ("database", "broker", "key", "queue_type")}
+        numbers = {"lease": float, "concurrency": int, "retention_days": float, "guest_url_days": float}
+        given = {name: _text(name) for name in ("database", "broker", "key", "queue_type", "public_url")}
         given |= {name: _number(name, kind) for name, kind in numbers.items()}
         limits = {limit.name: _number(limit.name, int) for limit in fields(Limits)}
         stated: dict[str, Any] = {
             name: value for name, value in (given | overrides).items() if value is not None
         }
+        if "public_url" in stated:
+            stated["public_url"] = _public_url(stated["public_url"])
         settings = cls(_home(), limits=Limits(**{n: v for n, v in limits.items() if v}), **stated)
         if settings.queue_type not in ("classic", "quorum"):
             raise Refused(f"{PREFIX}QUEUE_TYPE must be classic or quorum")
@@ -52,6 +59,13 @@ def _home() -> Path:
     import platformdirs
 
     return platformdirs.user_data_path("stackroll")
+
+
+def _public_url(given: str) -> str:
+    """It goes into shell scripts and configuration files as it is."""
+    if not re.fullmatch(r"https?://([\w.-]+|\[[0-9a-fA-F:.]+\])(:\d{1,5})?(/[\w.~/-]*)?", given, re.ASCII):
+        raise Refused(f"{PREFIX}PUBLIC_URL must be like https://HOST[:PORT][/PATH], with nothing more")
+    return given.rstrip("/")
 
 
 def _text(name: str) -> str | None:

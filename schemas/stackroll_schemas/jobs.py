@@ -109,11 +109,13 @@ class RetireJob(StackJob):
 
 
 class SignalJob(StackJob):
-    """Send a signal to a resource: scale by a policy, or clear a hook with `{"unset_hook": NAME}`."""
+    """Signal a scaling policy, a handle or a deployment, or clear a hook with `{"unset_hook": NAME}`."""
 
     action: Literal["signal"] = "signal"
     resource: str
     data: Any = None
+    target: str | None = Field(default=None, max_length=64)
+    """The id of the one incarnation or run that it is for. If that is no longer there, nothing happens."""
 
 
 class MarkJob(StackJob):

@@ -10,7 +10,18 @@ from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, Self, TypeVar, get_args, get_origin
+from typing import (
+    TYPE_CHECKING,
+    Annotated,
+    Any,
+    ClassVar,
+    Generic,
+    Literal,
+    Self,
+    TypeVar,
+    get_args,
+    get_origin,
+)
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
 
@@ -170,6 +181,12 @@ class ResourceType(ABC, Generic[P]):
     """It stands in for other types, so it ignores its metadata and update_policy too."""
     kept_for_rollback: ClassVar[bool] = False
     """A replaced copy costs nothing, so it stays until the whole operation has succeeded."""
+    made_anew: ClassVar[bool] = False
+    """Every update that a user asks for replaces it."""
+    awaits_signals: ClassVar[bool] = False
+    """Its actions end with a signal from outside, which the coordinator itself waits for."""
+    listed_as: ClassVar[Literal["config", "deployment"] | None] = None
+    """What it is among a project's software."""
     retried_in_place: ClassVar[bool] = False
     """After a failed update, update the object again and do not replace it."""
     prepares: ClassVar[Mapping[str, tuple[str, ...]]] = {}
@@ -187,6 +204,11 @@ class ResourceType(ABC, Generic[P]):
     def change(cls, new: Mapping[str, Any], changed: Set[str]) -> Change:
         """What it takes to change the named properties. In a plan, `new` may hold UNKNOWN."""
         return Change.REPLACE if changed & _replacing_properties(cls.Properties) else Change.UPDATE
+
+    @classmethod
+    def outgrows(cls, old: Mapping[str, Any], new: Mapping[str, Any]) -> bool:
+        """Whether a change needs a replacement, where that shows only beside the old values."""
+        return False
 
     @classmethod
     def holdings(cls, properties: Mapping[str, Any]) -> Set[str]:

@@ -7,7 +7,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from stackroll.api import heat, jobs
+from stackroll.api import guests, heat, jobs
 from stackroll.api.common import HTTP_STATUS, answer, gateway_of
 from stackroll.api.dashboard import Dashboard
 from stackroll.errors import Refused, Unavailable
@@ -19,6 +19,7 @@ def create_app(gateway: Gateway) -> FastAPI:
     app = FastAPI(title="stackroll", docs_url=None, redoc_url=None)
     app.state.gateway = gateway
     app.add_api_route("/healthz", _health, summary="200 once the server can take work")
+    app.include_router(guests.router)
     for router in (jobs.router, *heat.ROUTERS):
         app.include_router(router, prefix="/v1/{project}")
     app.mount("/ui", Dashboard())

@@ -51,16 +51,21 @@ async def _session(request: Request, project: str) -> Session:
 CallerSession = Annotated[Session, Depends(_session)]
 
 
-async def read_object(request: Request) -> dict[str, Any]:
+async def read_object(request: Request, *, is_signal: bool = False) -> dict[str, Any]:
     """The JSON body, which is read no further than the limit. No body, or null, is an empty object."""
     limits, body = gateway_of(request).engine.settings.limits, bytearray()
-    if (stated := int(request.headers.get("content-length") or 0)) > max_body_bytes(limits):
-        raise too_large(stated, limits)
+
+    def check(size: int) -> None:
+        if is_signal and size > (limit := limits.max_attribute_bytes):
+            raise Refused(f"the signal is past the limit max_attribute_bytes ({limit})", "too_large")
+        if size > max_body_bytes(limits):
+            raise too_large(size, limits)
+
+    check(int(request.headers.get("content-length") or 0))
     try:
         async for chunk in request.stream():
             body += chunk
-            if len(body) > max_body_bytes(limits):
-                raise too_large(len(body), limits)
+            check(len(body))
     except ClientDisconnect:
         raise Refused("the connection closed before the body had arrived") from None
     return decode_object(bytes(body), limits) if body and body != b"null" else {}

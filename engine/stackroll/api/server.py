@@ -6,6 +6,7 @@ import socket
 import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 import structlog
 import uvicorn
@@ -45,6 +46,10 @@ async def serve(
     if tls:
         _check_certificate(*tls)
     with _listen(host, port, auth) as listener:
+        address, port = listener.getsockname()[:2]
+        url = f"http{'s' if tls else ''}://{f'[{host}]' if ':' in host else host}:{port}"
+        if not (settings.public_url or ipaddress.ip_address(address).is_unspecified):
+            settings = replace(settings, public_url=url)
         async with running_engine(settings, workers=workers) as engine:
             gateway = Gateway(engine, open_to_all=not auth)
             app = create_app(gateway) if auth else LoopbackOnly(create_app(gateway))
@@ -61,7 +66,7 @@ async def serve(
             async with taking_amqp_jobs(gateway), asyncio.TaskGroup() as tasks:
                 tasks.create_task(server.serve([listener]))
                 pruning = tasks.create_task(prune_regularly(engine))
-                log.info("serving", url=f"http{'s' if tls else ''}://{host}:{listener.getsockname()[1]}")
+                log.info("serving", url=url)
                 if auth and not await engine.store.tokens.all():
                     log.warning("no token exists yet; make one with: stackroll token create --role admin")
                 await stop.wait()

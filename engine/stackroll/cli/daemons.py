@@ -39,6 +39,9 @@ def _stop_signal() -> "asyncio.Event":
 @click.option(
     "--allow-hook-host", "hook_hosts", multiple=True, metavar="HOST", help="A host that webhooks may call."
 )
+@click.option(
+    "--public-url", metavar="URL", help="Where guests reach the server. [default: where it listens]"
+)
 @click.option("--tls", nargs=2, metavar="CERTIFICATE KEY", help="Serve HTTPS, with these PEM files.")
 @json_option
 @asynchronous("info")
@@ -48,6 +51,7 @@ async def serve(
     no_workers: bool,
     allow_local: bool,
     hook_hosts: tuple[str, ...],
+    public_url: str | None,
     tls: tuple[str, str] | None,
     as_json: bool,
 ) -> None:
@@ -56,7 +60,9 @@ async def serve(
     from stackroll.servers import once_reachable
     from stackroll.settings import Settings
 
-    settings = Settings.from_environment(allow_local=allow_local, hook_hosts=hook_hosts)
+    settings = Settings.from_environment(
+        allow_local=allow_local, hook_hosts=hook_hosts, public_url=public_url
+    )
     stop = _stop_signal()
     collect_regularly()
     await once_reachable(

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from stackroll.converge import lost_runs
+from stackroll.converge import errands, lost_runs, signing
+from stackroll.converge.changes import Listing
 from stackroll.converge.leases import Leases
 from stackroll.converge.objects import Objects
 from stackroll.converge.secrecy import computed, concealed
@@ -10,9 +11,11 @@ from stackroll.converge.stack import Stack
 from stackroll.converge.state import DEFAULT_TIMEOUT, ROOT, LostRun, Resource, Running, serial_id
 from stackroll.converge.steps import Step
 from stackroll.converge.tasks import task_for
+from stackroll.converge.waits import Waits
 from stackroll_schemas.base import Action
 from stackroll_schemas.tasks import Lease, Result, TaskRef, Verb
 from stackroll_schemas.values import HAS_SECRET, Value, conceal, marks, reveal, same, secret_texts
+from stackroll_workers.guests.errands import Addressed, Outcome
 from stackroll_workers.resource_type import Catalog, Computed, Managed, ResourceType
 
 MAX_LOSSES = 5
@@ -33,10 +36,12 @@ class Actions:
 
     def __init__(self, stack: Stack, catalog: Catalog, lease: float) -> None:
         self._stack, self._catalog = stack, catalog
-        self.running = {resource.id: resource for resource in stack.resources.values() if resource.task}
+        self.running = {key: row for key, row in stack.resources.items() if row.task and not row.task.wait}
+        """The actions that are with the workers."""
         self._waiting: dict[int, list[Step]] = {}
         self._leases = Leases(lease)
-        self._objects = Objects(catalog, stack.resources.values())
+        self.objects = Objects(catalog, stack.resources.values())
+        self.waits = Waits(stack, catalog, self.objects, self._conclude)
 
     @property
     def next_expiry(self) -> float | None:
@@ -60,16 +65,20 @@ class Actions:
         stack, kind = self._stack, self._catalog.get(resource.type) if resource.kind == "leaf" else None
         needs_worker = resource.kind == "leaf" and not (kind and issubclass(kind, Computed))
         if verb == "delete" and (
-            (resource.intact and not resource.established) or self._objects.is_shared(resource)
+            (resource.intact and not resource.established) or self.objects.is_shared(resource)
         ):
             needs_worker = False
         deadline = stack.operation.deadline(stack.now)
         resource.task = Running(verb, deadline, (resource.action, resource.status), properties)
         self.begin(resource, verb)
-        if needs_worker:
+        if kind and verb == "create":
+            self._introduce(resource, kind)
+        if needs_worker and kind and kind.awaits_signals:
+            self._await(resource)
+        elif needs_worker:
             self._dispatch(resource)
         elif kind and issubclass(kind, Computed) and verb in ("create", "update"):
-            attributes = self._compute(kind, resource.properties if properties is None else properties)
+            attributes = self._computed_for(resource, kind)
             self._succeed(resource, resource.physical_id or self._new_id(resource), attributes)
         else:
             self._succeed(resource, None, None)
@@ -93,12 +102,18 @@ class Actions:
         """Record an object that exists already."""
         resource.operation, resource.physical_id = self._stack.operation.id, physical_id
         resource.attributes = self._concealed(resource, attributes)
-        self._objects.add(resource)
+        if not resource.external and (kind := self._catalog.get(resource.type)):
+            self._introduce(resource, kind)
+            if issubclass(kind, Addressed):
+                resource.attributes = signing.with_url(self._stack, resource, kind, resource.attributes)
+        self.objects.add(resource)
         self._stack.report(resource, action, "COMPLETE")
 
     def wait(self, resource: Resource, step: Step) -> None:
-        """Run the step again when the resource's action ends."""
+        """Run the step again when the resource's action ends. An older request's wait ends at once."""
         self._waiting.setdefault(resource.id, []).append(step)
+        if self.waits.is_inherited(resource):
+            self.waits.give_up(resource, "superseded by a newer request")
 
     def drop_waiting(self) -> None:
         self._waiting.clear()
@@ -179,7 +194,7 @@ class Actions:
         """Bring the secrecy of the attributes in line with that of the properties."""
         kind = self._catalog[resource.type]
         if issubclass(kind, Computed):
-            resource.attributes = self._compute(kind, resource.properties)
+            resource.attributes = self._computed_for(resource, kind)
         else:
             resource.attributes = self._concealed(resource, resource.attributes)
         self._stack.touch(resource)
@@ -189,6 +204,34 @@ class Actions:
 
     def _compute(self, kind: type[Computed[Any]], properties: dict[str, Value]) -> dict[str, Value]:
         return computed(kind, properties)
+
+    def _computed_for(self, resource: Resource, kind: type[Computed[Any]]) -> Value:
+        attributes = self._compute(kind, resource.aimed_at)
+        return (
+            signing.with_url(self._stack, resource, kind, attributes)
+            if issubclass(kind, Addressed)
+            else attributes
+        )
+
+    def _introduce(self, resource: Resource, kind: type[ResourceType[Any]]) -> None:
+        """Let guests and Heat's clients find a new resource."""
+        if kind.listed_as:
+            server = reveal(resource.properties.get("server"))
+            self._stack.changes.listings[resource.id] = Listing(kind.listed_as, server, self._stack.now)
+        elif signing.polls(kind, resource.properties):
+            signing.give_key(self._stack, resource)
+
+    def _await(self, resource: Resource) -> None:
+        if not self.waits.begin(resource):
+            self._dispatch(resource)
+
+    def _conclude(self, resource: Resource, outcome: Outcome) -> None:
+        physical_id = reveal(resource.physical_id) or self._new_id(resource)
+        if outcome.attributes:
+            resource.attributes = (resource.attributes or {}) | self._concealed(resource, outcome.attributes)
+        if outcome.failure:
+            return self._fail(resource, outcome.failure, physical_id)
+        return self._succeed(resource, physical_id, outcome.attributes)
 
     def _new_id(self, resource: Resource) -> Value:
         return self._stack.key(resource)
@@ -224,6 +267,11 @@ class Actions:
         if task.hosts:
             self._stack.changes.directive(worker).settled.append(result.run)
         self._leases.note_movement(self._stack.now)
+        if resource.guest_run and result.attributes:
+            outcome = errands.from_worker(resource, self._catalog[resource.type], result.attributes)
+            if result.outcome == "succeeded":
+                return self._conclude(resource, outcome)
+            result = result.model_copy(update={"attributes": outcome.attributes})
         if result.outcome == "succeeded":
             return self._succeed(resource, result.physical_id, result.attributes)
         if result.attributes:
@@ -255,7 +303,7 @@ class Actions:
         stray = stack.add(path, ROOT, "leaf", run.type, run.type)
         stray.properties, stray.data = run.properties, {"inherited_key": key} if key else None
         stray.physical_id = conceal(run.physical_id, secret_texts(run.properties))
-        if len(self._objects.add(stray)) > 1:
+        if len(self.objects.add(stray)) > 1:
             return self._remove(stray)
         return self._insist(stray, "delete", run)
 
@@ -295,7 +343,9 @@ class Actions:
     def _end(self, resource: Resource) -> Running:
         task, resource.task = resource.task, None
         assert task
-        if self.running.pop(resource.id, None):
+        if task.wait:
+            self.waits.end(resource, task.wait)
+        if task.wait or self.running.pop(resource.id, None):
             self._leases.end(resource.id)
             for step in self._waiting.pop(resource.id, ()):
                 step.wake()
@@ -304,17 +354,19 @@ class Actions:
     def _identify(self, resource: Resource, physical_id: Value) -> None:
         if physical_id == reveal(resource.physical_id):
             return
-        self._objects.remove(resource)
+        self.objects.remove(resource)
         if marks(resource.properties) & HAS_SECRET and physical_id != self._stack.key(resource):
             physical_id = conceal(physical_id, secret_texts(resource.properties))
         resource.physical_id = physical_id
-        for other in self._objects.add(resource):
+        for other in self.objects.add(resource):
             if other is not resource and not other.external and not other.task:
                 other.operation = 0  # Not this operation's failure, but the next must not trust it.
                 self._stack.report(other, "CHECK", "FAILED", f"{resource.path!r} has taken over its object")
 
     def _remove(self, resource: Resource) -> None:
-        self._objects.remove(resource)
+        if (kind := self._catalog.get(resource.type)) and kind.listed_as:
+            self._stack.changes.listings[resource.id] = None
+        self.objects.remove(resource)
         self._stack.remove(resource)
 
     def _managed(self, resource: Resource) -> type[Managed[Any]] | None:

@@ -1,6 +1,7 @@
 """What comes out of the core. The caller commits the rows, and only then sends anything."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from stackroll.converge.state import Gate, Happening, Resource
 from stackroll.placement.market import Claim
@@ -17,11 +18,21 @@ class Revision:
     created_at: float
 
 
+class Listing(NamedTuple):
+    """How a resource is found among its project's software."""
+
+    kind: str
+    server: str | None
+    created_at: float
+
+
 @dataclass(slots=True)
 class Changes:
     header: bool = False
     resources: dict[int, Resource] = field(default_factory=dict)
     removed: list[int] = field(default_factory=list)
+    listings: dict[int, Listing | None] = field(default_factory=dict)
+    """By resource. None for one that has gone."""
     gates: dict[str, Gate] = field(default_factory=dict)
     revisions: list[Revision] = field(default_factory=list)
     events: list[Happening] = field(default_factory=list)

@@ -63,6 +63,8 @@ def _compare(kind: type[ResourceType[Any]], have: Resource, properties: dict[str
         return KEEP
     changed, plain = changed_properties(have.properties, properties), reveal(properties)
     needed = kind.change(plain, changed) if changed else Change.RECORD
+    if needed is Change.UPDATE and kind.outgrows(reveal(have.properties), plain):
+        return Decision("replace", changed, "a value changes that it cannot take in place")
     if have.broken:
         retried = kind.retried_in_place and have.action == "UPDATE"
         in_place = retried and Change.REPLACE not in (needed, kind.change(plain, set()))

@@ -75,14 +75,29 @@ def retire(operations: Operations, job: RetireJob) -> bool:
 
 def signal(operations: Operations, job: SignalJob) -> None:
     stack = operations.stack
-    resource = _find(stack, job.resource)
+    resource = _targeted(stack, job.target) if job.target else _find(stack, job.resource)
+    if resource is None:
+        return None
     if isinstance(job.data, dict) and "unset_hook" in job.data:
         return clear_hook(
             stack, operations.run.hooks if operations.run else None, resource, job.data["unset_hook"]
         )
-    if resource.type != SCALING_POLICY or not resource.established:
-        raise Refused(f"{job.resource!r} ({resource.type}) takes no signal")
-    return _scale(operations, resource)
+    if resource.type == SCALING_POLICY and resource.established:
+        return _scale(operations, resource)
+    if not operations.actions.waits.takes_signals(resource):
+        raise Refused(f"{job.resource!r} ({resource.declared_type}) takes no signal")
+    if not isinstance(job.data, dict | None):
+        raise Refused("the data of a signal must be a JSON object")
+    max_bytes = operations.limits.max_attribute_bytes
+    return operations.actions.waits.signal(resource, job.data or {}, job.target, max_bytes)
+
+
+def _targeted(stack: Stack, target: str) -> Resource | None:
+    """A run's id begins with that of its resource."""
+    with suppress(ValueError):
+        stack_id, serial = split_id(target[: len(stack.id)])
+        return stack.resources.get(serial) if stack_id == stack.id else None
+    return None
 
 
 def _scale(operations: Operations, policy: Resource) -> None:

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from stackroll.converge.decide import Decision, decide
+from stackroll.converge import deploying
+from stackroll.converge.decide import KEEP, Decision, changed_properties, decide
 from stackroll.converge.node import Deferred, Node
 from stackroll.converge.state import Resource
 from stackroll.template.document import TemplateError
 from stackroll.template.properties import normalise
 from stackroll.template.wanted import Wanted
 from stackroll_schemas.values import UNKNOWN, Value, is_unknown, reveal, same
+from stackroll_workers.guests.deployments import Deployment
 from stackroll_workers.placed import PLACEMENT, PlacedProperties
-from stackroll_workers.resource_type import Computed, ResourceType
+from stackroll_workers.resource_type import Change, Computed, ResourceType
 
 if TYPE_CHECKING:
     from stackroll.converge.container import Container
@@ -43,8 +45,10 @@ class Leaf(Node):
     def visit(self) -> None:
         walk, have = self.walk, self.resource
         former = walk.stack.former(self.path)
+        if have.task and walk.actions.waits.is_inherited(have) and self._still_wants(have):
+            walk.actions.waits.carry_on(have)
         for copy in (have, *former):
-            if copy.task:
+            if copy.task and (copy is have or not copy.task.wait):  # The last sweep minds an old copy's.
                 return walk.actions.wait(copy, self)
             if copy.status == "FAILED" and copy.operation == walk.stack.operation.id:
                 if copy is have or copy.action == "DELETE":
@@ -60,6 +64,9 @@ class Leaf(Node):
         if wanted.external_id is not None or (have.external and have.type == self.type):
             return self._refer_to_external(have, wanted)
         decision = decide(self.implementation, have, properties, wanted.metadata or None, former)
+        if decision is KEEP and self.implementation.made_anew and walk.is_new_revision:
+            if have.established != walk.stack.operation.id:
+                decision = Decision("replace", reason="every update replaces it")
         if walk.between_batches and not walk.refreshes(self, decision, [properties, wanted.metadata]):
             raise Deferred
         if decision.action == "keep":
@@ -76,7 +83,18 @@ class Leaf(Node):
         if PLACEMENT in given:
             raise TemplateError(f"{self.path!r} has no property {PLACEMENT!r}", place.key(PLACEMENT))
         normal = normalise(kind.Properties, given, place, repr(self.path), stand_ins=have.properties)
+        if kind.awaits_signals and issubclass(kind, Deployment):
+            return deploying.resolve(self.walk.run, self, have, normal, place)
         return _staying_put(normal, have) if have.type == self.type else normal
+
+    def _still_wants(self, have: Resource) -> bool:
+        """Whether the template asks for just what an earlier request is waiting for."""
+        wanted = self.evaluate()
+        if have.type != self.type or wanted.external_id is not None:
+            return False
+        properties = self._properties(have, wanted)
+        changed = changed_properties(have.aimed_at, properties)
+        return not changed or self.implementation.change(reveal(properties), changed) is Change.RECORD
 
     def _placed(self, properties: dict[str, Value]) -> dict[str, Value]:
         """A new server's properties, with its host."""
@@ -138,6 +156,8 @@ class Leaf(Node):
             self._adopt(target, reveal(adopted))
         else:
             walk.actions.start(target, "create")
+        if target.status == "FAILED":
+            raise self.halt(target.reason)
         return walk.actions.wait(target, self) if target.task else self._settle(target, wanted)
 
     def _adopt(self, target: Resource, adopted: dict[str, Any]) -> None:

@@ -1,6 +1,6 @@
 """The way into the core: one machine for each live stack."""
 
-from typing import assert_never
+from typing import Any, assert_never
 
 from stackroll.converge import gates, requests
 from stackroll.converge.actions import Actions
@@ -55,6 +55,15 @@ class Machine:
         self._operations.definitions[revision] = definition
 
     @property
+    def missing_configs(self) -> list[str]:
+        """The ids of software configs from outside the stack, each of which waits for `provide_config`."""
+        return list(run.configs.missing) if (run := self._operations.run) else []
+
+    def provide_config(self, config_id: str, record: dict[str, Any] | None) -> None:
+        assert self._operations.run
+        self._operations.run.configs.provide(config_id, record)
+
+    @property
     def needs_placing(self) -> bool:
         """Call `place` before the stack can advance: after a restart, and when it changes course itself."""
         return not self.missing_revision and self._operations.unplaced is not None
@@ -104,6 +113,7 @@ class Machine:
         else:
             self._actions.renew_leases()
         self._expire_gates()
+        self._actions.waits.expire()
         self._operations.check_timeout()
         self._operations.advance(STEPS_PER_TURN)
 
@@ -133,6 +143,7 @@ class Machine:
         ):
             return stack.now
         if running and run:
+            times.append(stack.now if run.configs.missing else self._actions.waits.next_deadline)
             times.append(None if running.counting_since is None else running.deadline(stack.now))
             times.append(None if running.failure else run.pools.next_alarm)
         return min((time for time in times if time is not None), default=None)
@@ -146,7 +157,9 @@ class Machine:
     def at_rest(self) -> bool:
         """It is idle, or waits for nothing but people."""
         stack, run = self.stack, self._operations.run
-        if self._actions.running or (stack.header.running and (run is None or run.agenda.ready)):
+        if self._actions.running or self._actions.waits.pending or self.missing_configs:
+            return False
+        if stack.header.running and (run is None or run.agenda.ready):
             return False
         hooks_asked = any(gates.policy_of(gate).transport != "person" for gate in gates.open_gates(stack))
         return not hooks_asked and not (run and run.pools.next_alarm)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NoReturn
 
 from stackroll.converge.state import Kind, Resource
-from stackroll.converge.steps import Halt, Step
+from stackroll.converge.steps import Halt, Postponed, Step
 from stackroll.template.document import TemplateError
 from stackroll.template.wanted import Undetermined, Wanted
 from stackroll_schemas.diagnostics import Diagnostic
@@ -72,6 +72,8 @@ class Node(Step):
             self.visit()
         except TemplateError as error:
             self.fail(str(error), [part.diagnostic() for part in error.each()])
+        except Postponed:
+            pass
         except Deferred:
             self.walk.defer(self)
         except Undetermined:

@@ -63,6 +63,8 @@ class Operations:
         if running := header.running:
             reason = f"superseded by a newer request ({action.lower()})"
             self._stop("superseded", reason, harmless_too=action == "DELETE")
+            if action == "DELETE":
+                self.actions.waits.give_up_all(reason, lambda resource: resource.action != "DELETE")
             self._end(running, "FAILED", reason, "superseded")
         header.interrupted = header.unfinished if action in SWEPT and action != "DELETE" else None
         number = header.operation.id + 1 if header.operation else 1
@@ -111,13 +113,14 @@ class Operations:
                 if operation.failure is None:
                     run.advance(budget, self.limits.max_running_tasks)
             except TemplateError as error:  # A stored revision may not bind under a later release.
+                self.actions.waits.give_up_all("the operation failed")
                 self._end(operation, "FAILED", str(error), "failed")
             except Halt as halt:
                 self.halt(halt)
             except WalkAgain:
                 self.walk_again()
             else:
-                if self.actions.running or not (run.done or operation.failure):
+                if self.actions.running or self.actions.waits.pending or not (run.done or operation.failure):
                     return self._mind_clock(operation, run)
                 self._conclude(operation, run)
         return None
@@ -139,6 +142,8 @@ class Operations:
         stack.changes.header = True
         self._close_batches(outcome)
         self.actions.withdraw(halt.reason, harmless_too=False)
+        # An agent may be running its script, which may finish. What a condition waits for may never start.
+        self.actions.waits.give_up_all("the operation failed", lambda resource: not resource.guest_run)
         if roll_back and not self.observer.rehearsing:
             self._undo(operation, halt.reason, confined_to)
 
@@ -147,6 +152,11 @@ class Operations:
         if operation and operation.counting_since is not None and operation.deadline(stack.now) <= stack.now:
             unheld = {r.type for r in self.actions.running.values() if r.task and not r.task.held}
             waited = f"; no worker took the tasks of {', '.join(sorted(unheld))}" if unheld else ""
+            silent = list(self.actions.waits.pending.values())
+            self.actions.waits.give_up_all("timed out")
+            if silent:
+                more = f" (and {len(silent) - 1} more)" if len(silent) > 1 else ""
+                waited += f"; {silent[0].path}: {silent[0].reason}{more}"
             reason = (
                 f"the stack's timeout of {stack.header.timeout or DEFAULT_TIMEOUT:g} s has passed{waited}"
             )
@@ -159,6 +169,7 @@ class Operations:
 
     def fail_now(self, operation: Operation) -> None:
         reason = operation.failure or ""
+        self.actions.waits.give_up_all("the operation failed")
         if operation.rollback_on_failure and not operation.held and not self.observer.rehearsing:
             return self._undo(operation, reason, [])
         if operation.held:

@@ -14,6 +14,7 @@ from stackroll.converge.state import Resource
 from stackroll.errors import Refused
 from stackroll.limits import Limits
 from stackroll_schemas.values import UNKNOWN, Value, is_unknown, reveal
+from stackroll_workers.guests.errands import RunByAgent
 from stackroll_workers.resource_type import Catalog, Computed
 
 _ALL_AT_ONCE = 1 << 62
@@ -71,6 +72,19 @@ class _Pretence(Actions):
         if kind and kind.attributes is not None:
             attributes = dict.fromkeys(kind.attributes, UNKNOWN) | kind.foresee(reveal(properties))
         self._succeed(resource, resource.physical_id or UNKNOWN, attributes)
+
+    def take_over(self, workers_survive: bool, *, overdue: bool = False) -> None:
+        super().take_over(workers_survive, overdue=overdue)
+        for resource in list(self.waits.pending.values()):
+            self._send(resource)
+
+    def _await(self, resource: Resource) -> None:
+        kind, properties = self._catalog[resource.type], reveal(resource.aimed_at)
+        assert resource.task
+        if issubclass(kind, RunByAgent) and not is_unknown(properties):
+            if not kind.runs_on(resource.task.verb, properties):
+                return super()._await(resource)
+        return self._send(resource)
 
     def _compute(self, kind: type[Computed[Any]], properties: dict[str, Value]) -> dict[str, Value]:
         if is_unknown(properties):

@@ -178,6 +178,7 @@ def _cancel(operations: Operations, job: jobs.CancelJob, by: str) -> None:
     if job.rollback and (running.action in SWEPT or running.action in ("ROLLBACK", "ADOPT")):
         raise Refused(f"{running.action}_IN_PROGRESS cannot be rolled back, only cancelled", "conflict")
     running.rollback_on_failure = False
+    operations.actions.waits.give_up_all(f"cancelled by {by}")
     operations.halt(Halt(f"cancelled by {by}"), "cancelled", roll_back=job.rollback)
     stack.operation.cancellers.append(job.id)
     stack.changes.header = True

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from stackroll.converge.actions import Actions
 from stackroll.converge.confined import ConfinedWalk
+from stackroll.converge.deploying import OutsideConfigs
 from stackroll.converge.hooks import Hooks
 from stackroll.converge.nested import Top
 from stackroll.converge.observer import Observer
@@ -36,6 +37,7 @@ class Run:
         self.agenda = Agenda()
         self.reader = Reader(stack, catalog)
         self.hooks = Hooks(stack)
+        self.configs = OutsideConfigs()
         self.pools = Pools(self)
         self.pooled_sites: list[Site] = []
         self.confined = ConfinedWalk(self, definition) if definition and stack.header.confined_to else None
@@ -71,7 +73,10 @@ class Run:
         if self._last is None and (self.top is None or self.top.done):
             self._last = self.sweep(SWEPT.get(self.stack.operation.action, "delete"), self._for_last_sweep())
             return True
-        if self.actions.running or self.done:
+        waits = self.actions.waits
+        if self.actions.running or self.done or self.configs.missing:
+            return False
+        if not all(map(waits.is_inherited, waits.pending.values())):
             return False
         if self.agenda.unstall():
             return True

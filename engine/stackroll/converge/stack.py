@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from copy import copy, deepcopy
 from typing import Any
 
+from stackroll.converge.addresses import Addresses
 from stackroll.converge.changes import Changes
 from stackroll.converge.placements import Placements, placement_of, shares_of
 from stackroll.converge.state import ROOT, Gate, Happening, Header, Kind, Operation, Resource, serial_id
@@ -37,6 +38,9 @@ class Stack:
         self.changes = Changes()
         self.placements: Placements | None = None
         """For the running operation, once the placement stage has decided."""
+        self.addresses: Addresses | None = None
+        """None if guests cannot reach the engine."""
+        self.rehearsed = False
         self.resources: dict[int, Resource] = {}
         self.current: dict[str, Resource] = {}
         self._former: dict[str, list[Resource]] = {}
@@ -175,7 +179,7 @@ class Stack:
         for resource in resources:
             resource.task = resource.task and copy(resource.task)
         twin = Stack(self.id, self.project, self.name, deepcopy(self.header), resources, (), self.sequence)
-        twin.now = self.now
+        twin.now, twin.rehearsed = self.now, True
         return twin
 
     def _demote(self, path: str) -> None:

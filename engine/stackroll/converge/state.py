@@ -33,9 +33,35 @@ def split_id(any_id: str) -> tuple[str, int]:
     return serial_id(any_id, ROOT), int(any_id[-_SERIAL_DIGITS:], 16)
 
 
+@dataclass(frozen=True, slots=True)
+class Wait:
+    """What an action waits for, when that is a signal and not a worker."""
+
+    source: str
+    until: float | None = None
+    """None if only the operation's timeout ends it."""
+    handle: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class GuestRun:
+    """The last run of a deployment, or of a component on a server whose agent polls."""
+
+    number: int
+    action: Action
+    errand: Any
+    """An Errand's fields, as one secret."""
+    begun_at: float
+    expires: int
+    """When its signal URL does."""
+    offered: bool
+    """The server's agent is shown it."""
+    answered: bool = False
+
+
 @dataclass(slots=True)
 class Running:
-    """An action that is with the workers. It is also the outbox: a takeover sends it again."""
+    """An action under way. One for the workers is also the outbox: a takeover sends it again."""
 
     verb: Verb
     deadline: float
@@ -51,6 +77,7 @@ class Running:
     hosts: tuple[str, ...] = ()
     """Where attempts were allowed to start."""
     losses: int = 0
+    wait: Wait | None = None
 
 
 @dataclass(slots=True, eq=False)
@@ -101,6 +128,7 @@ class Resource:
     """What its kind must remember, such as a group's size."""
     steps: int = 0
     task: Running | None = None
+    guest_run: GuestRun | None = None
 
     @property
     def name(self) -> str:
@@ -109,6 +137,14 @@ class Resource:
     @property
     def broken(self) -> bool:
         return self.status == "FAILED" and not self.intact
+
+    @property
+    def aimed_at(self) -> dict[str, Any]:
+        """Its properties, as they will be if its running action succeeds."""
+        return self.task.properties if self.task and self.task.properties is not None else self.properties
+
+    def remember(self, **items: Any) -> None:
+        self.data = (self.data or {}) | items
 
     def remembered(self, key: str, default: Any = None) -> Any:
         return self.data.get(key, default) if self.data else default

@@ -26,6 +26,10 @@ class WalkAgain(Exception):
     """Raised by a step: something has to change in a pool that this walk has already rolled."""
 
 
+class Postponed(Exception):
+    """Raised by a node that lacks something, and will be woken when that has come."""
+
+
 class Step:
     """On its own, a point that is passed once all that it waits for is done."""
 

@@ -142,6 +142,8 @@ class _Act(_Enter):
     def run(self) -> None:
         run, verb, resource = self.sweep.owner, self.sweep.verb, self.resource
         if resource.task:
+            if resource.task.wait and resource.task.verb == verb and not run.stack.operation.abandon:
+                run.actions.waits.carry_on(resource)
             return run.actions.wait(resource, self)
         tried = resource.operation == run.stack.operation.id and resource.action == verb.upper()
         if resource.id not in run.stack.resources or (tried and resource.status == "COMPLETE"):

@@ -10,11 +10,13 @@ from stackroll.converge.machine import Machine
 from stackroll.converge.stack import Stack
 from stackroll.coordinator.owned import Owned
 from stackroll.coordinator.signing import digests
+from stackroll.coordinator.software import addresses_of, config_record
 from stackroll.errors import Refused
 from stackroll.sandbox import sandbox
 from stackroll.settings import Settings
 from stackroll.store.records import Queued, StackRef
 from stackroll.store.seats import Fenced
+from stackroll.store.software import SoftwareRecords
 from stackroll.store.store import Store
 from stackroll.template.definition import Definition
 from stackroll_schemas.jobs import TemplateJob
@@ -31,9 +33,11 @@ class Turns:
     def __init__(self, store: Store, keyring: Keyring, catalog: Catalog, settings: Settings) -> None:
         self._store, self._keyring, self._catalog = store, keyring, catalog
         self._limits, self._lease = settings.limits, settings.lease
+        self._addresses = addresses_of(settings, keyring)
 
     def install(self, owned: Owned, stack: Stack) -> Machine:
         owned.ref, owned.committed = StackRef(stack.id, stack.project, stack.name), stack.sequence
+        stack.addresses = self._addresses
         owned.machine = Machine(stack, self._catalog, self._limits, self._lease)
         return owned.machine
 
@@ -51,6 +55,10 @@ class Turns:
             owned.taken += 1
         if revision := machine.missing_revision:
             machine.provide(revision, await self._stored_definition(owned, revision))
+        for config_id in machine.missing_configs:
+            records = SoftwareRecords(self._store.database, self._store.codec, owned.ref.project)
+            found = await records.find("config", config_id)
+            machine.provide_config(config_id, found and config_record(found, self._catalog))
         if machine.needs_placing:
             await asyncio.to_thread(machine.place, await self._store.inventory.market_for(owned.id))
         machine.advance(time.time(), leases_count=leases_count)

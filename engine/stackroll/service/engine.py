@@ -96,7 +96,10 @@ async def running_worker(
     credentials: Credentials | None = None,
 ) -> AsyncIterator[Worker]:
     allowed = names_except(
-        catalog, lambda kind: not issubclass(kind, Managed) or (kind.local and not settings.allow_local)
+        catalog,
+        lambda kind: (
+            not issubclass(kind, Managed) or kind.awaits_signals or (kind.local and not settings.allow_local)
+        ),
     )
     names = [name for name in allowed if any(fnmatchcase(name, pattern) for pattern in patterns)]
     types: Lazy[Any] = Lazy(names, catalog.__getitem__)

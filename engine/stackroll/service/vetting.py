@@ -1,5 +1,6 @@
 """Compiles a source and refuses it, with every problem at once, unless this engine can run it."""
 
+from stackroll.converge.addresses import HOW_TO_GET_ONE, NO_ADDRESS
 from stackroll.coordinator.transports import may_call
 from stackroll.limits import Limits
 from stackroll.sandbox import sandbox
@@ -8,6 +9,8 @@ from stackroll.settings import Settings
 from stackroll.template.check import Findings, check
 from stackroll.template.definition import Definition
 from stackroll_schemas.sources import Source
+from stackroll_workers.guests.deployments import Deployment
+from stackroll_workers.guests.errands import Addressed
 from stackroll_workers.resource_type import Catalog
 
 
@@ -46,6 +49,13 @@ def _check_permissions(definition: Definition, findings: Findings, settings: Set
         if getattr(definition.catalog[name], "local", False):
             problems.error(
                 place / "type", f"{name} acts on the server's own machine", "start it with --allow-local"
+            )
+    for name, place in findings.types.items() if not settings.public_url else ():
+        kind = definition.catalog[name]
+        polled = issubclass(kind, Deployment) and not definition.places_servers
+        if polled or (issubclass(kind, Addressed) and kind.needs_address):
+            problems.error(
+                place / "type", f"{name} needs an agent or a signal, and {NO_ADDRESS}", HOW_TO_GET_ONE
             )
     for declared in findings.policies:
         for name, gate in declared.policy.gates.items():

@@ -72,7 +72,7 @@ def _obstacles(resources: list[Resource], gates: list[Gate]) -> Iterator[str]:
 
 def _untaken(resources: list[Resource]) -> Iterator[Resource]:
     overdue = time.time() - _UNTAKEN_SECONDS
-    return (r for r in resources if r.task and not r.task.held and r.updated_at < overdue)
+    return (r for r in resources if r.task and not (r.task.held or r.task.wait) and r.updated_at < overdue)
 
 
 def _waits(header: Header, resources: list[Resource], gates: list[Gate], attended: bool) -> Iterator[str]:
@@ -97,7 +97,13 @@ def _waits(header: Header, resources: list[Resource], gates: list[Gate], attende
     for resource in resources:
         if resource.waiting_hook:
             yield f"a signal to clear the hook {resource.waiting_hook} of {resource.path}"
-    busy = [resource for resource in resources if resource.task]
+    waits = [(resource, resource.task.wait) for resource in resources if resource.task and resource.task.wait]
+    for resource, wait in waits[:_NAMED]:
+        until = f"{moment(wait.until or running.deadline(now)):%Y-%m-%d %H:%M:%S} UTC"
+        yield f"a signal from {wait.source} for {resource.path}, until {until}"
+    if len(waits) > _NAMED:
+        yield f"signals for {len(waits) - _NAMED} more"
+    busy = [resource for resource in resources if resource.task and not resource.task.wait]
     untaken = {r.id: r for r in _untaken(busy)}
     for kind, count in Counter(resource.type for resource in untaken.values()).items() if attended else ():
         yield f"a worker for {kind}: {count} queued, which none has taken"

@@ -12,7 +12,7 @@ from sqlalchemy import Connection, bindparam, func, null, or_, select
 
 from stackroll.converge.changes import Changes
 from stackroll.converge.stack import Stack
-from stackroll.converge.state import Gate, Header, Resource
+from stackroll.converge.state import Gate, Header, Resource, serial_id
 from stackroll.errors import Unavailable
 from stackroll.placement.market import Claim
 from stackroll.store import tables
@@ -21,7 +21,7 @@ from stackroll.store.database import Bulk, Database, dialect_insert, upsert
 from stackroll.store.inventory import write_claims
 from stackroll.store.records import Commit, Loaded, Queued, Route, Seat, StackRef, summarise
 from stackroll.store.seats import fence
-from stackroll.store.tables import events, feed, feed_ends, gates, jobs, resources, stacks
+from stackroll.store.tables import events, feed, feed_ends, gates, jobs, resources, software, stacks
 from stackroll_schemas.jobs import Reply
 
 Rows = list[tuple[Any, ...]]
@@ -47,6 +47,13 @@ _REMOVALS = Bulk(
         resources.c.stack_id == _STACK, resources.c.id == bindparam("resource")
     ),
     *("stack", "resource"),
+)
+_LISTINGS = upsert(software, "kind", "server_id")
+_UNLISTINGS = Bulk(
+    lambda _: software.delete().where(
+        software.c.project == bindparam("owner"), software.c.id == bindparam("resource")
+    ),
+    *("owner", "resource"),
 )
 _EVENTS, _REVISIONS, _FEED = upsert(events), upsert(tables.revisions), upsert(feed)
 _GATES = upsert(gates, "finished", "body")
@@ -117,6 +124,8 @@ class _Batch:
                 _REVISIONS,
                 _RESOURCES,
                 _REMOVALS,
+                _LISTINGS,
+                _UNLISTINGS,
                 _GATES,
                 _EVENTS,
                 _REPLIES,
@@ -236,6 +245,12 @@ class Journal:
         ]
         rows[_GATES] += [(gate.id, key, gate.finished, pack(gate)) for gate in changes.gates.values()]
         rows[_REPLIES] += [(reply.model_dump_json(), stack.project, reply.id) for reply in changes.replies]
+        for serial, listing in changes.listings.items():
+            name = (stack.project, serial_id(key, serial))
+            if listing:
+                rows[_LISTINGS].append((*name, listing.kind, None, listing.server, listing.created_at, b""))
+            else:
+                rows[_UNLISTINGS].append(name)
         for revision in changes.revisions:
             source = self._codec.seal(revision.source.model_dump_json().encode())
             rows[_REVISIONS].append((key, revision.number, revision.author, revision.created_at, source))

@@ -15,7 +15,7 @@ from sqlalchemy import (
     text,
 )
 
-SCHEMA_REVISION = "0001"
+SCHEMA_REVISION = "0002"
 
 metadata = MetaData()
 
@@ -142,7 +142,7 @@ tokens = Table(
     UniqueConstraint("digest", name="tokens_by_digest"),
 )
 
-# Heat's standalone software configs and deployments.
+# Software configs and deployments. Those of a stack have an empty body, since they are resources.
 software = Table(
     "software",
     metadata,
@@ -153,6 +153,7 @@ software = Table(
     Column("server_id", Text),  # Of a deployment.
     Column("created_at", Double, nullable=False),
     Column("body", LargeBinary, nullable=False),
+    Index("software_by_server", "project", "server_id"),
 )
 
 # One row, which every change to the inventory or the allocations locks.

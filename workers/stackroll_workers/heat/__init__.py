@@ -1,6 +1,6 @@
 """Heat's own types that need no cloud. Its groups are in `stackroll.template.groups`."""
 
-from stackroll_workers.heat.configs import CloudConfig, SoftwareConfig, StructuredConfig
+from stackroll_workers.heat.configs import CloudConfig, SoftwareComponent, SoftwareConfig, StructuredConfig
 from stackroll_workers.heat.delay import Delay
 from stackroll_workers.heat.inline_stack import InlineStack
 from stackroll_workers.heat.multipart import MultipartMime
@@ -18,6 +18,7 @@ TYPES = (
     RandomString,
     ScalingPolicy,
     SimulatedResource,
+    SoftwareComponent,
     SoftwareConfig,
     StructuredConfig,
     ValueResource,

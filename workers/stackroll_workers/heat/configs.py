@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Mapping, Set
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal, Self
 
 import yaml
+from pydantic import Field, model_validator
 
 from stackroll_workers.property_types import Boolean, String
 from stackroll_workers.resource_type import Change, Computed, P, PropertyModel
@@ -14,11 +15,23 @@ class Config(Computed[P]):
     """A config never changes, so that its id stands for its content."""
 
     attributes = {"config": "The configuration."}
-    inlined_attribute = "config"
+    inlined_attribute: ClassVar[str | None] = "config"
+    listed_as = "config"
 
     @classmethod
     def change(cls, new: Mapping[str, Any], changed: Set[str]) -> Change:
         return Change.REPLACE
+
+    @classmethod
+    def content(cls, properties: Mapping[str, Any], attributes: Mapping[str, Any]) -> dict[str, Any]:
+        """What a deployment takes from it."""
+        return {
+            "group": properties.get("group", "Heat::Ungrouped"),
+            "config": attributes.get("config"),
+            "inputs": properties.get("inputs") or [],
+            "outputs": properties.get("outputs") or [],
+            "options": properties.get("options") or {},
+        }
 
 
 class _Port(PropertyModel):
@@ -37,15 +50,18 @@ class ConfigOutput(_Port):
     """A value in this output means that the run failed."""
 
 
-class _ToolProperties(PropertyModel):
-    group: String = "Heat::Ungrouped"
-    """The tool that is to run it, such as `script`."""
+class _Interface(PropertyModel):
     inputs: list[ConfigInput] | None = None
     """The values that it takes."""
     outputs: list[ConfigOutput] | None = None
     """The values that it gives."""
     options: dict[str, Any] | None = None
     """Settings for the tool."""
+
+
+class _ToolProperties(_Interface):
+    group: String = "Heat::Ungrouped"
+    """The tool that is to run it, such as `script`."""
 
 
 class SoftwareConfigProperties(_ToolProperties):
@@ -86,6 +102,45 @@ class StructuredConfig(Config[StructuredConfigProperties]):
     @classmethod
     def foresee(cls, properties: Mapping[str, Any]) -> dict[str, Any]:
         return {"config": properties["config"]}
+
+
+class ActionConfig(PropertyModel):
+    actions: list[String] = Field(default=["CREATE", "UPDATE"], min_length=1)
+    """Such as CREATE, UPDATE, SUSPEND, RESUME and DELETE."""
+    config: String | None = None
+    """The script or manifest."""
+    tool: String
+    """The agent's hook that is to run it, such as `script`."""
+
+
+class SoftwareComponentProperties(_Interface):
+    configs: list[ActionConfig] = Field(min_length=1)
+    """At most one for each action."""
+
+    @model_validator(mode="after")
+    def _one_for_each_action(self) -> Self:
+        actions = [action for part in self.configs for action in set(part.actions)]
+        if len(set(actions)) < len(actions):
+            raise ValueError("an action can have only one config")
+        return self
+
+
+class SoftwareComponent(Config[SoftwareComponentProperties]):
+    """A software config with a script for each action of its deployments."""
+
+    name = "OS::Heat::SoftwareComponent"
+    Properties = SoftwareComponentProperties
+    attributes = {"configs": "The configs, as they were given."}
+    inlined_attribute = None
+
+    @classmethod
+    def compute(cls, want: SoftwareComponentProperties) -> dict[str, Any]:
+        return {"configs": want.model_dump()["configs"]}
+
+    @classmethod
+    def content(cls, properties: Mapping[str, Any], attributes: Mapping[str, Any]) -> dict[str, Any]:
+        own = {"group": "component", "config": {"configs": properties["configs"]}}
+        return super().content(properties, attributes) | own
 
 
 class CloudConfigProperties(PropertyModel):

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, ValidationInfo, field_validator
 
+from stackroll_workers.guests.errands import Addressed
 from stackroll_workers.property_types import Integer, String
 from stackroll_workers.resource_type import Computed, ForcesReplacement, PropertyModel
 
@@ -28,17 +29,23 @@ class ScalingPolicyProperties(PropertyModel):
         return step
 
 
-class ScalingPolicy(Computed[ScalingPolicyProperties]):
+class ScalingPolicy(Addressed, Computed[ScalingPolicyProperties]):
     """Resizes an AutoScalingGroup, within its bounds, each time that it gets a signal."""
 
     name = "OS::Heat::ScalingPolicy"
     Properties = ScalingPolicyProperties
     attributes = {
         "signal_url": "The path on the server to which a member of the project posts a signal.",
-        "alarm_url": "Null, since no URL is signed in advance.",
+        "alarm_url": "A signed URL for signals. Null if the engine has no public address.",
     }
     signal_attribute = "signal_url"
+    purpose = "signal"
+    needs_address = False
 
     @classmethod
     def compute(cls, want: ScalingPolicyProperties) -> dict[str, Any]:
-        return {"alarm_url": None}
+        return {}
+
+    @classmethod
+    def attributes_at(cls, url: str) -> dict[str, Any]:
+        return {"alarm_url": url}

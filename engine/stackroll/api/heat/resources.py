@@ -22,9 +22,11 @@ from stackroll.api.heat.bodies import Body, job_for, read_body, submit
 from stackroll.api.heat.wording import STATE_CHANGED, timestamp
 from stackroll.aside import LARGE_STACK, aside_if
 from stackroll.converge.state import Resource
+from stackroll.service.guests import Guests
 from stackroll.service.inspection import attributes_of, find_resource, resources_of, users_of
 from stackroll.service.levels import Level, holds_stack
 from stackroll.service.session import Session
+from stackroll.store.software import OfStack
 from stackroll_schemas.values import mask
 
 router = APIRouter(tags=["heat"])
@@ -92,7 +94,8 @@ async def show_resource(
 @router.get(RESOURCE + "/metadata")
 async def show_metadata(session: CallerSession, level: NamedLevel, resource_name: str) -> Response:
     resource = await find_resource(session, level, resource_name)
-    return answer({"metadata": session.disclose(resource.metadata or {})})
+    metadata = await Guests(session.engine).metadata(OfStack(level.root, resource))
+    return answer({"metadata": session.disclose(metadata)})
 
 
 @router.post(RESOURCE + "/signal")
@@ -100,7 +103,8 @@ async def signal_resource(
     session: CallerSession, level: NamedLevel, resource_name: str, request: Request
 ) -> Response:
     path = await _path_to_change(session, level, resource_name)
-    await submit(session, job_for("signal", level.root.name, resource=path, data=await read_object(request)))
+    data = await read_object(request, is_signal=True)
+    await submit(session, job_for("signal", level.root.name, resource=path, data=data))
     return answer(None)
 
 

@@ -1,16 +1,13 @@
-"""Software configs and deployments as plain records, which an agent may poll and update."""
+"""Software configs and deployments."""
 
-import time
-import uuid
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Depends, Query, Request, Response
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from stackroll.api.common import CallerSession, answer
 from stackroll.api.heat.bodies import Body, read_body
-from stackroll.api.heat.wording import timestamp
-from stackroll.store.software import Kind, Record, SoftwareRecords
+from stackroll.service.software import Software
 
 router = APIRouter(tags=["heat"])
 
@@ -25,6 +22,13 @@ class Config(Body):
     inputs: list[dict[str, Any]] = []
     outputs: list[dict[str, Any]] = []
     options: dict[str, Any] = {}
+
+    @field_validator("inputs", "outputs")
+    @classmethod
+    def _are_named(cls, listed: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        if not all(isinstance(entry.get("name"), str) for entry in listed):
+            raise ValueError("each needs a name")
+        return listed
 
 
 class DeploymentChange(Body):
@@ -41,84 +45,72 @@ class Deployment(DeploymentChange):
     server_id: str = Field(pattern=_SERVER_ID)
 
 
-async def _records(session: CallerSession) -> SoftwareRecords:
+async def _software(session: CallerSession) -> Software:
     session.caller.require("member", "use software configs and deployments, which may hold secrets")
-    store = session.engine.store
-    return SoftwareRecords(store.database, store.codec, session.caller.project)
+    return Software(session.engine, session.caller.project)
 
 
-Records = Annotated[SoftwareRecords, Depends(_records)]
+OfProject = Annotated[Software, Depends(_software)]
 
 
 @router.post("/software_configs")
-async def create_config(records: Records, request: Request) -> Response:
-    return answer({"software_config": await _add(records, "config", await read_body(request, Config))})
+async def create_config(software: OfProject, request: Request) -> Response:
+    config = await read_body(request, Config)
+    return answer({"software_config": await software.add("config", config.model_dump())})
 
 
 @router.get("/software_configs")
 async def list_configs(
-    records: Records, marker: str | None = None, limit: Annotated[int | None, Query(ge=0)] = None
+    software: OfProject, marker: str | None = None, limit: Annotated[int | None, Query(ge=0)] = None
 ) -> Response:
-    configs = (await records.all("config"))[::-1]
+    configs = (await software.configs())[::-1]
     if marker:
-        last = await records.get("config", marker)
+        last = await software.config(marker)
         configs = configs[configs.index(last) + 1 :] if last in configs else configs
     return answer({"software_configs": [{key: c[key] for key in _LISTED} for c in configs[:limit]]})
 
 
 @router.get("/software_configs/{config_id}")
-async def show_config(records: Records, config_id: str) -> Response:
-    return answer({"software_config": await records.get("config", config_id)})
+async def show_config(software: OfProject, config_id: str) -> Response:
+    return answer({"software_config": await software.config(config_id)})
 
 
 @router.delete("/software_configs/{config_id}", status_code=204)
-async def delete_config(records: Records, config_id: str) -> Response:
-    await records.remove("config", config_id)
+async def delete_config(software: OfProject, config_id: str) -> Response:
+    await software.records.remove("config", config_id)
     return Response(status_code=204)
 
 
 @router.post("/software_deployments")
-async def create_deployment(records: Records, request: Request) -> Response:
-    deployment = await _add(records, "deployment", await read_body(request, Deployment), updated_time=None)
-    return answer({"software_deployment": deployment})
+async def create_deployment(software: OfProject, request: Request) -> Response:
+    fields = (await read_body(request, Deployment)).model_dump() | {"updated_time": None}
+    return answer({"software_deployment": await software.add("deployment", fields)})
 
 
 @router.get("/software_deployments")
 async def list_deployments(
-    records: Records, server_id: Annotated[str | None, Query(pattern=_SERVER_ID)] = None
+    software: OfProject, server_id: Annotated[str | None, Query(pattern=_SERVER_ID)] = None
 ) -> Response:
-    return answer({"software_deployments": await records.all("deployment", server_id)})
+    return answer({"software_deployments": await software.deployments(server_id)})
 
 
 @router.get("/software_deployments/metadata/{server_id}")
-async def show_configs_of_server(records: Records, server_id: str) -> Response:
-    """In the order of their names, which is the order in which an agent runs them."""
-    deployments = await records.all("deployment", server_id) if server_id.isprintable() else []
-    configs = [await records.get("config", deployment["config_id"]) for deployment in deployments]
-    return answer({"metadata": sorted(configs, key=lambda config: config["name"])})
+async def show_configs_of_server(software: OfProject, server_id: str) -> Response:
+    return answer({"metadata": [config for config, _ in await software.on_offer(server_id)]})
 
 
 @router.get("/software_deployments/{deployment_id}")
-async def show_deployment(records: Records, deployment_id: str) -> Response:
-    return answer({"software_deployment": await records.get("deployment", deployment_id)})
+async def show_deployment(software: OfProject, deployment_id: str) -> Response:
+    return answer({"software_deployment": await software.deployment(deployment_id)})
 
 
 @router.put("/software_deployments/{deployment_id}")
-async def update_deployment(records: Records, deployment_id: str, request: Request) -> Response:
+async def update_deployment(software: OfProject, deployment_id: str, request: Request) -> Response:
     changes = (await read_body(request, DeploymentChange)).model_dump(exclude_unset=True)
-    changes["updated_time"] = timestamp(time.time())
-    changed = await records.change("deployment", deployment_id, lambda old: old | changes)
-    return answer({"software_deployment": changed})
+    return answer({"software_deployment": await software.change_deployment(deployment_id, changes)})
 
 
 @router.delete("/software_deployments/{deployment_id}", status_code=204)
-async def delete_deployment(records: Records, deployment_id: str) -> Response:
-    await records.remove("deployment", deployment_id)
+async def delete_deployment(software: OfProject, deployment_id: str) -> Response:
+    await software.records.remove("deployment", deployment_id)
     return Response(status_code=204)
-
-
-async def _add(records: SoftwareRecords, kind: Kind, body: Body, **more: Any) -> Record:
-    now = time.time()
-    record = {"id": str(uuid.uuid4()), **body.model_dump(), "creation_time": timestamp(now), **more}
-    await records.add(kind, record, now)
-    return record

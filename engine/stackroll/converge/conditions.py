@@ -1,0 +1,82 @@
+"""Wait conditions, and the signals that their handles have collected."""
+
+import json
+from typing import Any
+
+from stackroll.converge.stack import Stack
+from stackroll.converge.state import Resource, Wait
+from stackroll.errors import Refused
+from stackroll_schemas.values import Secret, Value, redact, reveal, secret_texts
+from stackroll_workers.guests.errands import Outcome
+from stackroll_workers.guests.wait_conditions import Handle
+
+_MAX_REASON = 2000
+
+
+def signals_of(handle: Resource) -> dict[str, dict[str, Any]]:
+    """By id. They are sealed in the store, since a guest may send anything."""
+    signals: dict[str, dict[str, Any]] = reveal(handle.remembered("signals", {}))
+    return signals
+
+
+def collect(stack: Stack, handle: Resource, kind: type[Handle[Any]], signal: Any, max_bytes: int) -> None:
+    """A signal with the id of an earlier one takes its place."""
+    signals = signals_of(handle)
+    number = len(signals) + 1
+    while str(number) in signals:
+        number += 1
+    try:
+        name, entry = kind.read(signal, number)
+    except ValueError as error:
+        raise Refused(str(error)) from None
+    if signals.get(name) == entry:
+        return
+    signals = signals | {name: entry}
+    if len(json.dumps(signals)) > max_bytes:
+        reason = f"the signals of {handle.path!r} would exceed the limit max_attribute_bytes ({max_bytes})"
+        raise Refused(reason, "too_large")
+    handle.remember(signals=Secret(signals))
+    stack.touch(handle)
+    stack.announce("resource.signalled", handle, f"status:{entry['status']}", signal="COMPLETE")
+
+
+def begin(stack: Stack, condition: Resource, handle: Resource | None) -> Wait | Outcome:
+    assert condition.task
+    if condition.task.verb not in ("create", "update"):
+        if condition.task.verb == "delete" and handle and condition.current:
+            _forget_signals(stack, condition, handle)
+        return Outcome({})
+    if handle is None:
+        return Outcome({}, "its handle is not a wait condition handle of this stack")
+    until = stack.now + reveal(condition.aimed_at["timeout"])
+    return look(stack, condition, handle) or Wait(f"the handle {handle.path!r}", until, handle.id)
+
+
+def look(stack: Stack, condition: Resource, handle: Resource) -> Outcome | None:
+    signals = signals_of(handle)
+    if failures := [str(entry["reason"]) for entry in signals.values() if entry["status"] == "FAILURE"]:
+        reasons = redact("; ".join(failures), _secrets_near(stack, handle))
+        return Outcome({}, f"it was signalled a failure: {reasons:.{_MAX_REASON}}")
+    if len(signals) < reveal(condition.aimed_at["count"]):
+        return None
+    data = json.dumps({name: entry["data"] for name, entry in signals.items()})
+    secrets = _secrets_near(stack, handle)
+    return Outcome({"data": Secret(data, secrets) if redact(data, secrets) != data else data})
+
+
+def progress(condition: Resource, handle: Resource) -> str:
+    return f"{len(signals_of(handle))} of {condition.aimed_at['count']} received"
+
+
+def _forget_signals(stack: Stack, condition: Resource, handle: Resource) -> None:
+    """A condition that failed is tried again, and a success that came too late for it must count then."""
+    kept = {} if condition.established else signals_of(handle)
+    handle.remember(signals=Secret({name: s for name, s in kept.items() if s["status"] == "SUCCESS"}))
+    stack.touch(handle)
+
+
+def _secrets_near(stack: Stack, handle: Resource) -> set[str]:
+    """Those that the handle's template can have given to a guest."""
+    template = stack.resources[handle.parent]
+    values: list[Value] = [stack.root.properties, template.properties]
+    return secret_texts([values, [[row.properties, row.attributes] for row in stack.children(template)]])

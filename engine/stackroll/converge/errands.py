@@ -1,0 +1,139 @@
+"""Actions that a server's agent carries out: offering it a run, and taking its answer."""
+
+from dataclasses import asdict, replace
+from typing import Any
+
+from stackroll.converge import signing
+from stackroll.converge.addresses import HOW_TO_GET_ONE, NO_ADDRESS, sign
+from stackroll.converge.reading import nested_stack_name
+from stackroll.converge.stack import Stack
+from stackroll.converge.state import GuestRun, Resource, Wait
+from stackroll_schemas.values import Secret, map_leaves, mask, redact, reveal, secret_texts
+from stackroll_workers.guests.deployments import REACH, as_instance, as_signal
+from stackroll_workers.guests.errands import Errand, Outcome, RunByAgent
+from stackroll_workers.software.model import POLLING, instance_type
+
+_LAST_CALL_SECONDS = 120
+"""For a delete script on a server that may be dead. An idle agent polls every 30 s."""
+
+
+def run_id(resource_id: str, run: GuestRun) -> str:
+    """An agent runs each id once."""
+    return f"{resource_id}-{run.number}"
+
+
+def errand_of(run: GuestRun) -> Errand:
+    return Errand(**reveal(run.errand))
+
+
+def reach_of(resource: Resource) -> str:
+    reach: str = reveal(resource.aimed_at).get(REACH, POLLING)
+    return reach
+
+
+def begin(
+    stack: Stack, resource: Resource, kind: type[RunByAgent], server: Resource | None
+) -> Wait | Outcome | None:
+    """None if it is for a worker. `server` is None unless it is one of this stack."""
+    assert resource.task
+    verb, properties = resource.task.verb, reveal(resource.aimed_at)
+    untouched = Outcome(resource.attributes or {})
+    if not kind.runs_on(verb, properties):
+        return untouched
+    try:
+        errand = kind.errand(verb, properties, _engine_inputs(stack, resource), untouched.attributes)
+    except ValueError as error:
+        return untouched if verb == "delete" else Outcome({}, redact(str(error), _secrets(resource)))
+    if reach_of(resource) != POLLING:
+        _record(stack, resource, errand, offered=False)
+        return None
+    if verb == "delete" and _has_nobody_to_ask(resource, server):
+        return untouched
+    if stack.addresses is None:
+        return Outcome({}, f"{NO_ADDRESS}; {HOW_TO_GET_ONE}")
+    if server and not signing.key_of(server):
+        return Outcome({}, f"{server.path!r} was given no URL to poll when it was created; replace it")
+    signing.give_key(stack, resource)
+    _record(stack, resource, errand, offered=True)
+    name = repr(server.path) if server else f"the server {mask(resource.aimed_at['server'])!r:.80}"
+    until = stack.now + _LAST_CALL_SECONDS if verb == "delete" and _is_written_off(resource, server) else None
+    return Wait(f"the agent of {name}", until) if errand.awaited else untouched
+
+
+def take_signal(stack: Stack, resource: Resource, kind: type[RunByAgent], signal: dict[str, Any]) -> Outcome:
+    run, task, key = resource.guest_run, resource.task, signing.key_of(resource)
+    assert run
+    assert task
+    assert key
+    resource.guest_run = replace(run, answered=True, offered=kind.stays_on_offer)
+    if task.verb == "delete" and not resource.established:
+        return Outcome({})  # It cleans up after a failed creation, and may well find nothing.
+    signature = [sign(key, "signal", run_id(stack.key(resource), run), run.expires)]
+    return _outcome(
+        resource,
+        kind,
+        map_leaves(signal, lambda leaf: redact(leaf, signature) if type(leaf) is str else leaf),
+    )
+
+
+def _outcome(resource: Resource, kind: type[RunByAgent], signal: dict[str, Any]) -> Outcome:
+    assert resource.guest_run
+    return kind.outcome(errand_of(resource.guest_run), signal, _secrets(resource), resource.attributes or {})
+
+
+def for_worker(resource: Resource) -> tuple[str, dict[str, Any]]:
+    """The type and the properties of a component instance that does what an agent would."""
+    assert resource.task
+    assert resource.guest_run
+    reach, errand = reach_of(resource), errand_of(resource.guest_run)
+    return instance_type(reach), as_instance(
+        resource.task.verb, errand, reveal(resource.aimed_at["server"]), reach
+    )
+
+
+def from_worker(resource: Resource, kind: Any, attributes: dict[str, Any]) -> Outcome:
+    return _outcome(resource, kind, as_signal(attributes))
+
+
+def call_off(resource: Resource) -> None:
+    """An agent that has not fetched the run yet never will."""
+    if resource.guest_run:
+        resource.guest_run = replace(resource.guest_run, offered=False)
+
+
+def _record(stack: Stack, resource: Resource, errand: Errand, *, offered: bool) -> None:
+    last = resource.guest_run
+    named = errand if errand.name else replace(errand, name=nested_stack_name(stack.name, resource.path))
+    resource.guest_run = GuestRun(
+        number=last.number + 1 if last else 1,
+        action=resource.action,
+        errand=Secret(asdict(named)),
+        begun_at=stack.now,
+        expires=stack.addresses.expiry(stack.now) if stack.addresses else 0,
+        offered=offered,
+    )
+    stack.touch(resource)
+
+
+def _has_nobody_to_ask(resource: Resource, server: Resource | None) -> bool:
+    """A delete must not wait for an agent that has never answered, or whose server is known to be gone."""
+    heard_from = resource.established or (resource.guest_run and resource.guest_run.answered)
+    return not heard_from or bool(not resource.host and server and server.broken and server.action == "CHECK")
+
+
+def _is_written_off(instance: Resource, server: Resource | None) -> bool:
+    return bool(instance.host and ((server and server.broken) or instance.remembered("forced")))
+
+
+def _engine_inputs(stack: Stack, resource: Resource) -> dict[str, Any]:
+    owner = stack.resources[resource.parent]
+    return {
+        "deploy_server_id": reveal(resource.aimed_at["server"]),
+        "deploy_action": resource.action,
+        "deploy_stack_id": f"{nested_stack_name(stack.name, owner.path)}/{owner.physical_id}",
+        "deploy_resource_name": resource.name,
+    }
+
+
+def _secrets(resource: Resource) -> set[str]:
+    return secret_texts([resource.properties, resource.aimed_at, resource.attributes])

@@ -1,0 +1,190 @@
+"""Heat's deployments: a config, run on a server at the actions that they name."""
+
+import json
+from collections.abc import Mapping, Set
+from typing import Annotated, Any, Final, Literal
+
+from stackroll_schemas.tasks import Verb
+from stackroll_workers.guests.errands import Errand, Outcome, RunByAgent, failure_of, printed, variable
+from stackroll_workers.guests.wait_conditions import SignalTransport
+from stackroll_workers.output import REASON_BYTES
+from stackroll_workers.property_types import String
+from stackroll_workers.resource_type import Change, ForcesReplacement, P, PropertyModel, ResourceType
+
+CONTENT: Final = "$config"
+"""The key under which the engine keeps what the config holds, among a deployment's properties."""
+REACH: Final = "$reach"
+"""The same, for how its server is reached."""
+
+_OF_A_RUN: Final = {"deploy_stdout": "stdout", "deploy_stderr": "stderr", "deploy_status_code": "exit_code"}
+"""Every deployment's attributes, with their names in a component."""
+
+
+class DeploymentSettings(PropertyModel):
+    config: String | None = None
+    """The id of a software config, of this stack or made through the API."""
+    input_values: dict[str, Any] | None = None
+    """Values for the config's inputs, and any others."""
+    actions: list[Literal["CREATE", "UPDATE", "DELETE", "SUSPEND", "RESUME"]] = ["CREATE", "UPDATE"]
+    """When it runs. A SoftwareComponent says that itself."""
+    name: String | None = None
+    """An agent runs its deployments in the order of their names."""
+    signal_transport: Annotated[SignalTransport, ForcesReplacement] = "CFN_SIGNAL"
+    """NO_SIGNAL does not wait for the agent. With the others it answers at a signed URL."""
+
+
+class StructureSettings(PropertyModel):
+    input_key: Annotated[String, ForcesReplacement] = "get_input"
+    """In the config, a map with only this key is replaced by the input that it names."""
+    input_values_validate: Annotated[Literal["LAX", "STRICT"], ForcesReplacement] = "LAX"
+    """STRICT fails if there is no such input. LAX gives null."""
+
+
+class DeploymentProperties(DeploymentSettings):
+    server: Annotated[String, ForcesReplacement]
+    """The id of a server whose agent polls, or of a Fleet::Server of this stack."""
+
+
+class StructuredDeploymentProperties(DeploymentProperties, StructureSettings):
+    pass
+
+
+class Deployment(RunByAgent, ResourceType[P]):
+    """If a worker can reach its server, it is sent to one as a component instance."""
+
+    attributes = None
+    listed_as = "deployment"
+    awaits_signals = retried_in_place = stays_on_offer = True
+
+    @classmethod
+    def change(cls, new: Mapping[str, Any], changed: Set[str]) -> Change:
+        return Change.RECORD if changed == {REACH} else super().change(new, changed)
+
+    @classmethod
+    def outgrows(cls, old: Mapping[str, Any], new: Mapping[str, Any]) -> bool:
+        if not all(
+            type(side.get(key) or {}) is dict for side in (old, new) for key in (CONTENT, "input_values")
+        ):
+            return False  # In a plan, which then does not call its update certain.
+        before = {given["name"]: given["value"] for given in _inputs(old)}
+        return any(
+            given.get("replace_on_change") and before.get(given["name"], given["value"]) != given["value"]
+            for given in _inputs(new)
+        )
+
+    @classmethod
+    def runs_on(cls, verb: Verb, properties: Mapping[str, Any]) -> bool:
+        content = properties[CONTENT]
+        if content.get("group") == "component":
+            return _part_for(verb, content["config"]) is not None
+        return verb.upper() in properties["actions"]
+
+    @classmethod
+    def errand(
+        cls, verb: Verb, properties: Mapping[str, Any], engine_inputs: Mapping[str, Any], earlier: Any
+    ) -> Errand:
+        content, transport = properties[CONTENT], properties["signal_transport"]
+        injected = {**engine_inputs, "deploy_signal_transport": transport}
+        inputs = [*_inputs(properties), *(variable(*item) for item in injected.items())]
+        return Errand(
+            content.get("group") or "Heat::Ungrouped",
+            cls.derive(properties, {given["name"]: given["value"] for given in inputs}),
+            inputs,
+            content.get("outputs") or [],
+            content.get("options") or {},
+            properties["name"] or content.get("name"),
+            awaited=transport != "NO_SIGNAL",
+        )
+
+    @classmethod
+    def derive(cls, properties: Mapping[str, Any], inputs: Mapping[str, Any]) -> Any:
+        """The config as it is run. Raises ValueError."""
+        return properties[CONTENT].get("config") or ""
+
+    @classmethod
+    def outcome(cls, errand: Errand, signal: Mapping[str, Any], secrets: set[str], earlier: Any) -> Outcome:
+        written = errand.written(signal)
+        errors = [o["name"] for o in errand.outputs if o.get("error_output") and o["name"] in written]
+        faults = [
+            failure_of(signal, secrets),
+            *(f"{n}: {printed(signal, n, secrets, REASON_BYTES)}" for n in errors),
+        ]
+        attributes = errand.unwritten(earlier) | written | {name: signal.get(name) for name in _OF_A_RUN}
+        return Outcome(attributes, "; ".join(filter(None, faults)) or None)
+
+
+class SoftwareDeployment(Deployment[DeploymentProperties]):
+    """Runs a config on a server.
+
+    Its attributes are the config's outputs, `deploy_stdout`, `deploy_stderr` and `deploy_status_code`.
+    """
+
+    name = "OS::Heat::SoftwareDeployment"
+    Properties = DeploymentProperties
+
+
+class StructuredDeployment(Deployment[StructuredDeploymentProperties]):
+    """A SoftwareDeployment that puts the inputs into its config, in place of each `{get_input: NAME}`."""
+
+    name = "OS::Heat::StructuredDeployment"
+    Properties = StructuredDeploymentProperties
+
+    @classmethod
+    def derive(cls, properties: Mapping[str, Any], inputs: Mapping[str, Any]) -> Any:
+        key, strict = properties["input_key"], properties["input_values_validate"] == "STRICT"
+
+        def fill(part: Any) -> Any:
+            if type(part) is list:
+                return list(map(fill, part))
+            if type(part) is not dict:
+                return part
+            if len(part) != 1 or type(name := part.get(key)) is not str:
+                return {inner: fill(item) for inner, item in part.items()}
+            if strict and name not in inputs:
+                raise ValueError(f"its config reads the input {name!r}, which it is not given")
+            return inputs.get(name)
+
+        return fill(properties[CONTENT].get("config")) or {}
+
+
+def as_instance(verb: Verb, errand: Errand, server: str, reach: str) -> dict[str, Any]:
+    """The properties of a component instance that does on this verb what an agent would."""
+    part = _part_for(verb, errand.config) if errand.group == "component" else None
+    tool, config = (part["tool"], part.get("config") or "") if part else (errand.group, errand.config)
+    script = config if isinstance(config, str) else json.dumps(config)
+    return {
+        "server": server,
+        "connect": reach,
+        "tool": tool,
+        **dict.fromkeys(("config", "delete", "suspend", "resume"), script),
+        "inputs": {i["name"]: i["value"] for i in errand.inputs if not i["name"].startswith("deploy_")},
+        "outputs": [output["name"] for output in errand.outputs],
+        "options": errand.options.get(tool, errand.options) if tool == "ansible" else {},
+        "verbatim": True,
+    }
+
+
+def as_signal(attributes: Mapping[str, Any]) -> dict[str, Any]:
+    """What an agent would have sent for an instance's attributes."""
+    written = {name: value for name, value in attributes.items() if value is not None}
+    return written | {name: attributes.get(own) for name, own in _OF_A_RUN.items()}
+
+
+def attribute_names(properties: Mapping[str, Any]) -> list[str]:
+    return [*_OF_A_RUN, *(output["name"] for output in properties[CONTENT].get("outputs") or ())]
+
+
+def _inputs(properties: Mapping[str, Any]) -> list[dict[str, Any]]:
+    values, declared = properties["input_values"] or {}, properties[CONTENT].get("inputs") or ()
+    names = {given["name"] for given in declared}
+    return [
+        *(
+            {"type": "String", **given, "value": values.get(given["name"], given.get("default"))}
+            for given in declared
+        ),
+        *(variable(name, value) for name, value in values.items() if name not in names),
+    ]
+
+
+def _part_for(verb: Verb, component: Mapping[str, Any]) -> dict[str, Any] | None:
+    return next((part for part in component["configs"] if verb.upper() in part.get("actions", ())), None)
