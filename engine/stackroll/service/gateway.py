@@ -14,7 +14,7 @@ class Gateway:
     def __init__(self, engine: Engine, *, open_to_all: bool) -> None:
         self.engine, self._open_to_all = engine, open_to_all
         self.submissions = Submissions(engine)
-        self.readers = Pacer(engine.store.journal)
+        self.followers = Pacer(engine.store.journal)
         self.stopping = asyncio.Event()
         """Set when the server begins to stop, which ends streams and long polls."""
 

@@ -53,7 +53,7 @@ def dialect_insert(dialect: Dialect, table: Table) -> Any:
 
 
 class Bulk:
-    """A statement for many rows, given as tuples. It skips SQLAlchemy's work on each row, which dominates."""
+    """A statement that runs often, on tuples. It skips SQLAlchemy's work on each, which dominates."""
 
     def __init__(self, build: Callable[[Dialect], Executable], *names: str) -> None:
         self._build, self._names = build, names
@@ -61,6 +61,9 @@ class Bulk:
     def run(self, connection: Connection, rows: Sequence[tuple[Any, ...]]) -> None:
         if rows:
             connection.exec_driver_sql(_compile(self, connection.dialect), list(rows))
+
+    def scalar(self, connection: Connection, *values: Any) -> Any:
+        return connection.exec_driver_sql(_compile(self, connection.dialect), values).scalar()
 
 
 @cache

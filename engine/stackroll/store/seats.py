@@ -5,12 +5,13 @@ from collections.abc import Collection
 from sqlalchemy import Connection, bindparam, select, tuple_
 
 from stackroll.errors import StackrollError
-from stackroll.store.database import Database, dialect_insert
+from stackroll.store.database import Bulk, Database, dialect_insert
 from stackroll.store.records import Seat
 from stackroll.store.tables import seats, stacks
 
 # KEY SHARE keeps a takeover waiting until this transaction ends, and lets renewals through.
-_EPOCH = select(seats.c.epoch).where(seats.c.id == bindparam("id")).with_for_update(read=True, key_share=True)
+_SEAT = select(seats.c.epoch).where(seats.c.id == bindparam("id")).with_for_update(read=True, key_share=True)
+_EPOCH = Bulk(lambda _: _SEAT, "id")
 _OWNED = select(stacks.c.id, stacks.c.seat, stacks.c.submitted).where(stacks.c.seat.is_not(None))
 
 
@@ -24,7 +25,7 @@ class Fenced(StackrollError):
 
 def fence(connection: Connection, held: Collection[Seat]) -> None:
     for seat in sorted(held):
-        if connection.scalar(_EPOCH, {"id": seat.id}) != seat.epoch:
+        if _EPOCH.scalar(connection, seat.id) != seat.epoch:
             raise Fenced(seat)
 
 

@@ -77,10 +77,10 @@ class Sqlite(Database):
         driver = connection.connection.driver_connection
         assert driver
         with self._turn():
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
+            driver.execute("BEGIN IMMEDIATE")
             try:
                 result = work()
-                connection.exec_driver_sql("COMMIT")
+                driver.commit()
             finally:
                 driver.rollback()
         return result

@@ -16,7 +16,6 @@ from stackroll.event_filters import event_filter
 from stackroll.racing import first_of
 from stackroll.service.event_reader import EventReader
 from stackroll.service.event_sources import Page
-from stackroll.service.pacing import Pacer
 from stackroll_schemas.events import STACK_ID_HEADER, EventFilter, EventPage
 
 router = native_router("events")
@@ -64,9 +63,9 @@ async def stream_events(
     if reader.finished:
         return Response(status_code=204)
     opening = b"id: %d\n\n" % reader.position if follow and position is None else b""
-    pages = _follow(request, session.caller.project, reader) if follow else _catch_up(reader)
+    pages = _follow(request, session.caller.project, reader, only) if follow else _catch_up(reader)
     headers = _UNBUFFERED | ({STACK_ID_HEADER: reader.stack_id} if reader.stack_id else {})
-    return EventStream(_messages(opening, pages, only, gateway_of(request).readers), headers=headers)
+    return EventStream(_messages(opening, pages, only), headers=headers)
 
 
 async def _catch_up(reader: EventReader) -> AsyncIterator[Page]:
@@ -75,7 +74,9 @@ async def _catch_up(reader: EventReader) -> AsyncIterator[Page]:
         yield page
 
 
-async def _follow(request: Request, project: str, reader: EventReader) -> AsyncIterator[Page]:
+async def _follow(
+    request: Request, project: str, reader: EventReader, only: EventFilter
+) -> AsyncIterator[Page]:
     """It ends on any trouble, and the client learns what that was when it reconnects."""
     gateway, vouched_at = gateway_of(request), time.monotonic()
 
@@ -90,20 +91,21 @@ async def _follow(request: Request, project: str, reader: EventReader) -> AsyncI
             if time.monotonic() - vouched_at >= KEEP_ALIVE_SECONDS:  # The token may have been revoked.
                 await gateway.session(token_of(request), project)
                 vouched_at = time.monotonic()
+            await gateway.followers.take_turn(_cost_of_sending(page, only))
             yield page
 
 
-async def _messages(
-    opening: bytes, pages: AsyncIterator[Page], only: EventFilter, pacer: Pacer
-) -> AsyncIterator[bytes]:
+def _cost_of_sending(page: Page, only: EventFilter) -> float:
+    began = time.perf_counter()
+    size = len(page.encoded(only, _encode))
+    return time.perf_counter() - began + _SECONDS_PER_WRITE + size * _SECONDS_PER_BYTE
+
+
+async def _messages(opening: bytes, pages: AsyncIterator[Page], only: EventFilter) -> AsyncIterator[bytes]:
     """A page is fetched only once the last is written, so a slow reader holds one and no more."""
     yield opening + _ALIVE
     async for page in pages:
-        began = time.perf_counter()
-        chunk = page.encoded(only, _encode)
-        cost = time.perf_counter() - began + _SECONDS_PER_WRITE + len(chunk) * _SECONDS_PER_BYTE
-        await pacer.take_turn(cost)
-        if chunk:
+        if chunk := page.encoded(only, _encode):
             yield chunk
         if not page:
             yield _ALIVE
