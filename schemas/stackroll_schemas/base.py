@@ -4,6 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from stackroll_schemas import describes_fields
+
 Name = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_.-]*$", max_length=180)]
 """A stack's name. With a project's name it must fit an AMQP routing key."""
 
@@ -20,7 +22,7 @@ class Model(BaseModel):
     """Something that stackroll writes. Readers ignore fields that a later release adds."""
 
     # A command uses few of the models, so each is built on first use.
-    model_config = ConfigDict(defer_build=True, use_attribute_docstrings=True)
+    model_config = ConfigDict(defer_build=True, use_attribute_docstrings=describes_fields)
 
 
 class Input(Model):

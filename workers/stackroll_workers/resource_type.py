@@ -25,6 +25,7 @@ from typing import (
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
 
+from stackroll_schemas import describes_fields
 from stackroll_schemas.tasks import Task
 
 if TYPE_CHECKING:
@@ -84,7 +85,7 @@ class PropertyModel(BaseModel):
         frozen=True,
         defer_build=True,
         allow_inf_nan=False,
-        use_attribute_docstrings=True,
+        use_attribute_docstrings=describes_fields,
         serialize_by_alias=True,
         hide_input_in_errors=True,
     )

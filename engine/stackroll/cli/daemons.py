@@ -44,7 +44,7 @@ def _stop_signal() -> "asyncio.Event":
 )
 @click.option("--tls", nargs=2, metavar="CERTIFICATE KEY", help="Serve HTTPS, with these PEM files.")
 @json_option
-@asynchronous("info")
+@asynchronous("info", describes=True)
 async def serve(
     listen: tuple[str, int],
     no_auth: bool,

@@ -12,6 +12,8 @@ from typing import Any
 
 import click
 
+import stackroll_schemas
+
 FAILED, REFUSED, INTERRUPTED = 1, 2, 130
 _COLLECTION_SECONDS = 60
 
@@ -20,16 +22,22 @@ Body = Callable[..., Coroutine[Any, Any, int | None]]
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
-def asynchronous(log_level: str = "error") -> Callable[[Body], Any]:
-    """Makes an async function into a command's body. What it returns is the exit code."""
+def asynchronous(log_level: str = "error", *, describes: bool = False) -> Callable[[Body], Any]:
+    """Makes an async function into a command's body. What it returns is the exit code.
+
+    One that `describes` shows the descriptions of properties or of the API.
+    """
 
     def decorate(body: Body) -> Any:
         @functools.wraps(body)
         def run(**options: Any) -> None:
+            stackroll_schemas.describes_fields = describes
             try:
                 sys.exit(_run(body, options, log_level))
             except KeyboardInterrupt:
                 sys.exit(INTERRUPTED)
+            finally:
+                gc.freeze()  # Or Python would search all that it has for garbage, on its way out.
 
         return run
 
@@ -38,7 +46,8 @@ def asynchronous(log_level: str = "error") -> Callable[[Body], Any]:
 
 def _run(body: Body, options: dict[str, Any], log_level: str) -> int:
     # A large stack is millions of objects and no garbage, so the collector's default pace is waste.
-    gc.set_threshold(100_000, 50, 100)
+    gc.set_threshold(250_000, 20, 100)
+    _load_structlog_alone()
     import asyncio
 
     import uvloop
@@ -62,6 +71,15 @@ def _run(body: Body, options: dict[str, Any], log_level: str) -> int:
         print_failure(error, as_json=as_json)
         return REFUSED if isinstance(error, Refused) else FAILED
     return code or 0
+
+
+def _load_structlog_alone() -> None:
+    """It would load most of Rich, for tracebacks that we never print."""
+    if "rich" not in sys.modules:
+        sys.modules["rich"] = None  # type: ignore[assignment]
+        import structlog  # noqa: F401
+
+        del sys.modules["rich"]
 
 
 def collect_regularly() -> None:

@@ -8,7 +8,7 @@ from stackroll.cli.running import asynchronous, json_option
 @click.command(epilog="Example: stackroll types Local::File")
 @click.argument("name", metavar="[TYPE]", required=False)
 @json_option
-@asynchronous()
+@asynchronous(describes=True)
 async def types(name: str | None, as_json: bool) -> None:
     """List this installation's resource types, or describe one."""
     from stackroll.cli.printing import print_json, print_table, show

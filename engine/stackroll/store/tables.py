@@ -4,6 +4,7 @@ from sqlalchemy import (
     BigInteger,
     Boolean,
     Column,
+    Connection,
     Double,
     Index,
     Integer,
@@ -12,6 +13,7 @@ from sqlalchemy import (
     Table,
     Text,
     UniqueConstraint,
+    event,
     text,
 )
 
@@ -21,7 +23,6 @@ metadata = MetaData()
 
 # Ranges of paths select subtrees, so paths must sort by their bytes.
 _Path = Text().with_variant(Text(collation="C"), "postgresql")
-_OWNED = text("seat IS NOT NULL")
 
 stacks = Table(
     "stacks",
@@ -37,8 +38,16 @@ stacks = Table(
     Column("summary", Text, nullable=False),
     Column("header", LargeBinary, nullable=False),
     UniqueConstraint("project", "live_name", name="stacks_by_name"),
-    Index("stacks_by_seat", "seat", postgresql_where=_OWNED, sqlite_where=_OWNED),
+    Index("stacks_by_seat", "seat"),
 )
+
+
+@event.listens_for(stacks, "before_create")
+def _index_only_the_owned(table: Table, connection: Connection, **_: object) -> None:
+    """Said only now, since an option for PostgreSQL would have every command load that dialect."""
+    [by_seat] = (index for index in table.indexes if index.name == "stacks_by_seat")
+    by_seat.dialect_kwargs[f"{connection.dialect.name}_where"] = text("seat IS NOT NULL")
+
 
 resources = Table(
     "resources",
