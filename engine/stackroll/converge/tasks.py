@@ -1,5 +1,6 @@
 """A running action, as the message that a worker gets."""
 
+from stackroll.converge import errands, signing
 from stackroll.converge.stack import Stack
 from stackroll.converge.state import Resource
 from stackroll_schemas.tasks import Task
@@ -9,9 +10,14 @@ from stackroll_schemas.values import HAS_SECRET, marks, reveal, secret_texts
 def task_for(stack: Stack, resource: Resource) -> Task:
     task = resource.task
     assert task
-    properties = resource.properties if task.properties is None else task.properties
+    kind, properties, previous, poll_url = resource.type, resource.aimed_at, resource.properties, None
     authority = stack.header.authority
     sensitive = [properties, resource.properties, resource.attributes, resource.metadata]
+    if resource.guest_run:
+        kind, properties = errands.for_worker(resource)
+        previous = properties
+    elif resource.data and (poll_url := signing.poll_url(stack, resource)):
+        sensitive.append(signing.hidden(poll_url, poll_url))
     is_sensitive = marks(sensitive) & HAS_SECRET
     return Task(
         stack_id=stack.id,
@@ -22,11 +28,11 @@ def task_for(stack: Stack, resource: Resource) -> Task:
         stack=stack.name,
         operation=resource.operation,
         path=resource.path,
-        type=resource.type,
+        type=kind,
         verb=task.verb,
         key=resource.remembered("inherited_key") or stack.key(resource),
         properties=reveal(properties) if is_sensitive else properties,
-        previous=reveal(resource.properties) if task.verb == "update" else None,
+        previous=reveal(previous) if task.verb == "update" else None,
         after_failure=task.before == ("UPDATE", "FAILED"),
         metadata=reveal(resource.metadata),
         physical_id=reveal(resource.physical_id),
@@ -34,5 +40,6 @@ def task_for(stack: Stack, resource: Resource) -> Task:
         secrets=sorted(secret_texts(sensitive)) if is_sensitive else None,
         earlier_hosts=list(task.hosts) if task.hosts else None,
         authority=authority and authority.revealed(),
+        poll_url=poll_url,
         deadline=task.deadline,
     )
