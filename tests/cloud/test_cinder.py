@@ -128,8 +128,10 @@ async def test_a_volume_type_and_a_retype(session, project):
     first, kept = types()[f"{project.name}a"], project.one("volumes")["id"]
     assert (first["extra_specs"], first["is_public"]) == ({"x:y": "1", "x:z": "2"}, True)
 
+    retyped = {"other": kind("c"), "v": volume(volume_type=ref("other"))}
+    await up(session, hot({"t": kind("a", metadata={"x:y": "1", "x:z": "2"}), **retyped}))
     changed = kind("b", metadata={"x:z": "3"}, description="slow", is_public=False, projects=[project.name])
-    await up(session, hot({"t": changed, "other": kind("c"), "v": volume(volume_type=ref("other"))}))
+    await up(session, hot({"t": changed, **retyped}))
     second = types()[f"{project.name}b"]
     access = project.admin("GET", "block_storage", f"/types/{first['id']}/os-volume-type-access")
     assert (second["id"], second["extra_specs"], second["is_public"]) == (first["id"], {"x:z": "3"}, False)
