@@ -117,7 +117,9 @@ def test_gathering_follows_every_name_from_the_file_that_has_it(tmp_path):
             "resources: {a: {type: My::A}, b: {type: OS::Heat::Stack, properties: "
             "{template: {get_file: lib/b.yaml}}}}"
         ).template,
-        "env/e.yaml": f"resource_registry: {{My::A: ../lib/a.yaml, My::C: {tmp_path.as_uri()}/c.yaml}}",
+        "env/e.yaml": f"resource_registry: {{My::A: ../lib/a.yaml, My::C: {tmp_path.as_uri()}/c.yaml}}\n"
+        "policies: {p: {gates: {g: {run: [{get_file: gate.sh}]}}}}",
+        "env/gate.sh": "gate",
         "lib/a.yaml": source("outputs: {o: {value: {if: [false, {get_file: a.sh}]}}}").template,
         "lib/b.yaml": source("outputs: {o: {value: {get_file: ../b.sh}}}").template,
         "lib/a.sh": "a",

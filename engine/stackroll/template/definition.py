@@ -111,6 +111,8 @@ class Definition:
         """Look up every file that any branch could use, so that a client can tell what to submit."""
         pending, seen = [self.template], set[str]()
         mapped = [(name, place.document.name) for name, place in self.environment.registry.targets()]
+        for name, environment in self.environment.files:
+            self.files.locate(name, environment)
         while pending:
             template = pending.pop()
             beside = template.document.name

@@ -35,6 +35,8 @@ class Environment:
     registry: Registry = field(default_factory=Registry)
     policies: dict[str, tuple[Expression, Place]] = field(default_factory=dict)
     hosting: dict[str, tuple[Expression, Place]] = field(default_factory=dict)
+    files: list[tuple[str, str]] = field(default_factory=list)
+    """What `get_file` names in those two sections, each with the environment that it is beside."""
     _as_written: dict[str, Any] = field(default_factory=lambda: {name: [] for name in _LISTS})
     _strategies: Strategies = field(default_factory=Strategies)
 
@@ -59,6 +61,7 @@ class Environment:
                 place = root / section / name
                 compiled[name] = (compiler.compile(entry, place), place)
                 self._as_written.setdefault(section, {})[name] = entry
+        self.files += [(name, document.name) for name in compiler.files]
         for name in _LISTS:
             self._as_written[name] += as_list(data.get(name), root / name, name, problems)
         if data.get("event_sinks"):
