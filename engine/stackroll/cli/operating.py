@@ -106,7 +106,7 @@ async def rollback(stack: str, revision: int | None, yes: bool, as_json: bool) -
 @click.argument("group")
 @click.argument("members", metavar="MEMBER...", nargs=-1, required=True)
 @click.option("--replace", is_flag=True, help="Keep the group's size, by adding new members.")
-@click.option("--force", is_flag=True, help="Go below the policy's floor if need be.")
+@click.option("--force", is_flag=True, help="Go on though the floor is lost or a delete script fails.")
 @json_option
 @asynchronous()
 async def retire(as_json: bool, **fields: Any) -> int:

@@ -10,6 +10,7 @@ from stackroll.cli.running import asynchronous, json_option
 
 if TYPE_CHECKING:
     from stackroll.client import Backend
+    from stackroll_schemas.views import ResourceView
 
 
 async def read(query: Callable[["Backend"], Awaitable[Any]]) -> Any:
@@ -68,14 +69,37 @@ async def outputs(stack: str, as_json: bool) -> None:
     return print_json(found.values) if as_json else print_table((), found.values.items())
 
 
+def _print_resource(found: list["ResourceView"], path: str, *, as_json: bool) -> None:
+    """A script's output keeps its lines."""
+    from stackroll.cli.printing import as_text, print_json, print_table
+    from stackroll.errors import Refused, suggest
+
+    by_path = {resource.path: resource for resource in found}
+    if path not in by_path:
+        hint = suggest(path, by_path) or "leave it out to list them"
+        raise Refused(f"there is no resource {path!r}; {hint}", "not_found")
+    if as_json:
+        return print_json(by_path[path])
+    facts = [(name.replace("_", " "), value) for name, value in by_path[path] if name != "attributes"]
+    rows = [
+        ("" if number else name, line)
+        for name, value in (*facts, *by_path[path].attributes.items())
+        for number, line in enumerate(as_text(value).splitlines())
+    ]
+    return print_table((), rows)
+
+
 @click.command(epilog="Example: stackroll resources web")
 @click.argument("stack")
+@click.argument("path", required=False)
 @json_option
 @asynchronous()
-async def resources(stack: str, as_json: bool) -> None:
-    """List a stack's resources, at every depth."""
+async def resources(stack: str, path: str | None, as_json: bool) -> None:
+    """List a stack's resources, at every depth, or show one with its attributes."""
     found = await read(lambda backend: backend.resources(stack))
-    print_records(found, ("path", "type", "status", "physical_id", "reason"), as_json=as_json)
+    if path:
+        return _print_resource(found, path, as_json=as_json)
+    return print_records(found, ("path", "type", "status", "physical_id", "reason"), as_json=as_json)
 
 
 @click.command(epilog="Example: stackroll events web --follow")
