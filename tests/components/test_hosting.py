@@ -216,3 +216,35 @@ def test_a_dead_server_is_replaced_though_its_delete_script_fails(bench):
     bench.finish(fail=True)
     bench.settle()
     assert (bench.status, bench.objects("image")["web/0"]) == ("UPDATE_COMPLETE", 2)
+
+
+@pytest.mark.parametrize("host", [server(), group(2, server()), {"type": "member.yaml"}])
+def test_a_server_that_is_retained_keeps_its_software(bench, host):
+    resources = {"db": host | {"deletion_policy": "Retain"}}
+    template = hot(resources, components={"app": component()}, hosting={"app": "db"})
+    bench.apply(template, files={"member.yaml": MEMBER})
+    assert (bench.do("delete").status, bench.log) == ("completed", [])
+
+
+def test_an_instance_that_is_marked_unhealthy_is_taken_off_before_it_is_put_on_again(bench):
+    bench.apply(on_web({"app": component()}, 2))
+    bench.do("mark", resource="app/web-1", unhealthy=True)
+    bench.apply(on_web({"app": component()}, 2))
+    assert bench.log == ["delete app/web-1", "create app/web-1"]
+
+
+def test_an_instance_gives_the_attributes_of_its_server(bench):
+    read = outputs(all=attr("app", "server", "image"), first=attr("app", "resource.0.server", "image"))
+    bench.apply(on_web({"app": component()}, 2, "jammy", outputs=read))
+    assert bench.outputs == {"all": ["jammy", "jammy"], "first": "jammy"}
+
+
+def test_a_plan_says_when_the_servers_are_not_known_yet(bench):
+    resources = {"count": {"type": "OS::Heat::RandomString", "properties": {"length": 1}}}
+    changes = bench.plan(on_web({"app": component()}, attr("count", "value"), resources=resources)).changes
+    assert "not known yet" in next(change for change in changes if change.path == "app").reason
+
+
+def test_a_component_is_no_group_to_retire_from(bench):
+    bench.apply(on_web({"app": component()}))
+    assert "is a component" in bench.do("retire", group="app", members=["web-0"]).reason

@@ -1,8 +1,12 @@
 """Components on the members of a pool."""
 
+import sys
+from itertools import count
+
 import pytest
 
-from tests.rollout.situations import AFTER, BOTH, batches, fail_at, tasks
+from tests.rollout.situations import AFTER, BOTH, batches, fail_at, scaled, tasks
+from tests.support.bench import Bench
 from tests.support.hosting import component, on_web, once, server
 from tests.support.templates import attr, group, hot, rollout, thing
 
@@ -210,3 +214,70 @@ def test_heats_own_policy_rolls_components_too(bench):
         template["resources"]["web"]["update_policy"] = {"rolling_update": {"max_batch_size": 2}}
         bench.apply(template)
     assert batches(bench) == [["web/3", "web/2"], ["web/1", "web/0"]]
+
+
+def test_a_consumer_may_be_a_component_in_a_nested_template(bench):
+    front = hot(
+        {"server": server()},
+        parameters={"backends": {"type": "json"}},
+        components={"lb": component(backends={"get_param": "backends"})},
+        hosting={"lb": "server"},
+    )
+    resources = {"front": {"type": "front.yaml", "properties": {"backends": attr("app", "out")}}}
+    for release in ("v1", "v2"):
+        bench.apply(pool({"app": component(release)}, 2, resources=resources), files={"front.yaml": front})
+    around = "update front/lb/server"
+    assert bench.log == [around, "update app/web-1", around, around, "update app/web-0", around]
+
+
+def test_a_gate_is_told_the_outputs_of_a_members_components(bench):
+    for release in ("v1", "v2"):
+        bench.apply(pool({"app": component(release)}, 1, gates=AFTER))
+    told, key = bench.open_gates[0].members[0]["attributes"], bench.stack.current["web/0"].physical_id
+    assert [told[when]["components"] for when in ("old", "new")] == [
+        {"app": {"out": f"{release} on {key}"}} for release in ("v1", "v2")
+    ]
+
+
+def test_delete_scripts_run_before_a_server_gives_up_what_is_attached_to_it(bench):
+    member = hot(
+        {
+            "server": server(image={"get_param": "image"}),
+            "attachment": thing(holds="address", image={"get_resource": "server"}),
+        },
+        parameters={"image": {"type": "number"}},
+    )
+    for image in (1, 2):
+        resources = {"web": group(1, {"type": "member.yaml", "properties": {"image": image}})}
+        bench.apply(pool({"app": component()}, resources=resources), files={"member.yaml": member})
+    assert bench.log == [
+        *("delete app/web-0", "delete web/0/attachment"),
+        *("create web/0/server", "create web/0/attachment", "create app/web-0", "delete web/0/server"),
+    ]
+
+
+def test_a_scaling_signal_brings_a_member_with_its_components(bench):
+    resources = scaled("v1", 1, resource=server()) | LB
+    bench.apply(hot(resources, components={"app": component()}, hosting={"app": "web"}))
+    bench.do("signal", resource="grow")
+    assert bench.log == ["create web/1", "create app/web-1", "update lb"]
+    bench.do("signal", resource="shrink")
+    assert bench.log == ["update lb", "delete app/web-0", "delete web/0"]
+
+
+def test_the_work_grows_in_step_with_the_members():
+    def calls(size):
+        bench, counted = Bench(), count()
+        sys.setprofile(lambda *_: next(counted))
+        try:
+            for release, image in (("v1", 1), ("v2", 1), ("v2", 2)):
+                components = {name: component(release, depends_on=["base"]) for name in "abc"}
+                components |= {"base": component(release), "db": component(release)}
+                components["a"]["inputs"] = {"dsn": attr("db", "resource.0.out")}
+                bench.apply(pool(components, size, image, hosting={"db": once("web")}, steps=[1, "50%"]))
+            assert bench.do("delete").status == "completed"
+        finally:
+            sys.setprofile(None)
+        return next(counted)
+
+    assert calls(40) < 4.1 * calls(10)

@@ -17,6 +17,7 @@ from stackroll.converge.steps import Halt, Step
 from stackroll.rollout.schedule import Batch
 from stackroll_schemas.gates import MemberAction, When
 from stackroll_schemas.values import mask
+from stackroll_workers.software.model import RUN_ATTRIBUTES
 
 if TYPE_CHECKING:
     from stackroll.converge.pool import Pool
@@ -177,7 +178,7 @@ class OpenBatch(Step):
                 row
                 for row in stack.hosted(path)
                 if not held.isdisjoint(row.needs[:2])
-                or (row.current and row not in dropped and old.keys().isdisjoint(row.needs[:1]))
+                or (row.current and row not in dropped and row.server not in old)
             ]
         while kept:
             if (row := old.pop(kept.pop().id, None)) and row.parent in old:
@@ -256,4 +257,14 @@ class OpenBatch(Step):
 
     def _attributes(self, path: str) -> Any:
         resource = self._stack.current.get(path)
-        return mask(self._owner.reader.attribute(path, ())) if resource and resource.established else None
+        if not (resource and resource.established):
+            return None
+        components = {
+            row.path.split("/")[-2]: {
+                k: v for k, v in (row.attributes or {}).items() if k not in RUN_ATTRIBUTES
+            }
+            for row in self._stack.hosted(path)
+            if row.current and row.established
+        }
+        own = self._owner.reader.attribute(path, ())
+        return mask(own | {"components": components} if components else own)

@@ -51,13 +51,15 @@ class Member(Step):
 
     def note_built(self) -> None:
         self.built.finish()
-        if not self.blockers:
-            self.run()
+        self.run()
 
     def run(self) -> None:
-        if not self.admitted and self.dropped():
-            return self.park(self, "update")
-        return self.finish()
+        if self.blockers:
+            return
+        if self.admitted or not self.dropped():
+            self.finish()
+        else:
+            self.park(self, "update")
 
     def dropped(self) -> list[Resource]:
         """The instances that it loses in its batch. Those that something may still use go at the end."""

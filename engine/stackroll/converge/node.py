@@ -69,6 +69,8 @@ class Node(Step):
             if not self.started:
                 self.started = True
                 self.walk.arrive(self)
+                for site in self.sites if self.kind != "group" else ():  # A group has to open first.
+                    site.attach()
             self.visit()
         except TemplateError as error:
             self.fail(str(error), [part.diagnostic() for part in error.each()])

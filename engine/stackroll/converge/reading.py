@@ -7,7 +7,7 @@ from urllib.parse import quote
 from stackroll.converge.stack import Stack
 from stackroll.converge.state import Resource
 from stackroll.errors import suggest
-from stackroll.template.components import COMPONENT_ATTRIBUTES
+from stackroll.template.components import COMPONENT_ATTRIBUTES, SERVER
 from stackroll.template.document import TemplateError
 from stackroll.template.groups import GROUP_TYPES
 from stackroll.template.paths import dig
@@ -78,6 +78,9 @@ class Reader:
 
     def attribute(self, path: str, keys: Sequence[Value]) -> Value:
         resource = self._stack.current.get(path)
+        if resource and resource.server and resource.established and keys and keys[0] == SERVER:
+            server = self._stack.resources.get(resource.server)
+            return self._of_leaf(server, keys[1:]) if server and server.attributes is not UNKNOWN else UNKNOWN
         if resource is None or resource.attributes is UNKNOWN:
             return UNKNOWN
         if resource.kind == "group":

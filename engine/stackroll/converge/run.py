@@ -124,7 +124,10 @@ class Run:
     def vacates(self, server: Resource, step: Step) -> bool:
         """Delete the components on a server that has to go early. If True, the step runs again."""
         hosted = (row for path in lineage(server.path) for row in self.stack.hosted(path))
-        if instances := [row for row in hosted if row.needs[:1] == (server.id,)]:
+        if instances := [row for row in hosted if row.server == server.id]:
+            for instance in instances:
+                instance.retain = server.retain
+                self.stack.touch(instance)
             step.wait_for(self.sweep("delete", instances))
         return bool(instances)
 

@@ -140,7 +140,9 @@ class Site(Step):
         self.cleared.finish()
 
     def _follow(self, needed: Node) -> None:
-        sites = [site for component in self.component.among([needed]) for site in component.hosts]
+        sites = [
+            site for other in self.component.among([needed] if self.pool else []) for site in other.hosts
+        ]
         elsewhere = [site for site in sites if not self._shares_pool_with(site.host)]
         if self._shares_pool_with(needed) or len(elsewhere) < len(sites):
             self.ahead_of.append(needed)
@@ -150,7 +152,8 @@ class Site(Step):
             self.cleared.wait_for(needed)
 
     def _shares_pool_with(self, node: Node) -> bool:
-        return self.pool is not None and (node is self.host or node.path in self.pool.policy.targets)
+        pool = self.pool
+        return pool is not None and (node is self.host or pool.owner.pools.by_target.get(node.path) is pool)
 
     def _spawn(self, name: str, host: Node) -> HostedInstance:
         component, member = self.component, host.as_member

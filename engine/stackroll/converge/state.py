@@ -117,8 +117,7 @@ class Resource:
     earlier_needs: tuple[int, ...] | None = None
     """If `needs` has changed since the stack last converged, what it was. Its users may hold those ids."""
     host: str | None = None
-    """For an instance of a component, the path of the member or the resource that it is on. The first of
-    its `needs` is then the server, and the second is that host."""
+    """For an instance of a component, the path of the member or the resource that it is on."""
     retain: bool = False
     external: bool = False
     hooks: tuple[str, ...] = ()
@@ -133,6 +132,11 @@ class Resource:
     @property
     def name(self) -> str:
         return self.path.rpartition("/")[2]
+
+    @property
+    def server(self) -> int | None:
+        """For an instance that has begun, the first of its `needs`. The second is its host."""
+        return self.needs[0] if self.host and self.needs else None
 
     @property
     def broken(self) -> bool:

@@ -170,7 +170,7 @@ class _Act(_Enter):
     def _has_lost_its_server(self) -> bool:
         """A delete script is tried there too, but must not keep a dead server in the stack for ever."""
         resource = self.resource
-        server = self.sweep.owner.stack.resources.get(resource.needs[0]) if resource.host else None
+        server = self.sweep.owner.stack.resources.get(resource.server) if resource.server else None
         return bool(server and (server.broken or resource.remembered("forced")))
 
     def _end(self) -> None:
@@ -185,6 +185,9 @@ class _Act(_Enter):
         self.finish()
 
     def _retained(self, resource: Resource | None) -> bool:
+        """A server that is left in the world keeps its software."""
+        if resource and resource.server and self._retained(self.sweep.chosen.get(resource.server)):
+            return True
         while resource and not resource.retain:
             resource = self.sweep.chosen.get(resource.parent)
         return resource is not None

@@ -102,8 +102,6 @@ class Walk:
             )
         if node.kind != "group":
             self.run.pools.enrol_single(node)
-            for site in node.sites:
-                site.attach()
 
     def enrol(self, group: GroupNode) -> bool:
         """Whether a pool has taken charge of the group's members."""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from stackroll.errors import suggest
-from stackroll.template.components import COMPONENT_ATTRIBUTES, Hosting, instance_name, read_software
+from stackroll.template.components import COMPONENT_ATTRIBUTES, SERVER, Hosting, instance_name, read_software
 from stackroll.template.document import Place, Problems, TemplateError
 from stackroll.template.policies import DeclaredPolicy
 from stackroll.template.properties import normalise
@@ -14,7 +14,7 @@ from stackroll_schemas.values import Value, is_unknown, redact, reveal, secret_t
 from stackroll_workers.software.model import RUN_ATTRIBUTES
 from stackroll_workers.software.tools import find_tool
 
-_RESERVED = (*COMPONENT_ATTRIBUTES, "show")
+_RESERVED = (*COMPONENT_ATTRIBUTES, SERVER, "show")
 
 
 class ComponentChecker:

@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 
 COMPONENT_ATTRIBUTES = ("refs", "refs_map", "attributes")
 """A component's own. Any other name is passed on to its instances."""
+SERVER = "server"
+"""The attribute of an instance that has those of its server."""
 
 
 class _Stated(PropertyModel):
