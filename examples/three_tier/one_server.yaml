@@ -1,0 +1,4 @@
+hosting:
+  database: server
+  app: server
+  proxy: server
