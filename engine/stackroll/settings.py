@@ -35,6 +35,10 @@ class Settings:
     """How long a poll URL is good for, if its agent never takes a newer one."""
     lend_to: tuple[str, ...] = ()
     """Patterns of the projects whose stacks may use this process's own OpenStack credentials."""
+    keystone: bool = False
+    """A server takes Keystone's tokens. Its own credentials are then those of the user that callers trust."""
+    keystone_admin_projects: tuple[str, ...] = ()
+    """The ids of the projects whose admins are ours."""
 
     @classmethod
     def from_environment(cls, **overrides: Any) -> "Settings":

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from pydantic import Field
+
 from stackroll_schemas.base import Model
 from stackroll_schemas.values import Secret, reveal
 
@@ -18,8 +20,10 @@ class Authority(Model):
     user_id: str
     user_name: str
     roles: list[str] = []
-    trust_id: Any = None
+    trust_id: Any = Field(default=None, repr=False)
     """Without one, the worker lends its own credentials. It is a `Secret` everywhere but on the wire."""
+    keeps_trust: bool = False
+    """In a job: the stack has a trust from this user already, so no other was made."""
 
     @property
     def where(self) -> str:
@@ -28,6 +32,10 @@ class Authority(Model):
 
     def is_where(self, other: "Authority") -> bool:
         return (self.cloud, self.region, self.project_id) == (other.cloud, other.region, other.project_id)
+
+    def is_same_user(self, other: "Authority") -> bool:
+        """With the same rights."""
+        return self.is_where(other) and (self.user_id, self.roles) == (other.user_id, other.roles)
 
     def revealed(self) -> "Authority":
         return self.model_copy(update={"trust_id": reveal(self.trust_id)}) if self.trust_id else self

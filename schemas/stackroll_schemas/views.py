@@ -24,6 +24,8 @@ class StackSummary(Model):
     held: bool
     description: str
     tags: list[str]
+    owner: str = ""
+    """Who created it."""
     created_at: datetime
     updated_at: datetime
 

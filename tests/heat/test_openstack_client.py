@@ -1,34 +1,16 @@
 """The real `openstack` command against a real server."""
 
-import hashlib
 import json
-import os
-import subprocess
-import sys
 from pathlib import Path
 
-import platformdirs
 import pytest
 
 from tests.heat.templates import FILES, group, hot, probe, text
+from tests.support.openstack_client import openstack_client
 from tests.support.waiting import wait_until
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
-PACKAGES = ["python-openstackclient==10.5.0", "python-heatclient==5.3.0"]
-# The command takes a second or two to start, so one process runs them all, each through its own entry point.
-DRIVER = """
-import contextlib, io, json, sys
-from openstackclient.shell import main
-for line in sys.stdin:
-    output = io.StringIO()
-    with contextlib.redirect_stdout(output):
-        try:
-            code = main(json.loads(line))
-        except SystemExit as exit:
-            code = exit.code
-    print(json.dumps([code, output.getvalue()]), flush=True)
-"""
 TEMPLATE = hot(
     {
         "first": probe({"get_param": "word"}, fail={"get_param": "fail"}),
@@ -40,43 +22,8 @@ TEMPLATE = hot(
 )
 
 
-@pytest.fixture(scope="session")
-def client_python():
-    """In a venv of its own, since the client pins much, and cached, since it takes a while to install."""
-    key = hashlib.sha256(repr([PACKAGES, sys.version]).encode()).hexdigest()[:12]
-    folder = platformdirs.user_cache_path("stackroll-tests") / f"openstack-{key}"
-    python, installed = folder / "bin/python", folder / "installed"
-    if not installed.exists():
-        subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
-        subprocess.run([python, "-m", "pip", "install", "-q", *PACKAGES], check=True)
-        installed.touch()
-    return python
-
-
-class OpenStack:
-    def __init__(self, process, log):
-        self._process, self._log = process, log
-
-    def __call__(self, command, code=0):
-        print(json.dumps(command.split()), file=self._process.stdin, flush=True)
-        answer = self._process.stdout.readline()
-        assert answer, self._log.read_text()
-        got, output = json.loads(answer)
-        assert got == code, f"{command}\n{output}\n{self._log.read_text()[-3000:]}"
-        return output
-
-    def json(self, command):
-        return json.loads(self(f"{command} -f json"))
-
-    def column(self, command, name):
-        return [row[name] for row in self.json(command)]
-
-    def status(self, stack):
-        return self.json(f"stack show {stack}")["stack_status"]
-
-
 @pytest.fixture
-def openstack(stackroll, client_python):
+def openstack(stackroll):
     for name, content in (FILES | {"app.yaml": json.dumps(TEMPLATE)}).items():
         stackroll.write(name, content)
     token = stackroll.json("token", "create", "--role", "admin", "--project", "demo")["token"]
@@ -85,16 +32,8 @@ def openstack(stackroll, client_python):
         "OS_ENDPOINT": f"{stackroll.serve().url}/v1/demo",
         "OS_TOKEN": token,
     }
-    env = {"PATH": os.environ["PATH"], "HOME": str(stackroll.folder)} | settings
-    log, pipes = stackroll.folder / "client.log", {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with (
-        log.open("w") as errors,
-        subprocess.Popen(
-            [client_python, "-c", DRIVER], **pipes, stderr=errors, text=True, cwd=stackroll.folder, env=env
-        ) as process,
-    ):
-        yield OpenStack(process, log)
-        process.kill()
+    with openstack_client(stackroll.folder, settings) as command:
+        yield command
 
 
 def test_the_life_of_a_stack(openstack, stackroll):

@@ -68,7 +68,7 @@ async def assert_whole(settings):
             "notes": "CREATE_COMPLETE",
         }
         token = (await session.outputs("notes")).values["token"]
-        assert (await authenticate(session.engine.store, token, None, open_to_all=False)).name == "robot"
+        assert (await authenticate(session.engine.store, token)).name == "robot"
         assert (await session.job("first")).status == "completed"
         before = (await session.outputs("app")).values
         assert (before["releases"], before["password"], before["copy"]) == (

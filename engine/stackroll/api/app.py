@@ -11,6 +11,7 @@ from stackroll.api import guests, heat, jobs
 from stackroll.api.common import HTTP_STATUS, answer, gateway_of
 from stackroll.api.dashboard import Dashboard
 from stackroll.errors import Refused, Unavailable
+from stackroll.service.cloud_errors import CloudUnavailable
 from stackroll.service.gateway import Gateway
 
 
@@ -49,7 +50,8 @@ async def _error(request: Request, error: Exception) -> Response:
         headers = dict(error.headers or {})
     elif isinstance(error, Unavailable):
         status = 503
-        details = {"type": "unavailable", "message": "the server cannot reach its store; try again"}
+        what = "the cloud" if isinstance(error, CloudUnavailable) else "its store"
+        details = {"type": "unavailable", "message": f"the server cannot reach {what}; try again"}
     else:  # It is raised again after this answer, and so logged. Its text could hold a secret.
         status, details = 500, {"type": "bug", "message": "this is a bug in stackroll; see the server's log"}
     known = HTTPStatus(status)

@@ -17,6 +17,7 @@ from stackroll.errors import Refused
 from stackroll.service.amqp_intake import taking_amqp_jobs
 from stackroll.service.engine import running_engine
 from stackroll.service.gateway import Gateway
+from stackroll.service.keystone_callers import keystone_of
 from stackroll.service.upkeep import prune_regularly
 from stackroll.settings import Settings
 
@@ -42,6 +43,10 @@ async def serve(
 ) -> None:
     if not workers and not settings.broker:
         raise Refused("--no-workers needs STACKROLL_BROKER, or no worker could reach this server")
+    if settings.keystone and not auth:
+        raise Refused("--no-auth reads no token, so it cannot go with --keystone")
+    if settings.keystone_admin_projects and not settings.keystone:
+        raise Refused("--keystone-admin-project needs --keystone")
     certificate, key = tls or (None, None)
     if tls:
         _check_certificate(*tls)
@@ -51,7 +56,7 @@ async def serve(
         if not (settings.public_url or ipaddress.ip_address(address).is_unspecified):
             settings = replace(settings, public_url=url)
         async with running_engine(settings, workers=workers) as engine:
-            gateway = Gateway(engine, open_to_all=not auth)
+            gateway = Gateway(engine, open_to_all=not auth, keystone=await keystone_of(engine))
             app = create_app(gateway) if auth else LoopbackOnly(create_app(gateway))
             config = uvicorn.Config(
                 app,
@@ -67,7 +72,7 @@ async def serve(
                 tasks.create_task(server.serve([listener]))
                 pruning = tasks.create_task(prune_regularly(engine))
                 log.info("serving", url=url)
-                if auth and not await engine.store.tokens.all():
+                if auth and not settings.keystone and not await engine.store.tokens.all():
                     log.warning("no token exists yet; make one with: stackroll token create --role admin")
                 await stop.wait()
                 gateway.stopping.set()

@@ -53,4 +53,11 @@ class HookUnreached:
     problem: str
 
 
-Fact = JobArrived | WorkerReported | HookAnswered | HookTold | HookUnreached
+@dataclass(frozen=True, slots=True)
+class TrustDeleted:
+    """Or is past deleting."""
+
+    authority: Authority
+
+
+Fact = JobArrived | WorkerReported | HookAnswered | HookTold | HookUnreached | TrustDeleted

@@ -2,10 +2,18 @@
 
 from typing import Any, assert_never
 
-from stackroll.converge import gates, requests
+from stackroll.converge import authority, gates, requests
 from stackroll.converge.actions import Actions
 from stackroll.converge.changes import Changes
-from stackroll.converge.facts import Fact, HookAnswered, HookTold, HookUnreached, JobArrived, WorkerReported
+from stackroll.converge.facts import (
+    Fact,
+    HookAnswered,
+    HookTold,
+    HookUnreached,
+    JobArrived,
+    TrustDeleted,
+    WorkerReported,
+)
 from stackroll.converge.observer import Observer
 from stackroll.converge.operations import Operations
 from stackroll.converge.placements import Placements
@@ -19,6 +27,7 @@ from stackroll.limits import Limits
 from stackroll.placement.market import Market
 from stackroll.template.definition import Definition
 from stackroll_schemas import jobs
+from stackroll_schemas.authority import Authority
 from stackroll_schemas.plans import Plan
 from stackroll_workers.resource_type import Catalog
 
@@ -92,6 +101,7 @@ class Machine:
                     self._actions.on_result(result, fact.worker, fact.host)
             case JobArrived():
                 self._take(fact)
+                authority.let_go(stack, fact.authority)
             case HookAnswered():
                 self._expire_gates()
                 if (gate := stack.gates.get(fact.gate)) and gate.status == "open":
@@ -102,6 +112,8 @@ class Machine:
             case HookUnreached():
                 if (gate := stack.gates.get(fact.gate)) and gate.status == "open":
                     gates.note_problem(stack, gate, fact.problem)
+            case TrustDeleted():
+                authority.forget_trust(stack, fact.authority)
             case _:
                 assert_never(fact)
 
@@ -116,6 +128,7 @@ class Machine:
         self._actions.waits.expire()
         self._operations.check_timeout()
         self._operations.advance(STEPS_PER_TURN)
+        authority.let_go_if_gone(self.stack)
 
     def abandon_operation(self, reason: str, now: float) -> None:
         """End the running operation, without looking at its definition."""
@@ -149,9 +162,15 @@ class Machine:
         return min((time for time in times if time is not None), default=None)
 
     @property
+    def spent_trusts(self) -> list[Authority]:
+        """Those to delete now. A running action may be of a superseded operation, and still need its own."""
+        return [] if self._actions.running else self.stack.header.spent_trusts
+
+    @property
     def idle(self) -> bool:
         """Nothing more can happen to the stack until a job comes."""
-        return not (self.stack.header.running or self._actions.running or self.stack.gates)
+        header = self.stack.header
+        return not (header.running or self._actions.running or self.stack.gates or header.spent_trusts)
 
     @property
     def at_rest(self) -> bool:

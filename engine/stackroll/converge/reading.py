@@ -59,7 +59,8 @@ class Reader:
 
     def pseudo_parameter(self, name: str, path: str) -> Value:
         if name == "OS::project_id":
-            return self._stack.project
+            authority = self._stack.header.authority
+            return authority.project_id if authority else self._stack.project
         if name == "OS::stack_name":
             return nested_stack_name(self._stack.name, path)
         return self._stack.current[path].physical_id

@@ -77,7 +77,8 @@ def carry_out(operations: Operations, arrived: JobArrived) -> bool:
         case jobs.CheckJob() | jobs.SuspendJob():
             _sweep(operations, job)
         case jobs.PauseJob():
-            return _pause_or_resume(operations, job, arrived.author)
+            if not _pause_or_resume(operations, job, arrived.author):
+                return False
         case jobs.RetireJob():
             if not interventions.retire(operations, job):
                 return False
@@ -88,7 +89,7 @@ def carry_out(operations: Operations, arrived: JobArrived) -> bool:
         case jobs.MarkJob():
             interventions.mark(operations, job)
             return False
-    take_authority(stack, arrived)
+    take_authority(stack, arrived.authority)
     return True
 
 
@@ -129,6 +130,7 @@ def _apply(operations: Operations, job: jobs.ApplyJob | jobs.TemplateJob, arrive
     if options.adopt and header.operation:
         raise Refused(f"stack {stack.name!r} exists, and only a new stack can adopt resources", "conflict")
     _configure(header, options)
+    header.owner = header.owner or arrived.author
     header.revisions += 1
     header.source_digest, header.confined_to = arrived.source_digest, []
     header.digests = {

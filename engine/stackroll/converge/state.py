@@ -292,6 +292,9 @@ class Header:
     """Until the first revision completes, the paths whose objects are older than the stack."""
     authority: Authority | None = None
     """If it uses OpenStack: where, and as whom."""
+    spent_trusts: list[Authority] = field(default_factory=list)
+    """Those that it no longer acts by, until Keystone has deleted them."""
+    owner: str = ""
     lost_runs: dict[int, dict[str, LostRun]] = field(default_factory=dict)
     """By resource and run. They outlive the resource, and the stack."""
 

@@ -20,6 +20,7 @@ from stackroll.coordinator.outbox import Outbox
 from stackroll.coordinator.owned import Owned
 from stackroll.coordinator.replies import Replies
 from stackroll.coordinator.reports import Reports
+from stackroll.coordinator.revoker import Revoker
 from stackroll.coordinator.seating import Seating
 from stackroll.coordinator.steward import Steward
 from stackroll.coordinator.turns import Turns
@@ -32,6 +33,7 @@ from stackroll.template.definition import Definition
 from stackroll_schemas.sealing import Keyring
 from stackroll_schemas.tasks import Report
 from stackroll_workers.link import BusError
+from stackroll_workers.openstack.credentials import Credentials
 from stackroll_workers.resource_type import Catalog
 
 _FAREWELL_SECONDS = 5
@@ -47,6 +49,7 @@ class Coordinator:
         settings: Settings,
         *,
         embedded: bool,
+        credentials: Credentials | None = None,
     ) -> None:
         """An embedded coordinator looks only for the stacks that jobs were submitted to through it."""
         self._bus, self._journal, self._lease, self.embedded = bus, store.journal, settings.lease, embedded
@@ -60,6 +63,7 @@ class Coordinator:
         self._committer = Committer(store.journal, self._outbox)
         self._feeder = Feeder(store, bus, tenure)
         self._hooks = HookCaller(bus, keyring, settings, self.tell, self._confirm)
+        self._revoker = Revoker(credentials or Credentials(), self.tell)
         self._reports = Reports(store.journal, bus, tenure, self._outbox, self.owned, self.notice)
         self._steward = Steward(
             store,
@@ -69,6 +73,7 @@ class Coordinator:
             self._outbox,
             self._feeder,
             self._hooks,
+            self._revoker,
             self.replies,
             workers_survive=bus.external,
         )
@@ -99,6 +104,7 @@ class Coordinator:
             owned.wake()
         await self._serving.close(grace=_FAREWELL_SECONDS)
         await self._hooks.close()
+        await self._revoker.close()
         await self._outbox.close(grace=1)
         await self._background.close()
         await self.seating.close()

@@ -20,6 +20,7 @@ from stackroll.coordinator.hook_caller import HookCaller
 from stackroll.coordinator.outbox import Outbox
 from stackroll.coordinator.owned import Owned
 from stackroll.coordinator.replies import Replies
+from stackroll.coordinator.revoker import Revoker
 from stackroll.coordinator.seating import Seating
 from stackroll.coordinator.turns import Turns
 from stackroll.errors import Unavailable
@@ -45,6 +46,7 @@ class Steward:
     outbox: Outbox
     feeder: Feeder
     hooks: HookCaller
+    revoker: Revoker
     replies: Replies
     workers_survive: bool
     """Whether workers can outlive a coordinator, as those on a broker do."""
@@ -128,6 +130,7 @@ class Steward:
         self.feeder.add(owned, changes.events)
         for gate in changes.gates.values():
             self.hooks.follow(owned.ref, gate)
+        self.revoker.follow(owned.ref, machine.spent_trusts)
         for reply in changes.replies:
             self.replies.announce(owned.ref.project, reply)
 

@@ -3,7 +3,7 @@
 import hashlib
 import re
 import secrets
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import get_args
 
@@ -11,8 +11,10 @@ from stackroll.errors import Refused
 from stackroll.store.store import Store
 from stackroll_schemas.base import PROJECT_PATTERN, PROJECT_RULE
 from stackroll_schemas.views import Role, TokenView
+from stackroll_workers.openstack.credentials import Login
 
 DEFAULT_PROJECT = "default"
+TOKEN_PREFIX = "sr_"
 _RANKS: dict[Role, int] = {role: rank for rank, role in enumerate(get_args(Role))}
 _HOW_TO_GET_ONE = "make one on the server's machine with: stackroll token create --role admin"
 
@@ -24,6 +26,8 @@ class Caller:
     name: str
     gate: str | None = None
     """For a hook, the one gate that it may answer."""
+    login: Login | None = field(default=None, repr=False)
+    """For one who came with a Keystone token."""
 
     @classmethod
     def admin(cls, project: str = DEFAULT_PROJECT, name: str = "admin") -> "Caller":
@@ -39,17 +43,12 @@ class Caller:
             )
 
 
-async def authenticate(store: Store, token: str | None, project: str | None, *, open_to_all: bool) -> Caller:
-    """`project` is the one that the request names, if it names one."""
-    if open_to_all:
-        return Caller.admin(project or DEFAULT_PROJECT)
+async def authenticate(store: Store, token: str | None) -> Caller:
     if not token:
         raise Refused(f"this server needs a token; {_HOW_TO_GET_ONE}", "unauthorized")
     found = await store.tokens.find(_digest(token))
     if found is None:
         raise Refused(f"the token is unknown or was revoked; {_HOW_TO_GET_ONE}", "unauthorized")
-    if project not in (None, found.project):
-        raise Refused(f"the token is for the project {found.project!r}, not {project!r}", "forbidden")
     return Caller(found.project, found.role, found.name)
 
 
@@ -57,7 +56,7 @@ async def create_token(store: Store, project: str, role: str, name: str | None) 
     """The token itself is given only here."""
     if not re.fullmatch(PROJECT_PATTERN, project):
         raise Refused(PROJECT_RULE)
-    token, token_id = f"sr_{secrets.token_urlsafe(32)}", secrets.token_hex(6)
+    token, token_id = f"{TOKEN_PREFIX}{secrets.token_urlsafe(32)}", secrets.token_hex(6)
     view = TokenView(
         id=token_id,
         name=name or f"{role}-{token_id}",

@@ -1,50 +1,99 @@
 """Finds whose OpenStack credentials a job is to be carried out with."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import suppress
 
-from stackroll.converge.authority import ACTING
-from stackroll.errors import Refused, Unavailable
+from stackroll.converge.authority import acts_as_sender
+from stackroll.errors import Refused
 from stackroll.service.access import Caller
+from stackroll.service.cloud_errors import asking_the_cloud
 from stackroll.service.engine import Engine
+from stackroll.store.inbox import Address
 from stackroll.template.definition import Definition
 from stackroll_schemas.authority import Authority
-from stackroll_schemas.jobs import Job
+from stackroll_schemas.jobs import CancelJob, Job, PlanJob
+from stackroll_schemas.values import reveal
+from stackroll_workers.openstack.credentials import Login, NoCredentials
 from stackroll_workers.resource_type import PermanentError, TemporaryError
 
 
-@contextmanager
-def asking_the_cloud() -> Iterator[None]:
-    try:
-        yield
-    except PermanentError as error:
-        raise Refused(str(error), "forbidden") from None
-    except TemporaryError as error:
-        raise Unavailable(str(error)) from None
+async def login_of(engine: Engine, caller: Caller) -> Login | None:
+    """What the caller may call the cloud with: their Keystone token, or credentials that they are lent."""
+    if caller.login or not engine.credentials.lends_to(caller.project):
+        return caller.login
+    with asking_the_cloud(), suppress(NoCredentials):
+        return await engine.credentials.own()
+    return None
+
+
+async def require_login(engine: Engine, caller: Caller, what: str) -> Login:
+    if login := await login_of(engine, caller):
+        return login
+    remedy = (
+        NoCredentials.REMEDY
+        if engine.credentials.lends_to(caller.project)
+        else f"use a Keystone token, or start the server with --lend-credentials {caller.project}"
+    )
+    raise Refused(f"{what} needs OpenStack credentials: {remedy}", "forbidden")
 
 
 async def authority_for(
-    engine: Engine, caller: Caller, job: Job, definition: Definition | None
+    engine: Engine, caller: Caller, job: Job, address: Address, definition: Definition | None
 ) -> Authority | None:
-    """None if the job has nothing to do with a cloud. The core refuses one that turns out to need some."""
+    """None if the job has nothing to do with a cloud, or goes on with the authority that its stack has.
+
+    The core has the last word, since the stack may change before the job's turn comes.
+    """
+    if not acts_as_sender(job):
+        if _sets_tasks_going(engine, job) and (have := await _stored(engine, address)) and not have.trust_id:
+            with asking_the_cloud():  # Or every task would fail for want of these.
+                await engine.credentials.acting_for(caller.project, have)
+        return None
     text = definition.source.model_dump_json() if definition else ""
     used = [name for name in engine.catalog if name in text and engine.catalog[name].needs_cloud]
-    if not engine.credentials.lends_to(caller.project):
-        if used:
-            raise Refused(
-                f"{used[0]} needs OpenStack credentials: use a Keystone token, or start the server "
-                f"with --lend-credentials {caller.project}",
-                "forbidden",
-            )
+    if not (used or caller.login or engine.credentials.lends_to(caller.project)):
         return None
-    stored = None if used else await engine.store.queries.stack_named(caller.project, job.stack or "")
-    needed = used or (stored and stored.header.authority and job.action in ACTING)
-    if not needed:
-        return None
-    try:
-        with asking_the_cloud():
-            return (await engine.credentials.own()).authority
-    except Refused:
-        if needed:
-            raise
-        return None
+    have, login = await _stored(engine, address), None
+    if have or used:
+        login = await require_login(engine, caller, f"stack {job.stack!r}" if have else used[0])
+    if login and caller.login and not isinstance(job, PlanJob):
+        return await _delegated(engine, login, have)
+    return login.authority if login else None
+
+
+async def withdraw(caller: Caller, authority: Authority | None) -> None:
+    """Delete the trust that was made for a job which no stack has taken."""
+    if caller.login and authority and authority.trust_id:
+        from stackroll_workers.openstack import keystone
+
+        with suppress(PermanentError, TemporaryError):
+            await keystone.delete_trust(caller.login, reveal(authority.trust_id))
+
+
+async def _delegated(engine: Engine, caller: Login, have: Authority | None) -> Authority:
+    from stackroll_workers.openstack import keystone  # An embedded engine never needs its imports.
+
+    with asking_the_cloud():
+        service = await engine.credentials.own()
+        if have and have.trust_id and have.is_same_user(caller.authority):
+            if await keystone.has_trust(caller, service, reveal(have.trust_id)):
+                return caller.authority.model_copy(update={"keeps_trust": True})
+        try:
+            return caller.authority.with_trust(await keystone.create_trust(caller, service))
+        except PermanentError as error:
+            raise PermanentError(f"stackroll acts for you by a trust, and cannot make one: {error}") from None
+
+
+def _sets_tasks_going(engine: Engine, job: Job) -> bool:
+    """An embedded engine that answers a gate carries the operation on, if nothing else does."""
+    carries_on = job.action in ("verdict", "signal") or (isinstance(job, CancelJob) and job.rollback)
+    return job.action == "check" or bool(carries_on and engine.coordinator and engine.coordinator.embedded)
+
+
+async def _stored(engine: Engine, address: Address) -> Authority | None:
+    queries = engine.store.queries
+    found = await (
+        queries.stack_named(address.project, address.name)
+        if address.name
+        else queries.stack(address.id or "")
+    )
+    return found.header.authority if found else None

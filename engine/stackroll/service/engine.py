@@ -69,7 +69,13 @@ async def running_engine(
         engine.bus = bus = await open_bus(settings, engine.keyring)
         stack.push_async_callback(bus.close)
         coordinator = Coordinator(
-            engine.store, bus, engine.keyring, engine.catalog, settings, embedded=embedded
+            engine.store,
+            bus,
+            engine.keyring,
+            engine.catalog,
+            settings,
+            embedded=embedded,
+            credentials=engine.credentials,
         )
         await coordinator.start()
         stack.push_async_callback(coordinator.stop)

@@ -16,7 +16,7 @@ from stackroll.coordinator.signing import GATE_TOKEN_PREFIX, answers_gate, diges
 from stackroll.coordinator.turns import source_digest
 from stackroll.errors import Refused, Unavailable
 from stackroll.service.access import Caller
-from stackroll.service.authorities import authority_for
+from stackroll.service.authorities import authority_for, withdraw
 from stackroll.service.engine import Engine
 from stackroll.service.vetting import vet
 from stackroll.store.inbox import Address, Known
@@ -72,12 +72,13 @@ class Submissions:
         engine, inbox = self._engine, self._store.inbox
         assert engine.coordinator
         digest, *older = digests(engine.keyring, job.model_dump_json(exclude={"token"}).encode())
+        authority = None
         try:
             address, definition = await self._prepare(caller, job)
             if isinstance(address, Reply):
                 known = await inbox.record(caller.project, address, digest, caller.name, time.time())
             else:
-                authority = await authority_for(engine, caller, job, definition)
+                authority = await authority_for(engine, caller, job, address, definition)
                 queued = Queued(job.model_copy(update={"token": None}), caller.name, route, 0, authority)
                 filed = await inbox.file(
                     queued, digest, address, engine.coordinator.seating.own.id, time.time()
@@ -94,6 +95,7 @@ class Submissions:
             known = await inbox.record(
                 caller.project, refusal_reply(job.id, refusal), digest, caller.name, time.time()
             )
+        await withdraw(caller, authority)
         if known.digest not in (digest, *older):
             return refusal_reply(
                 job.id, Refused(f"the id {job.id!r} was used for another job", "conflict")
@@ -118,7 +120,7 @@ class Submissions:
         stack.now = time.time()
         market = await self._store.inventory.market_for(stack.id) if definition.places_servers else None
         digest = source_digest(engine.keyring, definition.source)
-        authority = await authority_for(engine, caller, job, definition)
+        authority = await authority_for(engine, caller, job, Address(caller.project, job.stack), definition)
         arrived = JobArrived(job, caller.name, definition, digest, market, authority)
         large = market is not None or not stored or len(stack.resources) > LARGE_STACK
         return await aside_if(large, make_plan, stack, arrived, engine.catalog, engine.settings.limits)

@@ -127,6 +127,7 @@ def summarise(stack: StackRef, header: Header) -> StackSummary:
         held=bool(operation and operation.held),
         description=header.description,
         tags=header.tags,
+        owner=header.owner,
         created_at=moment(header.created_at),
         updated_at=moment((operation.ended_at or operation.started_at) if operation else header.created_at),
     )

@@ -8,6 +8,7 @@ import ssl
 from collections import OrderedDict
 from collections.abc import Callable, Collection
 from fnmatch import fnmatchcase
+from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from stackroll_schemas.authority import Authority
@@ -16,7 +17,6 @@ from stackroll_workers.resource_type import Context, PermanentError, TemporaryEr
 
 if TYPE_CHECKING:
     from keystoneauth1.access import AccessInfo
-    from keystoneauth1.session import Session
     from openstack.config.cloud_region import CloudRegion
 
 T = TypeVar("T")
@@ -29,19 +29,36 @@ _VERSIONS = {"compute": 2, "network": 2, "image": 2, "load-balancer": 2, "block-
 _SCOPE_OPTIONS = ("project_", "tenant_", "domain_", "system_scope", "trust_id")
 
 
+class NoCredentials(PermanentError):
+    REMEDY = "set OS_CLOUD, or OS_AUTH_URL and the rest"
+
+
 class Login:
     """One user's standing in one project and region."""
 
-    def __init__(self, config: "CloudRegion", session: "Session", region: str | None) -> None:
-        """Blocks, as it signs in."""
-        self._config, self._session, self._plugin = config, session, session.auth
+    def __init__(self, config: "CloudRegion", plugin: Any, region: str | None) -> None:
+        """It signs in, which blocks unless the plugin was given its token."""
+        from keystoneauth1.session import Session
+
+        verify, cert = config.get_requests_verify_args()
+        self._config, self._plugin = config, plugin
+        self._session = Session(plugin, verify=verify, cert=cert, timeout=_TIMEOUT_SECONDS)
         self._access = self._sign_in()
         self._endpoints: dict[str, str] = {}
         self._turn = asyncio.Lock()
-        self.tls = _tls_context(config)
-        self.authority = authority_of(self._access, config.auth["auth_url"], region)
+        self.tls = _tls_context(verify, cert)
+        self.authority = _authority_of(self._access, config.auth["auth_url"], region)
         """Who and where this is. It has no trust's id."""
         self.project_id = self.authority.project_id
+        self.role_ids = list(self._access.role_ids or ())
+
+    def bearing(self, token: str, described: dict[str, Any]) -> "Login":
+        """Someone else in the same cloud and region, by a token that Keystone has described."""
+        from keystoneauth1 import access
+        from keystoneauth1.identity.access import AccessInfoPlugin
+
+        plugin = AccessInfoPlugin(access.create(body=described, auth_token=token), self.authority.auth_url)
+        return Login(self._config, plugin, self.authority.region)
 
     async def token(self, rejected: str | None = None) -> str:
         """`rejected` is a token that got a 401. However many callers report it, it is replaced once."""
@@ -59,12 +76,11 @@ class Login:
         return self._endpoints[service_type]
 
     async def _aside(self, call: Callable[[], T]) -> T:
-        return await keystone_call(call, getattr(self._plugin, "trust_id", None))
+        return await _keystone_call(call, getattr(self._plugin, "trust_id", None))
 
     def _sign_in(self) -> "AccessInfo":
-        plugin: Any = self._plugin
-        plugin.invalidate()
-        access: AccessInfo = plugin.get_access(self._session)
+        self._plugin.invalidate()
+        access: AccessInfo = self._plugin.get_access(self._session)
         if not access.project_id:
             raise PermanentError("the OpenStack credentials name no project: set OS_PROJECT_NAME")
         return access
@@ -119,7 +135,7 @@ class Credentials:
     async def _login(self, trust_id: str | None, region: str | None) -> Login:
         key = (trust_id, region)
         if (attempt := self._logins.get(key)) is None or _has_failed(attempt):
-            attempt = asyncio.create_task(keystone_call(lambda: _open(trust_id, region), trust_id))
+            attempt = asyncio.create_task(_keystone_call(lambda: _open(trust_id, region), trust_id))
             attempt.add_done_callback(_has_failed)  # Collects the error if every waiter has left.
             self._logins[key] = attempt
         self._logins.move_to_end(key)
@@ -133,7 +149,7 @@ async def login(ctx: Context) -> Login:
     return await (ctx.credentials or Credentials()).acting_for(ctx.task.project, ctx.task.authority)
 
 
-def authority_of(access: "AccessInfo", auth_url: str, region: str | None) -> Authority:
+def _authority_of(access: "AccessInfo", auth_url: str, region: str | None) -> Authority:
     """With no region named, it is that of the first compute endpoint, which a client would use."""
     catalog = access.service_catalog.catalog or []
     by_type = {service["type"]: service for service in reversed(catalog)}
@@ -150,7 +166,7 @@ def authority_of(access: "AccessInfo", auth_url: str, region: str | None) -> Aut
     )
 
 
-async def keystone_call(call: Callable[[], T], secret: str | None = None) -> T:
+async def _keystone_call(call: Callable[[], T], secret: str | None = None) -> T:
     """Runs keystoneauth in a thread. Its errors become ours, without the secret that they may quote."""
 
     def guarded() -> T:
@@ -176,13 +192,12 @@ def _has_failed(attempt: asyncio.Task[Login]) -> bool:
 
 def _open(trust_id: str | None, region: str | None) -> Login:
     from keystoneauth1 import loading
-    from keystoneauth1.session import Session
     from openstack.config import OpenStackConfig
 
     loader = OpenStackConfig()
     unchecked = loader.get_one(validate=False)
     if "auth_url" not in {*unchecked.auth, *unchecked.config}:
-        raise PermanentError("there are no OpenStack credentials: set OS_CLOUD, or OS_AUTH_URL and the rest")
+        raise NoCredentials(f"there are no OpenStack credentials: {NoCredentials.REMEDY}")
     config = loader.get_one()
     plugin: Any = config.get_auth()
     if trust_id:  # A trust brings its own project.
@@ -190,16 +205,14 @@ def _open(trust_id: str | None, region: str | None) -> Login:
         plugin = loading.get_plugin_loader(config.config["auth_type"]).load_from_options(
             **options, trust_id=trust_id
         )
-    verify, cert = config.get_requests_verify_args()
-    session = Session(plugin, verify=verify, cert=cert, timeout=_TIMEOUT_SECONDS)
-    return Login(config, session, region or config.get_region_name() or None)
+    return Login(config, plugin, region or config.get_region_name() or None)
 
 
-def _tls_context(config: "CloudRegion") -> ssl.SSLContext:
+@cache
+def _tls_context(verify: bool | str | None, cert: str | tuple[str, str] | None) -> ssl.SSLContext:
     """What keystoneauth trusts and presents, for other clients."""
     from requests.utils import DEFAULT_CA_BUNDLE_PATH
 
-    verify, cert = config.get_requests_verify_args()
     context = ssl.create_default_context(cafile=verify if isinstance(verify, str) else DEFAULT_CA_BUNDLE_PATH)
     if not verify:
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE

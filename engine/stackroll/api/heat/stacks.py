@@ -164,7 +164,7 @@ def _brief(urls: Addresses, session: Session, stack: StackSummary, parent: str |
         "creation_time": timestamp(stack.created_at),
         "updated_time": timestamp(stack.updated_at) if stack.operation > 1 else None,
         "deletion_time": timestamp(stack.updated_at) if stack.status == "DELETE_COMPLETE" else None,
-        "stack_owner": None,
+        "stack_owner": stack.owner or None,
         "parent": parent,
         "project": session.caller.project,
         "stack_user_project_id": session.caller.project,
@@ -180,10 +180,11 @@ async def _detail(session: Session, urls: Addresses, level: Level, *, with_outpu
     if level.container or any(isinstance(value, list) for value in values.values()):
         outline = await outline_of(session, level)
         description, types = outline.description, outline.parameter_types
+    project = header.authority.project_id if header.authority else level.root.project
     detail: dict[str, Any] = _brief(urls, session, summary, level.parent_id) | {
         "description": description or NO_DESCRIPTION,
         "template_description": description or NO_DESCRIPTION,
-        "parameters": parameter_texts(values, types, level.root.project, level.name, level.id),
+        "parameters": parameter_texts(values, types, project, level.name, level.id),
         "disable_rollback": bool(level.container) or not header.rollback_on_failure,
         "timeout_mins": header.timeout and max(1, round(header.timeout / 60)),
         "capabilities": [],
