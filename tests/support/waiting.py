@@ -6,11 +6,11 @@ import socket
 import time
 
 
-def wait_until(condition, what="the condition", timeout=60):
+def wait_until(condition, what="the condition", timeout=60, pause=0.02):
     deadline = time.monotonic() + timeout
     while not (found := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.02)
+        time.sleep(pause)
     return found
 
 
