@@ -11,6 +11,7 @@ from typing import Any, TypeGuard
 
 from stackroll.errors import suggest
 from stackroll.template.check_components import ComponentChecker
+from stackroll.template.cloud_names import CloudName, cloud_names
 from stackroll.template.definition import Definition, Implementation
 from stackroll.template.document import Place, TemplateError
 from stackroll.template.graph import Graph
@@ -18,7 +19,7 @@ from stackroll.template.groups import GroupType, refuse_oversize
 from stackroll.template.inline import read_inline
 from stackroll.template.policies import DeclaredPolicy, declared_policies
 from stackroll.template.properties import normalise
-from stackroll.template.scope import Scope, bind_parameters, child_path, lineage
+from stackroll.template.scope import Scope, bind_parameters, child_path, lineage, source_of
 from stackroll.template.template import Template
 from stackroll.template.versions import STACKROLL
 from stackroll.template.wanted import Undetermined, Wanted, refuse_external, want
@@ -46,12 +47,15 @@ def check(definition: Definition, *, values_required: bool = True) -> Findings:
     checker.check_hosts()
     checker.check_targets()
     checker.check_placement()
+    types = set(checker.findings.types)
+    definition.cloud_names = [name for name in checker.cloud_names if not name.may_be_made(types)]
     return checker.findings
 
 
 class _Checker:
     def __init__(self, definition: Definition) -> None:
         self.findings = Findings()
+        self.cloud_names: list[CloudName] = []
         self._definition, self._problems = definition, definition.problems
         self._implementations: dict[str, Implementation] = {}
         self._unexplored: set[str] = set()
@@ -68,6 +72,10 @@ class _Checker:
     ) -> None:
         place = owner.place / "properties" if owner else None
         parameters = bind_parameters(self._definition, template, given, place, self._problems)
+        for name, parameter in template.parameters.items():
+            if parameter.constraints:
+                at = source_of(self._definition, template, name, given, place) or parameter.place
+                self.cloud_names += cloud_names(parameter, parameters[name], at, nested=bool(owner))
         scope = _CheckedScope(
             self._definition, template, parameters, self, path, owner.facade if owner else None
         )

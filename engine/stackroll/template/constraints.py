@@ -111,7 +111,7 @@ class AllowedPattern(Constraint):
 
 
 class Custom(Constraint):
-    """One that names something in a cloud admits any value: the cloud answers when the resource is made."""
+    """One that names something in a cloud admits any value here: the service asks the cloud."""
 
     types = ("string", "number", "boolean", "comma_delimited_list")
 

@@ -8,6 +8,7 @@ from typing import Any
 from stackroll.errors import Refused, suggest
 from stackroll.limits import Limits
 from stackroll.template import functions  # noqa: F401  Registers them.
+from stackroll.template.cloud_names import CloudName
 from stackroll.template.confined import Confined, Sandbox
 from stackroll.template.document import Document, Place, Problems, TemplateError, TemplateErrors
 from stackroll.template.environment import Environment
@@ -53,6 +54,8 @@ class Definition:
         self.graphs: dict[Template, Graph] = {}
         """The graphs that are the same for every use of their template."""
         self._nameable = nameable_types(catalog)
+        self.cloud_names: list[CloudName] = []
+        """What the cloud must have, once the definition has been checked."""
         self._templates: dict[str, Template] = {}
         self._resolved: dict[tuple[str, str], Implementation] = {}
         with self.problems.collecting():

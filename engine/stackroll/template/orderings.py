@@ -33,7 +33,10 @@ T = TypeVar("T", bound=Hashable)
 def hidden_needs(scope: Scope, needs: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
     """What each resource must wait for besides its `needs`, which have no cycle."""
     resources = scope.template.resources
-    kinds = {name: _leaf_type(resources[name], scope) for name in needs}
+    try:
+        kinds = {name: _leaf_type(resources[name], scope) for name in needs}
+    except TemplateError:  # An unknown type is reported where its resource is checked.
+        return {}
     prepared = {
         name: _prepared(kind, resources[name], scope)
         for name, kind in kinds.items()
@@ -111,10 +114,7 @@ def _postorder(roots: Iterable[T], edges: Mapping[T, Sequence[T]]) -> list[T]:
 
 
 def _leaf_type(resource: ResourceDefinition, scope: Scope) -> type[ResourceType[Any]] | None:
-    try:
-        found = scope.implementation(resource)
-    except TemplateError:  # It is reported where the resource is checked.
-        return None
+    found = None if resource.name in scope.template.components else scope.implementation(resource)
     if isinstance(found, type) and issubclass(found, ResourceType) and found is not InlineStack:
         return found
     return None

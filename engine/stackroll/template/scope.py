@@ -165,12 +165,7 @@ def bind_parameters(
     environment, values, errors = definition.environment, {}, []
 
     def where(name: str) -> Place | None:
-        if name not in given:
-            return (
-                environment.places.get(("parameter_defaults", name))
-                or template.parameters[name].place / "default"
-            )
-        return place.key(name) if place else environment.places.get(("parameters", name))
+        return source_of(definition, template, name, given, place)
 
     for name, parameter in template.parameters.items():
         value = given[name] if name in given else environment.parameter_defaults.get(name, parameter.default)
@@ -197,6 +192,16 @@ def bind_parameters(
             raise TemplateErrors(errors)
         problems.record(TemplateErrors(errors))
     return values
+
+
+def source_of(
+    definition: Definition, template: Template, name: str, given: Mapping[str, Any], place: Place | None
+) -> Place | None:
+    """Where a parameter got its value, if that was in a file."""
+    places = definition.environment.places
+    if name not in given:
+        return places.get(("parameter_defaults", name)) or template.parameters[name].place / "default"
+    return place.key(name) if place else places.get(("parameters", name))
 
 
 def refuse_immutable_changes(template: Template, old: Mapping[str, Value], new: Mapping[str, Value]) -> None:

@@ -32,7 +32,8 @@ class Forbidden(CloudError):
 class Conflict(CloudError):
     def may_pass(self, method: str) -> bool:
         """What uses an object can outlast its own deletion by a moment, as a server's port does."""
-        return bool(_BUSY.search(str(self))) or (method == "DELETE" and "InUse" in self.kind)
+        letting_go = method == "DELETE" or self.kind.startswith("Router")  # A router does so by PUT.
+        return bool(_BUSY.search(str(self))) or (letting_go and "InUse" in self.kind)
 
 
 class QuotaExceeded(CloudError):

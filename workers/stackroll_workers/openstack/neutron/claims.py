@@ -21,14 +21,14 @@ class Claim:
     key: str
 
     async def is_staked(self) -> bool:
-        return TAG.is_on(await self.collection.get(self.cloud, self.object_id), self.key)
+        return TAG.is_on(await self.collection.get_or_none(self.cloud, self.object_id) or {}, self.key)
 
     async def stake(self) -> None:
         with suppress(Forbidden):  # On another project's object. A retry then fails, and takes nothing.
             await self.cloud.network.put(*self._path)
 
     async def drop(self) -> None:
-        with suppress(Forbidden):
+        if await self.is_staked():  # Neutron answers 500 for the tag of an object that is gone.
             await self.cloud.network.delete(*self._path)
 
     @property

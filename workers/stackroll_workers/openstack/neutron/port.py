@@ -1,26 +1,28 @@
 from collections.abc import Mapping, Set
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
 from stackroll_workers.openstack import fields
-from stackroll_workers.openstack.addresses import Address, AddressOrCidr, Blank, DnsName, Mac
+from stackroll_workers.openstack.addresses import Address, Blank, DnsName
 from stackroll_workers.openstack.client import Cloud, Json
-from stackroll_workers.openstack.collection import NETWORKS, PORTS, QOS_POLICIES, SECURITY_GROUPS, SUBNETS
+from stackroll_workers.openstack.collection import (
+    NETWORKS,
+    PORTS,
+    SECURITY_GROUPS,
+    SERVERS,
+    SUBNETS,
+)
 from stackroll_workers.openstack.fields import NotSent, Sent
 from stackroll_workers.openstack.neutron.common import (
     NeutronObject,
     Tags,
-    WithValueSpecs,
     column,
     holdings_of,
 )
-from stackroll_workers.property_types import Boolean, String
+from stackroll_workers.openstack.neutron.port_extras import PortExtras, detach
+from stackroll_workers.property_types import String
 from stackroll_workers.resource_type import Context, ForcesReplacement, PropertyModel
-
-VnicType = Literal[
-    "normal", "direct", "macvtap", "direct-physical", "baremetal", "virtio-forwarder", "smart-nic"
-]
 
 
 class FixedIp(PropertyModel):
@@ -32,14 +34,7 @@ class FixedIp(PropertyModel):
     """The address to take."""
 
 
-class AddressPair(PropertyModel):
-    ip_address: AddressOrCidr
-    """An address, or a range of them."""
-    mac_address: Annotated[Mac | None, Blank] = None
-    """By default, the port's own."""
-
-
-class PortProperties(WithValueSpecs):
+class PortProperties(PortExtras):
     old_names = {"network_id": "network"}
 
     network: Annotated[String, ForcesReplacement, Sent("network_id", id_in=NETWORKS)]
@@ -48,30 +43,14 @@ class PortProperties(WithValueSpecs):
     """By default, one made from the stack's and the resource's."""
     fixed_ips: Annotated[list[FixedIp], NotSent] = []
     """Its addresses. With none, Neutron chooses, and an existing port keeps those that it has."""
-    no_fixed_ips: Annotated[Boolean, NotSent] = False
-    """It has no address at all."""
     security_groups: Annotated[list[String] | None, Sent(id_in=SECURITY_GROUPS)] = None
     """Names or ids. By default, the project's group `default`."""
-    port_security_enabled: Boolean | None = None
-    """Whether security groups and the check of source addresses apply. By default, as on its network."""
-    allowed_address_pairs: list[AddressPair] | None = None
-    """Further addresses that it may send from."""
-    mac_address: Annotated[Mac | None, Blank, ForcesReplacement] = None
-    """By default, Neutron chooses."""
-    admin_state_up: Boolean = True
-    """Whether it carries traffic."""
     device_id: Annotated[String | None, Blank] = None
     """The id of what uses it."""
     device_owner: Annotated[String | None, Blank] = None
     """The kind of thing that uses it."""
     dns_name: DnsName | None = None
     """Its name in DNS."""
-    qos_policy: Annotated[String | None, Blank, Sent("qos_policy_id", id_in=QOS_POLICIES)] = None
-    """The name or id of its policy."""
-    vnic_type: Annotated[VnicType, Field(alias="binding:vnic_type")] = "normal"
-    """The kind of device that it becomes."""
-    propagate_uplink_status: Boolean | None = None
-    """Whether a virtual function's link follows that of its physical one."""
     replacement_policy: Annotated[Literal["AUTO"], NotSent] = "AUTO"
     """`REPLACE_ALWAYS` is refused, as an unchanged template changes nothing."""
     tags: Tags = None
@@ -143,6 +122,14 @@ class Port(NeutronObject[PortProperties]):
             one_of_each = {subnet["ip_version"]: subnet["id"] for subnet in subnets}
             body["fixed_ips"] = [{"subnet_id": subnet_id} for subnet_id in one_of_each.values()]
         return body
+
+    async def remove(self, cloud: Cloud, ctx: Context, have: PortProperties, object_id: str) -> None:
+        """A server that has the port would keep a dead device, and Neutron may forbid that."""
+        found = await PORTS.get_or_none(cloud, object_id)
+        if found and found["device_owner"].startswith("compute:"):
+            if await SERVERS.get_or_none(cloud, found["device_id"]):
+                await detach(cloud, found["device_id"], object_id)
+        await super().remove(cloud, ctx, have, object_id)
 
     async def differences(self, cloud: Cloud, properties: PortProperties, found: Json) -> Json:
         """A further address is no difference: a port gets one from each IPv6 subnet that has SLAAC."""

@@ -1,4 +1,5 @@
 from collections.abc import Hashable, Set
+from contextlib import suppress
 from typing import Annotated, Literal, Self
 
 from pydantic import field_validator, model_validator
@@ -84,23 +85,22 @@ class SecurityGroup(NeutronObject[GroupProperties]):
         changed: Set[str],
     ) -> None:
         await super().alter(cloud, ctx, have, want, found, changed)
+        if "rules" not in changed:
+            return
         former: Rules = {}
         for rule in have.rules:
-            try:
+            with suppress(NotFound):  # The rule went with the group that it named.
                 former |= await _resolved(cloud, [rule], found)
-            except NotFound:  # The rule went with the group that it named.
-                continue
         await self._set_rules(cloud, ctx, found, await _resolved(cloud, want.rules, found), former)
 
-    async def differences(self, cloud: Cloud, properties: GroupProperties, found: Json) -> Json:
-        differing = await super().differences(cloud, properties, found)
-        wanted, present = await _resolved(cloud, properties.rules, found), _present(found)
-        own = {
-            key: rule
-            for key, rule in present.items()
-            if key in wanted
-            or ((key not in _ALL_EGRESS or _limits_egress(wanted)) and not self._is_resource(rule))
-        }
+    async def drifted(self, cloud: Cloud, ctx: Context, properties: GroupProperties, found: Json) -> Json:
+        differing = await super().drifted(cloud, ctx, properties, found)
+        wanted, own = await _resolved(cloud, properties.rules, found), {}
+        for key, rule in _present(found).items():
+            is_default = key in _ALL_EGRESS and not _limits_egress(wanted)
+            is_a_resource = self.unmarked(rule) != rule and not self.mark.is_on(rule, ctx.key)
+            if key in wanted or not (is_default or is_a_resource):
+                own[key] = rule
         if own.keys() != wanted.keys():
             differing["rules"] = [self._as_written(rule) for rule in own.values()]
         return differing
@@ -122,10 +122,6 @@ class SecurityGroup(NeutronObject[GroupProperties]):
             await cloud.network.post(RULES.path, body={"security_group_rules": bodies})
         for key in stale - wanted.keys():
             await RULES.delete(cloud, present[key]["id"])
-
-    def _is_resource(self, rule: Json) -> bool:
-        """Whether a stack has made the rule. If this group did, its next update removes it."""
-        return self.unmarked(rule) != rule
 
     def _as_written(self, rule: Json) -> Json:
         mode = "remote_group_id" if rule["remote_group_id"] else "remote_ip_prefix"

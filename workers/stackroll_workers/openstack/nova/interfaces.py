@@ -1,44 +1,17 @@
 """What a template says of a server's interfaces, and which port stands for which."""
 
-import ipaddress
 from collections.abc import Iterable, Sequence
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import model_validator
 
 from stackroll_workers.openstack import fields
+from stackroll_workers.openstack.addresses import Address, Blank
 from stackroll_workers.openstack.client import Cloud, Json
-from stackroll_workers.openstack.collection import NETWORKS, PORTS, QOS_POLICIES, SUBNETS
-from stackroll_workers.openstack.fields import NotSent, Sent
-from stackroll_workers.property_types import Boolean, String
+from stackroll_workers.openstack.collection import NETWORKS, PORTS, SUBNETS
+from stackroll_workers.openstack.neutron.port_extras import PortExtras
+from stackroll_workers.property_types import String
 from stackroll_workers.resource_type import PermanentError, PropertyModel
-
-
-def _address(text: str) -> str:
-    try:
-        return text and str(ipaddress.ip_address(text))
-    except ValueError:
-        raise ValueError("it should be an IP address") from None
-
-
-class AddressPair(PropertyModel):
-    ip_address: String
-    mac_address: String | None = None
-
-
-class PortExtras(PropertyModel):
-    admin_state_up: Boolean = True
-    mac_address: String | None = None
-    allowed_address_pairs: list[AddressPair] | None = None
-    vnic_type: String | None = Field(default=None, alias="binding:vnic_type")
-    port_security_enabled: Boolean | None = None
-    qos_policy: Annotated[String | None, Sent("qos_policy_id", QOS_POLICIES)] = None
-    propagate_uplink_status: Boolean | None = None
-    no_fixed_ips: Annotated[Boolean, NotSent] = False
-    value_specs: Annotated[dict[str, Any], NotSent] = {}
-
-    async def body(self, cloud: Cloud) -> Json:
-        return self.value_specs | await fields.body_of(cloud, self)
 
 
 class Interface(PropertyModel):
@@ -48,7 +21,7 @@ class Interface(PropertyModel):
     """A name or an id. A port is made on it, and is deleted with the server."""
     subnet: String | None = None
     """Where that port's address comes from."""
-    fixed_ip: Annotated[String, AfterValidator(_address)] | None = None
+    fixed_ip: Annotated[Address | None, Blank] = None
     """That port's address."""
     port_extra_properties: PortExtras | None = None
     """That port's other settings, as `OS::Neutron::Port` has them."""
@@ -91,7 +64,7 @@ class Interface(PropertyModel):
         mac = self.port_extra_properties and self.port_extra_properties.mac_address
         return (
             port["network_id"] == self.network
-            and (not mac or mac.lower() == port["mac_address"])
+            and (not mac or mac == port["mac_address"])
             and (not self.address or any(fields.agrees(self.address, other) for other in port["fixed_ips"]))
         )
 

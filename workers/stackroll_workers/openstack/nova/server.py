@@ -44,7 +44,7 @@ class Server(Reachable, CloudObject[ServerProperties]):
         "os_collect_config": "The settings with which its agent polls.",
     }
     secret_attributes = frozenset({"os_collect_config"})
-    follows = frozenset({"subnets"})
+    follows = frozenset({"subnets", "routes"})
     collection = SERVERS
     mark = InTags("tags")
     name_limit = 53

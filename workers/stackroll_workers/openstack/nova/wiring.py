@@ -1,6 +1,5 @@
 """A server's ports. Nova makes those that it can; the others are made here and carry the server's key."""
 
-import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -9,9 +8,9 @@ from stackroll_workers.openstack.client import Cloud, Json
 from stackroll_workers.openstack.collection import FLOATING_IPS, NETWORKS, NOVA, PORTS, SECURITY_GROUPS
 from stackroll_workers.openstack.errors import NotFound
 from stackroll_workers.openstack.marks import InText, default_name
-from stackroll_workers.openstack.nova.interfaces import Interface, PortExtras, pair_up
+from stackroll_workers.openstack.neutron.port_extras import PortExtras, detach
+from stackroll_workers.openstack.nova.interfaces import Interface, pair_up
 from stackroll_workers.openstack.nova.server_properties import ServerProperties
-from stackroll_workers.openstack.waiting import DETACH_SECONDS, pauses
 from stackroll_workers.resource_type import Context, PermanentError
 
 _MARK = InText("description")
@@ -74,7 +73,7 @@ class Wiring:
                 await self._release(interface, port["id"])
         for port in attached:
             if port in ours and port not in after:
-                await self._detach(server_id, port["id"])
+                await detach(self._cloud, server_id, port["id"])
         await self._delete([port for port in own if port not in after])
 
         for index, (interface, port) in enumerate(zip(new, after, strict=True)):
@@ -157,14 +156,6 @@ class Wiring:
     async def _attach(self, server_id: str, port_id: str, tag: str | None) -> None:
         body = {"interfaceAttachment": {"port_id": port_id, **({"tag": tag} if tag else {})}}
         await self._cloud.compute.post("servers", server_id, "os-interface", body=body, version=NOVA)
-
-    async def _detach(self, server_id: str, port_id: str) -> None:
-        await self._cloud.compute.delete("servers", server_id, "os-interface", port_id)
-        for pause in pauses(DETACH_SECONDS):
-            if not await PORTS.list(self._cloud, id=port_id, device_id=server_id):
-                return
-            await asyncio.sleep(pause)
-        raise PermanentError(f"the server has not let go of the port {port_id}")
 
     async def _lead_floating_ips(self, interfaces: Sequence[Interface], ports: Sequence[Json | None]) -> None:
         for interface, port in zip(interfaces, ports, strict=True):
