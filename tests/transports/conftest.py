@@ -1,8 +1,11 @@
+import os
+import shutil
+import subprocess
 from contextlib import asynccontextmanager
 
 import pytest
 
-from stackroll_workers.software import OnTheWorker, OverSSH
+from stackroll_workers.software import OnTheWorker, OverSSH, shell
 from tests.support.sshd import ssh_servers
 from tests.transports.support import Target
 
@@ -37,10 +40,20 @@ async def remote(over_ssh):
         yield target
 
 
-@pytest.fixture(params=["local", "ssh"])
-async def target(request, local, over_ssh):
-    if request.param == "local":
-        yield local
-    else:
+@pytest.fixture(
+    params=["local", "ssh", *(pytest.param(name, marks=pytest.mark.slow) for name in ("bash", "busybox"))]
+)
+async def target(request, local, over_ssh, tmp_path, monkeypatch):
+    if request.param == "ssh":
         async with over_ssh() as target:
             yield target
+        return
+    if request.param != "local":  # The /bin/sh of Red Hat, and the shell and utilities of Alpine.
+        program = shutil.which(request.param) or pytest.skip(f"needs {request.param}")
+        (programs := tmp_path / "bin").mkdir()
+        (programs / "sh").symlink_to(program)
+        if request.param == "busybox":
+            subprocess.run([program, "--install", "-s", programs], check=True)
+        monkeypatch.setenv("PATH", f"{programs}:{os.environ['PATH']}")
+        monkeypatch.setattr(shell, "_SH", str(programs / "sh"))
+    yield local

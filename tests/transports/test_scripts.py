@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import sys
+import time
 from contextlib import suppress
 
 import psutil
@@ -101,13 +102,27 @@ async def test_a_daemon_neither_holds_up_its_script_nor_dies_with_it(target):
     daemon.kill()
 
 
-@pytest.mark.parametrize("trap", ["", pytest.param("trap '' TERM", marks=pytest.mark.slow)])
-async def test_a_script_is_stopped_at_its_timeout_with_all_that_it_started(target, trap):
-    error = await target.failure(f"{trap}\necho stuck >&2; sleep 100 & sleep 100", timeout=1)
-    assert str(error).startswith("the create script was stopped at its timeout")
-    if trap:
-        group = int(next(target.records.glob("*/started")).read_text())
-        await eventually(lambda: not _members(group), "its processes to end", timeout=30)
+@pytest.mark.slow
+async def test_a_script_is_stopped_at_its_timeout_with_all_that_it_started(target):
+    errors = await asyncio.gather(
+        target.failure("sleep 100 & sleep 100", timeout=1, task={"key": "mild"}),
+        target.failure("trap '' TERM; sleep 100 & sleep 100", timeout=1, task={"key": "stubborn"}),
+        target.failure("sleep 100", task={"key": "late", "deadline": time.time() + 3}),
+    )
+    assert {str(error).partition(":")[0] for error in errors} == {
+        "the create script was stopped at its timeout"
+    }
+    groups = [int(path.read_text()) for path in target.records.glob("*/started")]
+    await eventually(lambda: not any(map(_members, groups)), "their processes to end", timeout=30)
+
+
+async def test_a_script_is_stopped_though_its_worker_and_its_record_are_gone(local):
+    ctx, want = local.prepare("echo $PPID >> log; sleep 100", timeout=1)
+    running = asyncio.create_task(local.kind.create(ctx, want))
+    await local.has_begun()
+    running.cancel()
+    await local.kind.forget(ctx)
+    await eventually(lambda: not _members(int(local.log[0])), "its processes to end", timeout=30)
 
 
 def _members(group):

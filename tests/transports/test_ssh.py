@@ -9,6 +9,7 @@ from pathlib import Path
 import asyncssh
 import pytest
 
+from stackroll_workers.software import ssh
 from stackroll_workers.software.shell import Unreachable
 from tests.support.waiting import eventually
 from tests.transports.support import HELD
@@ -35,6 +36,14 @@ async def test_more_scripts_run_at_once_than_a_connection_can_carry(over_ssh, li
         await running
         assert remote.server.logins == -(-scripts // limits.get("MaxSessions", 10))
         assert "MaxStartups" not in (remote.server.folder / "log").read_text()
+
+
+async def test_only_so_many_idle_connections_are_kept(remote, monkeypatch):
+    monkeypatch.setattr(ssh, "_MAX_IDLE", 1)
+    usual, alias = remote.connect, f"{remote.connect}/"
+    for step, remote.connect in enumerate([usual, alias, alias, usual]):
+        await remote.create("true", task={"step": step})
+    assert remote.server.logins == 3
 
 
 async def test_a_script_outlives_its_connection(remote):
@@ -64,6 +73,8 @@ async def test_a_host_whose_key_is_not_known_gets_no_login(remote, known):
         setting("CONFIG").write_text("StrictHostKeyChecking no\nUserKnownHostsFile none\n")
     assert f"the host key of {remote.connect} is unknown or has changed" in str(await remote.failure("true"))
     assert remote.server.logins == 0
+    setting("KNOWN_HOSTS").write_text(remote.server.known_hosts_line)
+    await remote.create("true")
 
 
 async def test_a_worker_with_no_known_hosts_at_all_trusts_nobody(remote, monkeypatch, tmp_path):

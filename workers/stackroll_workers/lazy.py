@@ -30,6 +30,9 @@ class Lazy(Mapping[str, T]):
     def __len__(self) -> int:
         return len(self._values)
 
+    def loaded(self) -> list[T]:
+        return [value for value in self._values.values() if value is not None]
+
 
 def names_except(catalog: Catalog, unwanted: Callable[[type[ResourceType[Any]]], bool]) -> list[str]:
     """OpenStack's types are not put to the test: all are managed, and none acts on a worker's machine."""

@@ -272,6 +272,9 @@ class Managed(ResourceType[P]):
     async def forget(self, ctx: Context) -> None:
         """The task's result is stored, so drop whatever was kept for a retry."""
 
+    async def close(self) -> None:
+        """The worker is stopping, so close what this type shares between its tasks."""
+
 
 @cache
 def _replacing_properties(model: type[PropertyModel]) -> frozenset[str]:

@@ -80,6 +80,7 @@ class Worker:
         for loop in self._loops:
             loop.cancel()
         await asyncio.gather(*self._loops, *self._chores, return_exceptions=True)
+        await asyncio.gather(*(kind.close() for kind in self._types.loaded()), return_exceptions=True)
 
     async def _take(self, batch: TaskBatch) -> None:
         """The message is acknowledged once each task has a result or a lease, or has gone back."""

@@ -5,7 +5,7 @@ import itertools
 import time
 from abc import abstractmethod
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from stackroll_workers.local.scripts import begun_elsewhere, unknown_outcome
 from stackroll_workers.output import RunFailed, with_words
@@ -20,9 +20,6 @@ from stackroll_workers.software.model import (
 from stackroll_workers.software.runs import Ending, Mode, Runs
 from stackroll_workers.software.shell import Shell, Unreachable, local_shell
 from stackroll_workers.software.tools import Script, find_tool
-
-if TYPE_CHECKING:
-    from stackroll_workers.software.ssh import Host
 
 _MAX_RUNS = 5
 """Of a repeatable script that is interrupted every time."""
@@ -71,9 +68,6 @@ class Pushed(Instance[InstanceProperties]):
                 runs = self._runs(ctx, task.properties["connect"], time.time() + _FORGET_SECONDS)
                 await runs.forget(for_good=bool(task.earlier_hosts))
 
-    async def close(self) -> None:
-        """Close what the tasks share."""
-
     @abstractmethod
     def _way_in(self, ctx: Context, connect: str, deadline: float) -> tuple[Shell, str]:
         """A shell on the server, and the folder there for records."""
@@ -97,7 +91,8 @@ class Pushed(Instance[InstanceProperties]):
         mode: Mode = "collect" if self.local and begun_elsewhere(ctx) else "once"
         # Every attempt goes through the same numbers, so two never run the script side by side.
         for number in range(_MAX_RUNS if software.repeatable else 1):
-            seconds = min(software.timeout or float("inf"), task.deadline - time.time())
+            # A second early, so that the reason can quote the script before the task itself is stopped.
+            seconds = min(software.timeout or float("inf"), task.deadline - time.time() - 1)
             ending = await runs.run(
                 str(number), program, "repeatable" if software.repeatable else mode, seconds, software.outputs
             )
@@ -144,17 +139,19 @@ class OverSSH(Pushed):
     name = OVER_SSH
 
     def __init__(self) -> None:
-        self._hosts: dict[str, Host] = {}
+        from stackroll_workers.software.ssh import Connections  # It takes as long to import as a small stack.
+
+        self._connections = Connections()
+
+    async def forget(self, ctx: Context) -> None:
+        if self._connections.reaches(ctx.task.properties["connect"]):
+            await super().forget(ctx)
 
     async def close(self) -> None:
-        await asyncio.gather(*(host.close() for host in self._hosts.values()))
+        await self._connections.close()
 
     def _way_in(self, ctx: Context, connect: str, deadline: float) -> tuple[Shell, str]:
-        from stackroll_workers.software.ssh import Host
-
-        if connect not in self._hosts:
-            self._hosts[connect] = Host(connect)
-        return partial(self._hosts[connect].shell, deadline=deadline), ""
+        return partial(self._connections.shell, connect, deadline), ""
 
 
 class OnTheWorker(Pushed):
@@ -165,6 +162,18 @@ class OnTheWorker(Pushed):
 
     def _way_in(self, ctx: Context, connect: str, deadline: float) -> tuple[Shell, str]:
         return local_shell, str(ctx.folder.absolute() / "runs")
+
+
+class NotAllowed(OnTheWorker):
+    """Stands in where no worker could ever take the task, so that it fails at once and says why."""
+
+    async def forget(self, ctx: Context) -> None:
+        pass
+
+    def _way_in(self, ctx: Context, connect: str, deadline: float) -> tuple[Shell, str]:
+        raise Unreachable(
+            "its server is the engine's own machine; start `stackroll serve` with --allow-local"
+        )
 
 
 def _inputs(ctx: Context, software: InstanceProperties) -> dict[str, Any]:

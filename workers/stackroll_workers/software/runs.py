@@ -68,7 +68,16 @@ class Runs:
         boundary = hashlib.sha256(self.step.encode()).hexdigest()
         limits = [MAX_STREAM_BYTES + margin(self.secrets), MAX_OUTPUT_BYTES + 1]
         request = _request(
-            [mode, self.root, self.step, name, program.command, math.ceil(seconds), boundary, *limits],
+            [
+                mode,
+                self.root,
+                self.step,
+                name,
+                program.command,
+                max(1, math.ceil(seconds)),
+                boundary,
+                *limits,
+            ],
             [" ".join(outputs), len(program.files), len(variables)],
             *program.files.items(),
             variables,

@@ -10,6 +10,7 @@ from stackroll_workers.local.scripts import inherited_environment
 from stackroll_workers.local.supervised import until
 from stackroll_workers.resource_type import PermanentError
 
+_SH = "/bin/sh"
 BOOTSTRAP = 'IFS= read -r line && eval "$(printf %b "$line")"'
 """The only text that is ever on a command line. It takes the supervisor from the first line of input."""
 
@@ -39,7 +40,7 @@ async def local_shell(request: bytes) -> Answer:
     with ours:
         with theirs:
             child = subprocess.Popen(
-                ["/bin/sh", "-c", BOOTSTRAP, "stackroll"],
+                [_SH, "-c", BOOTSTRAP, "stackroll"],
                 stdin=theirs.fileno(),
                 stdout=theirs.fileno(),
                 stderr=theirs.fileno(),

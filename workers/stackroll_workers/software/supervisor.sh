@@ -8,6 +8,7 @@
 #   late        the time ran out
 #   supervisor  a FIFO that the supervisor holds open, from before `started` until after `exit`
 #   program     a FIFO that the program holds open too
+#   timer       a FIFO that `sleep` holds open
 #
 # A read from a FIFO ends when its last holder has gone. So "is it running?" is a question for the kernel,
 # which stays right after a kill or a reboot, and the wait needs no polling.
@@ -43,8 +44,12 @@ start_timer() {
     exec 7>&-
     {
         read -r _ <&6
-        [ -e "$run/exit" ] || { : >"$run/late" && kill -TERM 0 && sleep 2 && kill -KILL 0; }
+        echo >"$run/late"
+        kill -TERM 0
+        sleep 2
+        kill -KILL 0
     } >/dev/null 2>&1 8>&- 9>&- &
+    alarm=$!
     exec 6<&-
     trap : HUP TERM
 }
@@ -67,7 +72,7 @@ supervise() {
     start_timer
     (cd && eval "export \"\$@\"; exec $command") </dev/null >"$run/stdout" 2>"$run/stderr" 8>&-
     echo $? >"$run/exit"
-    [ -e "$run/late" ] || kill -KILL "$timer"
+    [ -e "$run/started" ] && [ ! -e "$run/late" ] && kill -KILL "$alarm" "$timer"
     rm -rf "$run/files"
 }
 

@@ -74,6 +74,7 @@ class Ansible(Tool):
             "ANSIBLE_RUN_TAGS": options.tags,
             "ANSIBLE_SKIP_TAGS": options.skip_tags,
             "ANSIBLE_LIBRARY": options.modulepath,
+            "ANSIBLE_HOST_PATTERN_MISMATCH": "error",  # Or a play for other hosts would pass.
             "ANSIBLE_DISPLAY_FAILED_STDERR": "true",  # So that the failed task is in the reason.
         }
         return Program(
