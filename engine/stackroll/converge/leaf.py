@@ -85,7 +85,7 @@ class Leaf(Node):
         normal = normalise(kind.Properties, given, place, repr(self.path), stand_ins=have.properties)
         if kind.awaits_signals and issubclass(kind, Deployment):
             return deploying.resolve(self.walk.run, self, have, normal, place)
-        return _staying_put(normal, have) if have.type == self.type else normal
+        return self._staying_put(normal, have) if have.type == self.type else normal
 
     def _still_wants(self, have: Resource) -> bool:
         """Whether the template asks for just what an earlier request is waiting for."""
@@ -111,6 +111,13 @@ class Leaf(Node):
             )
         return properties | {PLACEMENT: decided.model_dump()}
 
+    def _staying_put(self, properties: dict[str, Value], existing: Resource) -> dict[str, Value]:
+        """An existing server's properties, with its host."""
+        kept, placements = existing.properties.get(PLACEMENT), self.walk.stack.placements
+        if kept is None:
+            return properties
+        return properties | {PLACEMENT: placements.as_reached_now(kept) if placements else kept}
+
     def _set_aside(self) -> None:
         """A nested template or a group that was begun here and never finished is deleted with the rest."""
         if self.walk.between_batches:
@@ -132,7 +139,7 @@ class Leaf(Node):
             stack.restore(decision.original)
             decision.original.operation = stack.operation.id
             stack.report(decision.original, "UPDATE", "COMPLETE", decision.reason)
-            return self._keep(decision.original, wanted, _staying_put(properties, decision.original))
+            return self._keep(decision.original, wanted, self._staying_put(properties, decision.original))
         if decision.action == "update":
             target = have
         elif self.member and self.member.detaches(self, have):
@@ -222,8 +229,3 @@ class Leaf(Node):
             walk.actions.take_on(target, "CHECK", external_id, {})
             self._settle(target, wanted)
         return None
-
-
-def _staying_put(properties: dict[str, Value], existing: Resource) -> dict[str, Value]:
-    kept = existing.properties
-    return properties | {PLACEMENT: kept[PLACEMENT]} if PLACEMENT in kept else properties

@@ -23,6 +23,13 @@ class Placements:
     """The flavor of each server that it would create."""
     policies: dict[str, Value] = field(default_factory=dict)
 
+    def as_reached_now(self, stored: Value) -> Value:
+        """A placement with its provider's present `connect`, which an admin may change or take away."""
+        market = self.claim.market if self.claim else None
+        if market is None or type(stored) is not dict:
+            return stored
+        return stored | {"connect": market.inventory.providers[stored["host"]].connect}
+
 
 def placement_of(resource: Resource) -> Placement | None:
     stored = resource.properties.get(PLACEMENT) if resource.kind == "leaf" else None

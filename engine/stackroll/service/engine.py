@@ -22,6 +22,7 @@ from stackroll_workers.local.durable import create_once
 from stackroll_workers.openstack.credentials import Credentials
 from stackroll_workers.resource_type import Catalog, Managed
 from stackroll_workers.runner import Worker
+from stackroll_workers.software.pushed import NotAllowed
 
 log = structlog.get_logger()
 
@@ -108,7 +109,8 @@ async def running_worker(
         ),
     )
     names = [name for name in allowed if any(fnmatchcase(name, pattern) for pattern in patterns)]
-    types: Lazy[Any] = Lazy(names, catalog.__getitem__)
+    stand_ins = {} if settings.allow_local or settings.broker else {NotAllowed.name: NotAllowed}
+    types: Lazy[Any] = Lazy([*names, *stand_ins], lambda name: stand_ins.get(name) or catalog[name])
     if not types:
         raise Refused(f"no type matches {', '.join(patterns)}; the Local:: types also need --allow-local")
     worker = Worker(
