@@ -1,41 +1,20 @@
 """Two attempts at one action, on one machine: the first was granted, and its worker then froze or died."""
 
 import asyncio
-import time
+from functools import partial
 
 import psutil
 import pytest
 
-from stackroll_schemas.tasks import Task
 from stackroll_workers.local import Command, File, Process
-from stackroll_workers.resource_type import Context, PermanentError
+from stackroll_workers.resource_type import PermanentError
+from tests.support.attempts import attempt_at
 from tests.support.commands import end_local_programs
 
 
 @pytest.fixture
 def attempt(tmp_path):
-    def context(number, verb="create", step=1, **fields):
-        task = Task(
-            stack_id="id",
-            resource=1,
-            project="p",
-            stack="s",
-            operation=1,
-            path="it",
-            type="Local",
-            key="key",
-            properties={},
-            deadline=time.time() + 600,
-            verb=verb,
-            step=step,
-            attempt=number,
-            earlier_hosts=["here"] * (number - 1),
-            **fields,
-        )
-        return Context(task, tmp_path / "local", "here")
-
-    (tmp_path / "local").mkdir()
-    yield context
+    yield partial(attempt_at, tmp_path)
     end_local_programs(tmp_path)
 
 

@@ -1,25 +1,17 @@
 """What the Local types would otherwise lose without a word: a file that was there, the start of an output."""
 
-import time
-
 import pytest
 
-from stackroll_schemas.tasks import Task
 from stackroll_workers.local import Command, File
 from stackroll_workers.local.command import MAX_STDOUT_BYTES
-from stackroll_workers.resource_type import Context
+from tests.support.attempts import attempt_at
 
 
 @pytest.fixture
 def context(tmp_path):
-    def make(key, stack="one", verb="create", **fields):
-        names = {"stack_id": stack, "stack": stack, "project": "p", "path": "it", "type": "Local", "key": key}
-        numbers = {"resource": 1, "operation": 1, "step": 1, "attempt": 1, "deadline": time.time() + 600}
-        return Context(
-            Task(**names, **numbers | fields, verb=verb, properties={}), tmp_path / "local", "here"
-        )
+    def make(key, stack="one", **fields):
+        return attempt_at(tmp_path, key=key, stack_id=stack, stack=stack, **fields)
 
-    (tmp_path / "local").mkdir()
     return make
 
 
@@ -50,6 +42,13 @@ async def test_only_another_stack_sets_a_managed_file_aside(context, motd):
     assert contents(motd.parent) == {"motd": "its replacement"}
     await File().create(context("b", stack="two"), File.Properties(path=str(motd), content="other"))
     assert contents(motd.parent) == {"motd": "other", "motd.before-stackroll": "its replacement"}
+
+
+async def test_what_a_failed_create_did_not_write_is_not_deleted(context, motd):
+    want = File.Properties(path=str(motd), content="managed")
+    await File().create(context("first"), want)
+    await File().delete(context("its failed replacement", verb="delete"), want)
+    assert contents(motd.parent) == {"motd": "managed"}
 
 
 async def test_the_same_content_is_not_set_aside(context, motd):

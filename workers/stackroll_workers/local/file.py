@@ -79,7 +79,7 @@ class File(Managed[FileProperties]):
         return known | ({"path": str(Path(path))} if isinstance(path, str) and path.startswith("/") else {})
 
     async def create(self, ctx: Context, want: FileProperties) -> Done:
-        path = Path(ctx.task.physical_id or want.path).expanduser().absolute()
+        path = _path(ctx, want)
         await asyncio.to_thread(_write, ctx, path, want.content.encode(), _mode(ctx, want))
         return Done(str(path), {"path": str(path), "sha256": _digest(want.content)})
 
@@ -89,9 +89,15 @@ class File(Managed[FileProperties]):
     async def delete(self, ctx: Context, have: FileProperties) -> None:
         if ctx.task.physical_id:
             await asyncio.to_thread(_remove, ctx, Path(ctx.task.physical_id))
+        elif await asyncio.to_thread(_was_written, ctx, path := _path(ctx, have), have.content.encode()):
+            await asyncio.to_thread(_remove, ctx, path)
 
     async def check(self, ctx: Context, have: FileProperties) -> None:
         await asyncio.to_thread(_compare, Path(ctx.physical_id), have.content.encode(), _mode(ctx, have))
+
+
+def _path(ctx: Context, properties: FileProperties) -> Path:
+    return Path(ctx.task.physical_id or properties.path).expanduser().absolute()
 
 
 def _digest(content: str) -> str:
@@ -111,7 +117,7 @@ def _write(ctx: Context, path: Path, content: bytes, mode: int) -> None:
     if not ctx.task.physical_id and not (claim := _claim(ctx, target)).exists():
         _set_aside(target, content)
         claim.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        claim.touch()
+        claim.write_text(ctx.key)
     with replacing(target, content, mode, f".stackroll-{ctx.key}"):
         refuse_if_overtaken(ctx)
 
@@ -133,6 +139,14 @@ def _set_aside(target: Path, content: bytes) -> None:
             break
     sync_folder(target.parent)
     log.warning("the path held another file, which is kept beside it with the suffix .before-stackroll")
+
+
+def _was_written(ctx: Context, path: Path, content: bytes) -> bool:
+    """By this resource's create, which then failed or was never heard from."""
+    try:
+        return _claim(ctx, path.resolve()).read_text() == ctx.key and path.read_bytes() == content
+    except OSError:
+        return False
 
 
 def _remove(ctx: Context, path: Path) -> None:
