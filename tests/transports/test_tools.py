@@ -1,10 +1,12 @@
 """The ansible tool, with the real ansible-playbook, and a tool from a plug-in."""
 
 import json
+import re
 
 import pytest
 
 from stackroll_workers.software import tools
+from tests.support.commands import ROOT
 
 PLAYBOOK = """
 - hosts: all
@@ -42,14 +44,15 @@ async def test_a_failed_task_is_in_the_reason(remote):
     assert "no luck with ******" in str(error)
 
 
+@pytest.mark.slow
+async def test_a_play_for_other_hosts_fails(remote):
+    error = await remote.failure("- {hosts: web, tasks: [ping: {}]}", tool="ansible")
+    assert "Could not match supplied host pattern" in str(error)
+
+
 async def test_a_plug_in_is_found_by_its_entry_point(local, tmp_path, monkeypatch):
-    (tmp_path / "awk_tool.py").write_text(
-        "from stackroll_workers.software.tools import Program, Tool\n"
-        "class Awk(Tool):\n"
-        "    name = 'awk'\n"
-        "    def program(self, config, inputs, options):\n"
-        "        return Program('awk -f \"$STACKROLL_FILES/it\"', {'it': config}, inputs)\n"
-    )
+    page = (ROOT / "docs/plugins.md").read_text().partition("## Tools")[2]
+    (tmp_path / "awk_tool.py").write_text(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
     (package := tmp_path / "awk_tool-1.dist-info").mkdir()
     (package / "METADATA").write_text("Name: awk-tool\nVersion: 1\n")
     (package / "entry_points.txt").write_text("[stackroll.tools]\nawk = awk_tool:Awk\n")
