@@ -1,26 +1,45 @@
-"""Writes the reference part of docs/resource-types.md: python -m tests.support.type_reference"""
+"""Writes the reference of resource types: python -m tests.support.type_reference"""
 
 from pathlib import Path
 
 from stackroll.template.reference import describe_types
 from stackroll_workers.catalog import load_catalog
 
-PAGE = Path(__file__).parents[2] / "docs" / "resource-types.md"
+DOCS = Path(__file__).parents[2] / "docs"
 MARKER = "<!-- The rest is generated: python -m tests.support.type_reference -->\n"
+PAGES = {
+    "OS::Nova::": DOCS / "types" / "nova.md",
+    "OS::Cinder::": DOCS / "types" / "cinder.md",
+    "OS::Neutron::": DOCS / "types" / "neutron.md",
+    "OS::Octavia::": DOCS / "types" / "octavia.md",
+    "": DOCS / "resource-types.md",
+}
+"""A type is on the first page whose prefix it has."""
 
 
-def current_page():
-    return (
-        PAGE.read_text().partition(MARKER)[0]
+def current_pages():
+    kinds = {page: [] for page in PAGES.values()}
+    for kind in describe_types(load_catalog()):
+        kinds[next(page for prefix, page in PAGES.items() if kind.name.startswith(prefix))].append(kind)
+    return {
+        page: page.read_text().partition(MARKER)[0]
         + MARKER
-        + "".join(map(_section, describe_types(load_catalog())))
-    )
+        + _contents(listed)
+        + "".join(map(_section, listed))
+        for page, listed in kinds.items()
+    }
+
+
+def _contents(kinds):
+    links = (f"[{kind.name}](#{kind.name.replace(':', '').lower()})" for kind in kinds)
+    return "\n" + " ·\n".join(links) + "\n"
 
 
 def _section(kind):
     text = f"\n## {kind.name}\n\n{kind.description}\n"
     for heading, settings in (("Property", kind.properties), ("In `update_policy`", kind.update_policy)):
         text += _table([heading, "Type", "Default", "Meaning"], list(map(_row, settings)))
+    text += _table(["Not supported", "Why"], [[f"`{name}`", why] for name, why in kind.unsupported.items()])
     return text + _table(
         ["Attribute", "Meaning"], [[f"`{name}`", meaning] for name, meaning in kind.attributes.items()]
     )
@@ -28,7 +47,7 @@ def _section(kind):
 
 def _row(setting):
     default = setting.default if setting.default in ("", "required") else f"`{setting.default}`"
-    return f"`{setting.name}`{' †' * setting.forces_replacement}", setting.type, default, setting.description
+    return f"`{setting.name}`{' †' * setting.forces_replacement}", setting.type, default, setting.meaning
 
 
 def _table(heads, rows):
@@ -37,4 +56,5 @@ def _table(heads, rows):
 
 
 if __name__ == "__main__":
-    PAGE.write_text(current_page())
+    for page, text in current_pages().items():
+        page.write_text(text)

@@ -26,10 +26,11 @@ async def types(name: str | None, as_json: bool) -> None:
     for heading, settings in (("property", found.properties), ("update_policy", found.update_policy)):
         if settings:
             show("")
-            rows = (
-                (s.name, s.type, s.default, "yes" * s.forces_replacement, s.description) for s in settings
-            )
+            rows = ((s.name, s.type, s.default, "yes" * s.forces_replacement, s.meaning) for s in settings)
             print_table((heading, "type", "default", "replaces", "description"), rows)
+    if found.unsupported:
+        show("")
+        print_table(("not supported", "why"), found.unsupported.items())
     show("")
     return print_table(("attribute", "description"), found.attributes.items())
 

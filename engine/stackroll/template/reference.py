@@ -2,14 +2,16 @@
 
 import inspect
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
+
+from pydantic import BaseModel
 
 from stackroll.errors import Refused, suggest
 from stackroll.template.groups import GROUP_TYPES
 from stackroll.template.nameable import nameable_types
-from stackroll_workers.resource_type import Catalog, Change, ResourceType
+from stackroll_workers.resource_type import Catalog, Change, ResourceType, model_in
 
 Schema = dict[str, Any]
 _NAMES = {"object": "map", "array": "list", "string": "text"}
@@ -24,6 +26,11 @@ class Setting:
     """As JSON, "required", or empty."""
     description: str
     forces_replacement: bool = False
+    old_names: Sequence[str] = ()
+
+    @property
+    def meaning(self) -> str:
+        return " ".join([self.description, *(f"Formerly `{old}`." for old in self.old_names)]).strip()
 
 
 @dataclass(slots=True)
@@ -33,6 +40,8 @@ class TypeReference:
     properties: list[Setting]
     update_policy: list[Setting]
     attributes: dict[str, str]
+    unsupported: dict[str, str]
+    """Heat's properties that are refused, with the reasons."""
 
 
 def describe_types(catalog: Catalog) -> list[TypeReference]:
@@ -46,12 +55,28 @@ def describe_type(name: str, catalog: Catalog) -> TypeReference:
         hint = suggest(name, known) or "`stackroll types` lists them"
         raise Refused(f"there is no resource type {name!r}; {hint}", "not_found")
     properties = list(_settings(kind.Properties.model_json_schema()))
+    models = dict(_models(kind.Properties))
     for setting in properties:
         setting.forces_replacement = _replaces(kind, setting.name)
+        outer, dot, own = setting.name.replace("[]", "").rpartition(".")
+        renamed = getattr(models.get(outer + dot), "old_names", {})
+        setting.old_names = [old for old, new in renamed.items() if new == own]
+    unsupported = {
+        prefix + key: why
+        for prefix, model in models.items()
+        for key, why in getattr(model, "unsupported", {}).items()
+    }
     policy = list(_settings(kind.UpdatePolicy.model_json_schema())) if name in GROUP_TYPES else []
-    return TypeReference(
-        name, _line(inspect.getdoc(kind) or ""), properties, policy, dict(kind.attributes or {})
-    )
+    description = _line(inspect.getdoc(kind) or "")
+    return TypeReference(name, description, properties, policy, dict(kind.attributes or {}), unsupported)
+
+
+def _models(model: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, type[BaseModel]]]:
+    """A model and those inside it, each with the start of its properties' names."""
+    yield prefix, model
+    for name, info in model.model_fields.items():
+        if inner := model_in(info.annotation):
+            yield from _models(inner, f"{prefix}{info.alias or name}.")
 
 
 def _replaces(kind: Any, name: str) -> bool:
@@ -83,6 +108,8 @@ def _type(field: Schema, root: Schema) -> str:
     def name(choice: Schema) -> str:
         if "enum" in choice:
             return ", ".join(f"`{value}`" for value in choice["enum"])
+        if "const" in choice:
+            return f"`{choice['const']}`"
         if choice.get("items"):
             return f"list of {_type(choice['items'], root)}"
         kind: str = choice.get("type", "any")
