@@ -204,6 +204,21 @@ class Timeline(Model):
     """As `before`, it gives the next page."""
 
 
+class SourceChange(Model):
+    path: list[str]
+    """It begins with `template`, `files`, or a section of the environment, such as `parameters`."""
+    old: str | None
+    new: str | None
+    """Both as the beginning of their JSON, or null if absent. Secrets and files are masked."""
+
+
+class Changes(Model):
+    revision: int
+    base: int | None
+    """What it is compared with. Null for the first."""
+    changes: Page[SourceChange]
+
+
 class ServerCell(Model):
     path: str
     flavor: str

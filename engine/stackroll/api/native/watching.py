@@ -7,6 +7,7 @@ from fastapi import Query, Response
 from stackroll.api.common import answer
 from stackroll.api.native.common import NativeSession, native_router
 from stackroll.service.watching.board import board
+from stackroll.service.watching.changes import changes
 from stackroll.service.watching.graph import graph
 from stackroll.service.watching.overview import overview
 from stackroll.service.watching.placement import placement
@@ -103,3 +104,9 @@ async def show_placement(
 ) -> Response:
     """The servers by host, and the hosts by a level of the topology: `rack`, if they have it."""
     return answer(await placement(session, stack, by, offset))
+
+
+@router.get("/views/stacks/{stack}/changes", response_model=watching.Changes)
+async def show_changes(session: NativeSession, stack: str, revision: Annotated[int, Query(ge=1)]) -> Response:
+    """How a revision's source differs from that of the last revision to complete before it."""
+    return answer(await changes(session, stack, revision))

@@ -4,6 +4,7 @@ import { stackView } from "../app/api.js";
 import { h } from "../app/dom.js";
 import { capital, count, day, number, timeOfDay } from "../app/format.js";
 import { amended } from "../app/route.js";
+import { verdictBy } from "../parts/gate.js";
 import { STATE_OF, mark, statusName } from "../parts/status.js";
 import { trail } from "../parts/tiles.js";
 import { choices, empty, resourceLink } from "../parts/widgets.js";
@@ -59,7 +60,7 @@ const TELLERS = {
   },
   gate(verb, { name, batch, decided_by: by, passed }) {
     const look = verb === "approved" || passed ? "complete" : ["opened", "extended"].includes(verb) ? "waiting" : "failed";
-    return [look, h("b", `Gate ${name} ${verb}${by && verb !== "expired" ? ` by ${by}` : ""}`), note(`batch ${number(batch)}`)];
+    return [look, h("b", `Gate ${name} ${verdictBy(verb, by, name)}`), note(`batch ${number(batch)}`)];
   },
   rollout(verb, { by }) {
     return [verb === "resumed" ? "running" : "waiting", h("b", `Rollout ${verb}${by ? ` by ${by}` : ""}`)];

@@ -2,13 +2,13 @@
 
 import { stackView } from "../app/api.js";
 import { h } from "../app/dom.js";
-import { count, lastName, number, sum } from "../app/format.js";
+import { lastName } from "../app/format.js";
 import { amended } from "../app/route.js";
-import { icon } from "../parts/icons.js";
-import { mark, statusName, tallyBar } from "../parts/status.js";
-import { tileLink, trail } from "../parts/tiles.js";
+import { tileBox, trail } from "../parts/tiles.js";
 import { choices, empty } from "../parts/widgets.js";
 import * as resources from "./resources.js";
+
+const WIDE = 1100;
 
 export async function load(route) {
   const { inside, type } = route.options;
@@ -26,7 +26,7 @@ export function view({ graph, listed }, route) {
       "div.toolbar",
       trail(route),
       boxes.some((box) => box.stands_for_type) && h("span.muted", "Too many to draw one by one, so they are folded by type"),
-      boxes.length > 0 && choices(route, "zoom", [["", "Fit"], ["full", "100%"]]),
+      width > WIDE && choices(route, "zoom", [["", "Fit"], ["full", "100%"]]),
     ),
     boxes.length === 0
       ? empty("group", "No resources")
@@ -56,22 +56,8 @@ function arrow({ source, target, points }, boxes, route) {
 }
 
 function box({ x, y, tile, stands_for_type: byType }, route) {
-  const folded = tile.kind !== "leaf";
-  const name = byType ? tile.type : lastName(tile.path);
-  const failed = tile.inside.failed && `, ${number(tile.inside.failed)} failed`;
-  return h(
-    "a.box",
-    {
-      key: byType ? `/${tile.type}` : tile.path,
-      class: `${tile.state} ${folded ? "folded" : ""}`,
-      style: `--x: ${x}; --y: ${y}`,
-      href: byType ? amended(route, { type: tile.type }) : tileLink(route, tile),
-      title: [name, !byType && `${tile.type}: ${statusName(tile.status)}`, tile.reason].filter(Boolean).join("\n"),
-      "aria-current": tile.path === route.options.resource && "true",
-      "data-step": true,
-    },
-    h("span.title", mark(tile.state), h("b", name), folded && icon("next")),
-    h("span.muted", folded ? [count(sum(tile.inside), "resource"), failed || ""] : tile.type),
-    folded && tallyBar(tile.inside),
-  );
+  const style = `--x: ${x}; --y: ${y}`;
+  if (!byType) return tileBox(tile, route, lastName(tile.path), { style });
+  const { type } = tile;
+  return tileBox(tile, route, type.split("::").at(-1), { style, key: `/${type}`, href: amended(route, { type }) });
 }

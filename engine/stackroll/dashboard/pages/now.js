@@ -3,9 +3,10 @@
 import { h } from "../app/dom.js";
 import { capital, count, number, secondsSince, span, sum } from "../app/format.js";
 import { amended, href } from "../app/route.js";
+import { changesButton } from "../parts/changes.js";
 import { gateCard } from "../parts/gate.js";
 import { icon } from "../parts/icons.js";
-import { actionOf, isRunning, mark, statusName, tallyBar, tallyLegend } from "../parts/status.js";
+import { actionOf, isAllComplete, isRunning, mark, statusName, tallyBar, tallyLegend } from "../parts/status.js";
 import { ago, andMore, resourceLink } from "../parts/widgets.js";
 
 const PHASES = {
@@ -31,9 +32,10 @@ export function now(stack, route, caller) {
       "header",
       mark(stack.state),
       h("div", h("h2", { "aria-live": "polite" }, headline(stack)), h("p.muted", byline(stack))),
-      sum(stack.tally) > 0 && h("div.progress", tallyBar(stack.tally), tallyLegend(stack.tally)),
+      !isAllComplete(stack.tally) && h("div.progress", tallyBar(stack.tally), tallyLegend(stack.tally)),
+      actionOf(stack) === "UPDATE" && changesButton(stack, stack.revision, "See the changes"),
     ),
-    reason && !isRepeated && fact("Cause", h("p.reason", capital(reason))),
+    reason && !isRepeated && fact("Cause", h("p.reason", reason)),
     stack.failures.total > 0 && fact("Failed", failures(stack.failures, route)),
     stack.obstacles.length > 0 && fact("Held up by", stack.obstacles.map((text) => h("p.caution", icon("warning"), capital(text)))),
     waits.total > 0 && fact("Waiting for", [waits.items.map((text) => h("p", capital(text))), andMore(waits)]),
@@ -67,7 +69,7 @@ function byline(stack) {
   if (!isRunning(stack)) return [ago(stack.updated_at), ` · ${size}`, stack.paused && " · paused, so its next rollout will wait"];
   const pools = stack.rolling
     .filter(({ phase }) => phase)
-    .map(({ policy, batch, phase }) => ` · batch ${number(batch)} of ${policy} is ${PHASES[phase]}`);
+    .map(({ policy, phase }) => ` · ${stack.rolling.length > 1 ? policy : "the batch"} is ${PHASES[phase]}`);
   return [`Running for ${span(secondsSince(stack.updated_at))} · ${size}`, pools];
 }
 

@@ -30,10 +30,11 @@ function details(resource, route) {
   const { tile, reason, placement } = resource;
   const { stdout, stderr, exit_code: exitCode, ...others } = tile.kind === "leaf" ? resource.attributes : {};
   const attributes = Object.entries(tile.kind === "leaf" ? others : resource.attributes);
+  const isOld = tile.state === "failed" && exitCode == null; // Only a component keeps a failed run's output.
   return [
     reason && part("Reason", h("pre", { class: tile.state === "failed" && "problem" }, reason)),
     stderr && part("Standard error", output(stderr)),
-    stdout && part("Standard output", output(stdout)),
+    stdout && part(isOld ? "Output of the last run that succeeded" : "Standard output", output(stdout)),
     facts([
       exitCode != null && ["Exit code", asText(exitCode)],
       ["Type", resource.type],

@@ -3,6 +3,7 @@
 import { stackView } from "../app/api.js";
 import { h } from "../app/dom.js";
 import { needing } from "../app/roles.js";
+import { changesButton } from "../parts/changes.js";
 import { rollBack } from "../parts/controls.js";
 import { icon } from "../parts/icons.js";
 import { badge, isRunning } from "../parts/status.js";
@@ -36,6 +37,6 @@ function row({ revision, author, created_at: time, completed, current }, failure
     h("td", completed ? badge("complete", "Completed") : unfinished),
     h("td.muted.clipped", { title: !completed && failure }, !completed && failure),
     h("td.figure", ago(time), h("span.muted", ` by ${author}`)),
-    h("td.figure", completed && !current && h("button.button.small", back, icon("undo"), "Roll back")),
+    h("td", h("div.controls", changesButton(stack, revision, "Changes"), completed && !current && h("button.button.small", back, icon("undo"), "Roll back"))),
   );
 }

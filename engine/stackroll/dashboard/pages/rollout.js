@@ -4,6 +4,7 @@ import { stackView } from "../app/api.js";
 import { h } from "../app/dom.js";
 import { capital, number, percent, secondsSince, span, sum } from "../app/format.js";
 import { amended } from "../app/route.js";
+import { verdictBy } from "../parts/gate.js";
 import { icon } from "../parts/icons.js";
 import { STATE_NAMES, STATE_OF, badge, mark, tallyBar, tallyLegend } from "../parts/status.js";
 import { ago, andMore, cell, empty, pager, table } from "../parts/widgets.js";
@@ -48,6 +49,7 @@ function poolCard(rollout, pool, ownRoute, route) {
   const begun = batches.items.filter((batch) => batch.in_service !== null);
   const scale = Math.max(pool.size ?? 0, pool.floor, ...begun.map((batch) => Math.max(batch.floor, batch.in_service + batch.members.total)));
   const labelled = batches.items.every((batch) => batch.members.total <= MOST_LABELS);
+  const layout = { pool, scale, labelled, ended: rollout.status !== "IN_PROGRESS" };
   const what = rollout.action === "ROLLBACK" ? "Rollback to" : "Rollout of";
   return h(
     "section.card.pool",
@@ -62,7 +64,7 @@ function poolCard(rollout, pool, ownRoute, route) {
       gauge("Members done", pool.members.complete ?? 0, sum(pool.members), tallyBar(pool.members), tallyLegend(pool.members, PROGRESS)),
       pool.size !== null && gauge("In service now", pool.in_service, pool.size, meter(pool.in_service, pool.floor, scale), margin(pool)),
     ),
-    table("batches", ["Batch", "Members", "Gates", "Fewest in service"], batches.items.map((batch) => row(batch, route, { pool, scale, labelled }))),
+    table("batches", ["Batch", "Members", "Gates", "Fewest in service"], batches.items.map((batch) => row(batch, route, layout))),
     pager(ownRoute, batches, ownRoute.options.offset && h("a.button.small", { href: amended(ownRoute, { offset: null }) }, "Latest batch")),
   );
 }
@@ -85,23 +87,24 @@ function meter(serving, floor, scale) {
   );
 }
 
-function row(batch, route, { pool, scale, labelled }) {
+function row(batch, route, { pool, scale, labelled, ended }) {
   const atGate = batch.gates.some((gate) => gate.status === "open");
   const look = atGate ? "waiting" : (BATCH_LOOKS[batch.state] ?? "failed");
-  const took = batch.started_at && ` · ${span(secondsSince(batch.started_at, batch.ended_at ?? undefined))}`;
+  const seconds = batch.started_at && secondsSince(batch.started_at, batch.ended_at ?? undefined);
+  const name = atGate ? "At a gate" : batch.state === "planned" && ended ? "Not reached" : capital(batch.state);
   const member = (one, index) => cell(route, one, index, { labelled, note: [one.action, STATE_NAMES[one.state].toLowerCase()].filter(Boolean).join(", ") });
   return h(
     "tr",
     { key: batch.number, class: `batch-${batch.state} ${look}` },
-    h("th", { scope: "row" }, h("div", mark(look), h("b", number(batch.number)), h("span.muted", atGate ? "At a gate" : capital(batch.state), took))),
+    h("th", { scope: "row" }, h("div", mark(look), h("b", number(batch.number)), h("span.muted", name, seconds >= 1 && ` · ${span(seconds)}`))),
     h("td", h("div.cells", batch.members.items.map(member), andMore(batch.members))),
     h("td", batch.gates.map(gateMark)),
-    h("td", h("div.serving-row", meter(batch.in_service, batch.floor ?? pool.floor, scale), h("b", batch.in_service !== null && number(batch.in_service)))),
+    h("td", h("div.serving-row", h("b", batch.in_service !== null && number(batch.in_service)), meter(batch.in_service, batch.floor ?? pool.floor, scale))),
   );
 }
 
 function gateMark({ name, status, decided_by: by, reason }) {
-  const verdict = by && status !== "expired" ? `${status} by ${by}` : status;
+  const verdict = verdictBy(status, by, name);
   const look = GATE_LOOKS[status];
   return h("p.gate-mark", { class: look, title: reason }, icon(look), h("span", h("span.name", name), h("span.muted", ` ${verdict}`, reason && `: ${reason}`)));
 }

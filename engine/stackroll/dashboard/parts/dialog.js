@@ -32,3 +32,7 @@ export function ask({ title, body, confirm, tone = "primary", act, dismiss = "Go
 export function option(type, name, title, explanation, attributes = {}) {
   return h("label.option", h("input", { type, name, ...attributes }), h("span", h("b", title), h("span.muted", explanation)));
 }
+
+export function tell(problem) {
+  ask({ title: "That did not work", body: h("p.problem", capital(problem.message)), dismiss: "Close" });
+}

@@ -24,9 +24,9 @@ export function gateCard(gate, caller, { withStack } = {}) {
       "div.question",
       h(
         "h3",
-        withStack && [h("a", { href: href({ stack: gate.stack }), "data-step": true }, gate.stack), h("span.muted", " / ")],
-        h("span.name", gate.name),
-        h("span.muted", ` asks ${ASKED[gate.transport]} ${when} batch ${number(gate.batch)} of ${number(gate.batches)}`),
+        withStack && [h("a", { href: href({ stack: gate.stack }), "data-step": true }, gate.stack), h("span.muted", " · ")],
+        `Gate ${gate.name}`,
+        h("span.muted", ` waits for ${ASKED[gate.transport]}, ${when} batch ${number(gate.batch)} of ${number(gate.batches)}`),
       ),
       h("p.members", members(gate)),
       gate.reason && h("p.reason", gate.reason),
@@ -39,6 +39,11 @@ export function gateCard(gate, caller, { withStack } = {}) {
       !may(caller, role) && h("p.muted", `Answering takes the role ${role}`),
     ),
   );
+}
+
+/** That a gate was decided by its own hook, or that it expired by timeout, goes without saying. */
+export function verdictBy(verdict, by, gateName) {
+  return by && verdict !== "expired" && by !== `hook ${gateName}` ? `${verdict} by ${by}` : verdict;
 }
 
 function members(gate) {

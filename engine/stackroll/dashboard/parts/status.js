@@ -19,6 +19,7 @@ export const STATE_NAMES = { failed: "Failed", running: "In progress", pending: 
 export const STATE_OF = { IN_PROGRESS: "running", COMPLETE: "complete", FAILED: "failed" };
 
 export const isRunning = (stack) => stack.status.endsWith("_IN_PROGRESS");
+export const isAllComplete = (tally) => (tally.complete ?? 0) === sum(tally);
 export const actionOf = (stack) => stack.status.split("_")[0];
 
 /** "Updating", for UPDATE_IN_PROGRESS. */

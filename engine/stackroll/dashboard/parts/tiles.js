@@ -1,16 +1,41 @@
-// Getting into a group or a nested template, and back out.
+// A resource as a box, and the way into a group or a nested template and back out.
 
 import { h } from "../app/dom.js";
+import { count, number, sum } from "../app/format.js";
 import { amended, href } from "../app/route.js";
 import { icon } from "./icons.js";
+import { isAllComplete, mark, statusName, tallyBar } from "./status.js";
 
-export function insideLink(route, inside) {
+function insideLink(route, inside) {
   return href({ ...route, options: { inside } });
 }
 
 /** A resource opens beside the page, and what holds others opens in its place. */
-export function tileLink(route, { path, kind }) {
-  return kind === "leaf" ? amended(route, { resource: path }) : insideLink(route, path);
+export function tileBox(tile, route, name, attributes) {
+  const { path, type, kind, state, status, reason, inside } = tile;
+  const folded = kind !== "leaf";
+  return h(
+    "a.box",
+    {
+      key: path,
+      class: folded ? `${state} folded` : state,
+      href: folded ? insideLink(route, path) : amended(route, { resource: path }),
+      title: [path, type, status, reason].filter(Boolean).join("\n"),
+      "aria-current": path === route.options.resource && "true",
+      "data-step": true,
+      ...attributes,
+    },
+    h("span.title", mark(state), h("b", name), folded && icon("next")),
+    h("span.muted", caption(tile)),
+    !isAllComplete(inside) && tallyBar(inside),
+  );
+}
+
+function caption({ type, kind, state, status, reason, inside }) {
+  if (inside.failed) return `${number(inside.failed)} of ${number(sum(inside))} failed`;
+  if (state === "failed") return reason || statusName(status);
+  if (kind === "leaf" || state === "pending") return type;
+  return count(sum(inside), "resource");
 }
 
 export function trail(route) {

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 
 from stackroll.converge.state import Resource
 from stackroll.service.session import Session
+from stackroll.service.views import natural_order
 from stackroll.service.watching import layout
 from stackroll.service.watching.tree import Tree, needs_among, resource_at, tree_inside
 from stackroll_schemas.watching import Box, Graph, State, Tile
@@ -26,7 +27,7 @@ async def graph(session: Session, stack: str, inside: str) -> Graph | None:
     for resource in resources:
         folds[resource.declared_type if by_type else resource.path].append(resource)
     # Sorted, so that a box stays where it is when its resource is replaced.
-    boxes = [folds[key] for key in sorted(folds)]
+    boxes = [folds[key] for key in sorted(folds, key=natural_order)]
     box_of = {resource.path: number for number, box in enumerate(boxes) for resource in box}
     pairs = {(box_of[needed], box_of[path]) for path, paths in needs.items() for needed in paths}
     arrows = tuple(sorted((source, target) for source, target in pairs if source != target))
@@ -35,15 +36,15 @@ async def graph(session: Session, stack: str, inside: str) -> Graph | None:
     if (drawn := await asyncio.to_thread(layout.lay_out, len(boxes), arrows)) is None:
         return None
     return Graph(
-        width=drawn["width"],
-        height=drawn["height"],
+        width=drawn.width,
+        height=drawn.height,
         box_width=layout.BOX_WIDTH,
         box_height=layout.BOX_HEIGHT,
         boxes=[
             Box(x=x, y=y, tile=_tile(tree, box, inside), stands_for_type=len(box) > 1)
-            for box, (x, y) in zip(boxes, drawn["corners"], strict=True)
+            for box, (x, y) in zip(boxes, drawn.corners, strict=True)
         ],
-        arrows=drawn["arrows"],
+        arrows=drawn.arrows,
     )
 
 

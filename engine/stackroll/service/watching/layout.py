@@ -9,67 +9,80 @@ import subprocess
 import sys
 import threading
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
-BOX_WIDTH, BOX_HEIGHT = 196, 60
+BOX_WIDTH, BOX_HEIGHT = 184, 60
+_GAP, _LEAST_COLUMNS = 18, 5
 _POINTS_PER_INCH = 72
 _PATIENCE_SECONDS = 20
 _one_at_a_time = threading.Lock()
 
 Arrows = tuple[tuple[int, int], ...]
+Point = tuple[float, float]
+
+
+class Layout(NamedTuple):
+    width: float
+    height: float
+    corners: list[Point]
+    arrows: list[dict[str, Any]]
 
 
 @lru_cache(256)
-def lay_out(boxes: int, arrows: Arrows) -> dict[str, Any] | None:
+def lay_out(boxes: int, arrows: Arrows) -> Layout | None:
     """None if it takes too long. A graph's shape rarely changes, so nearly every call is a repeat."""
+    try:
+        corners, curves, (width, height) = _ask_graphviz(arrows) if arrows else ([], [], (0, 0))
+    except subprocess.TimeoutExpired:
+        return None
+    placed = {box: (x, y) for box, x, y in corners}
+    # Graphviz would put the boxes with no arrow in one long column, so they go in rows beneath.
+    across, down = BOX_WIDTH + _GAP, BOX_HEIGHT + _GAP
+    columns, top = max(_LEAST_COLUMNS, int((width + _GAP) // across)), height + 2 * _GAP if arrows else 0
+    for number, box in enumerate([box for box in range(boxes) if box not in placed]):
+        placed[box] = x, y = number % columns * across, top + number // columns * down
+        width, height = max(width, x + BOX_WIDTH), y + BOX_HEIGHT
+    return Layout(width, height, [placed[box] for box in range(boxes)], curves)
+
+
+def _ask_graphviz(arrows: Arrows) -> Any:
     with _one_at_a_time:
-        try:
-            done = subprocess.run(
-                [sys.executable, "-P", __file__],
-                input=json.dumps([boxes, arrows]).encode(),
-                capture_output=True,
-                timeout=_PATIENCE_SECONDS,
-            )
-        except subprocess.TimeoutExpired:
-            return None
+        done = subprocess.run(
+            [sys.executable, "-P", __file__],
+            input=json.dumps(arrows).encode(),
+            capture_output=True,
+            timeout=_PATIENCE_SECONDS,
+        )
     if done.returncode:
         raise RuntimeError(f"the layout ended with code {done.returncode}: {done.stderr.decode()}")
-    return dict(json.loads(done.stdout))
+    return json.loads(done.stdout)
 
 
-def _draw(boxes: int, arrows: Arrows) -> dict[str, Any]:
+def _draw(arrows: Arrows) -> Any:
     from pygraphviz import AGraph
 
-    graph = AGraph(directed=True, rankdir="LR", nodesep=0.25, ranksep=0.7, pack=18, packmode="array_t")
+    graph = AGraph(directed=True, rankdir="LR", nodesep=_GAP / _POINTS_PER_INCH, ranksep=0.55)
     size = {"width": BOX_WIDTH / _POINTS_PER_INCH, "height": BOX_HEIGHT / _POINTS_PER_INCH}
     graph.node_attr.update(shape="box", fixedsize=True, label="", **size)
     graph.edge_attr.update(arrowhead="none", tailport="e", headport="w")
-    graph.add_nodes_from(range(boxes))
     graph.add_edges_from(arrows)
     graph.tred()
     graph.layout("dot")
     left, bottom, right, top = map(float, graph.graph_attr["bb"].split(","))
 
-    def point(text: str) -> tuple[float, float]:
+    def points(part: Any) -> list[Point]:
         """Graphviz counts upwards from the bottom."""
-        x, y = map(float, text.split(","))
-        return round(x - left, 1), round(top - y, 1)
+        pairs = (map(float, text.split(",")) for text in part.attr["pos"].split())
+        return [(round(x - left, 1), round(top - y, 1)) for x, y in pairs]
 
-    centres = (point(graph.get_node(box).attr["pos"]) for box in range(boxes))
-    return {
-        "width": right - left,
-        "height": top - bottom,
-        "corners": [(x - BOX_WIDTH / 2, y - BOX_HEIGHT / 2) for x, y in centres],
-        "arrows": [
-            {
-                "source": int(edge[0]),
-                "target": int(edge[1]),
-                "points": [*map(point, edge.attr["pos"].split())],
-            }
-            for edge in graph.edges()
-        ],
-    }
+    corners = [
+        (int(box), x - BOX_WIDTH / 2, y - BOX_HEIGHT / 2) for box in graph.nodes() for x, y in points(box)
+    ]
+    curves = [
+        {"source": int(edge[0]), "target": int(edge[1]), "points": points(edge)} for edge in graph.edges()
+    ]
+    return corners, curves, (right - left, top - bottom)
 
 
 if __name__ == "__main__":
-    print(json.dumps(_draw(*json.load(sys.stdin))))
+    print(json.dumps(_draw(json.load(sys.stdin))))

@@ -11,7 +11,7 @@ from stackroll.service.watching.tree import own_state, tree_inside
 from stackroll_schemas.inventory import HOST_LEVEL, Placement
 from stackroll_schemas.watching import DomainView, HostView, PlacementView, ServerCell
 
-_DOMAINS, _HOSTS, _SERVERS = 12, 20, 40
+_DOMAINS, _HOSTS, _SERVERS = 12, 20, 100
 _USUAL_LEVEL = "rack"
 
 Server = tuple[Resource, Placement]
@@ -37,7 +37,8 @@ async def placement(session: Session, stack: str, by: str | None, offset: int) -
 
 def _domain(name: str, hosts: dict[str, list[Server]]) -> DomainView:
     def host_view(host: str) -> HostView:
-        return HostView(name=host, servers=page_of(hosts[host], _cell, _SERVERS))
+        failed_first = sorted(hosts[host], key=lambda server: server[0].status != "FAILED")
+        return HostView(name=host, servers=page_of(failed_first, _cell, _SERVERS))
 
     return DomainView(
         name=name or None,

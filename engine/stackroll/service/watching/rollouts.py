@@ -12,7 +12,7 @@ from stackroll_schemas.events import EventKind
 from stackroll_schemas.watching import BatchRow, MemberCell, Page, PoolView, RolloutView, State
 
 _POOLS, _BATCHES, _MEMBERS = 6, 10, 200
-_BATCHES_BEHIND = 3
+_BATCHES_BEHIND = 2
 _POOL_EVENTS: tuple[EventKind, ...] = ("batch.started", "batch.closed", *batches.GATE_STATUS)
 _MEMBER_EVENTS: tuple[EventKind, ...] = ("resource.started", "resource.completed", "resource.failed")
 _ENDINGS: tuple[EventKind, ...] = ("operation.completed", "operation.failed")
