@@ -13,6 +13,7 @@ T = TypeVar("T")
 StackState = Literal["waiting", "failed", "running", "complete"]
 """The most urgent first. `waiting` is for a person, and `failed` includes an update that was rolled back."""
 State = Literal["pending", "running", "failed", "complete"]
+BatchState = BatchOutcome | Literal["open", "planned"]
 Tally = dict[State, int]
 """How many resources are in each state. Groups and nested templates only hold others, and do not count."""
 
@@ -136,6 +137,8 @@ class ResourceDetail(ResourceView):
     needs: Page[Tile]
     needed_by: Page[Tile]
     placement: Placement | None
+    runs_on: str | None
+    """For an instance of a component, the path of its server."""
 
 
 class MemberCell(Model):
@@ -143,6 +146,8 @@ class MemberCell(Model):
     action: MemberAction | None
     """Null until its batch begins."""
     state: State
+    part: str
+    """The resource that gives it that state: itself, one inside it, or a component on it."""
 
 
 class GateMark(Model):
@@ -154,7 +159,7 @@ class GateMark(Model):
 
 class BatchRow(Model):
     number: int
-    state: BatchOutcome | Literal["open", "planned"]
+    state: BatchState
     in_service: int | None
     """The fewest that serve during the batch. Null until it begins."""
     floor: int | None

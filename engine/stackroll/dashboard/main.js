@@ -21,6 +21,7 @@ const POLL_WHILE_HIDDEN = 30_000;
 let state = {};
 let asked = 0;
 let askedAt = 0;
+let arriving = null;
 let stream = null;
 
 async function read() {
@@ -52,13 +53,14 @@ function setback(problem, caller, route) {
 }
 
 const refresh = paced(async () => {
+  await arriving; // A refresh must not overtake the page that the user has asked for.
   if (!state.loading && state.signedOut === undefined) await read();
 });
 
 function navigate() {
   state.loading = true;
   draw();
-  read();
+  arriving = read().catch(reportError);
 }
 
 function signOut() {
@@ -74,7 +76,7 @@ function onRefused(signedOut) {
 function startAfresh() {
   state = {};
   tune();
-  read();
+  navigate();
 }
 
 function draw() {

@@ -41,6 +41,7 @@ function details(resource, route) {
       ["Status", resource.status],
       ["Changed", ago(resource.updated_at)],
       resource.physical_id && ["Id", resource.physical_id],
+      resource.runs_on && ["Runs on", resourceLink(route, resource.runs_on)],
       placement && ["Host", placement.host],
       ...Object.entries(placement?.topology ?? {}).filter(([level]) => level !== "host").map(([level, name]) => [capital(level), name]),
     ]),

@@ -27,7 +27,7 @@ export function shell({ caller, shown, refused, outage, loading }, signOut) {
       "main",
       { key: stack, class: outage && "stale", "aria-busy": loading && "true" },
       shown?.page.view(shown.data, shown.route, caller),
-      refused && h("div.card", empty("search", capital(refused.problem.message), h("a", { href: "#/" }, "See all stacks"))),
+      refused && h("div.card", empty("search", capital(refused.problem.message), refused.problem.status === 404 && "It may have been deleted. ", h("a", { href: "#/" }, "See all stacks"))),
     ),
   ];
 }

@@ -62,9 +62,9 @@ export function resourceLink(route, path) {
 }
 
 /** A resource as a square, or as a label where there is room. Only the first of a row is a tab stop. */
-export function cell(route, { path, state }, index, { labelled, note }) {
+export function cell(route, { path, state, part = path }, index, { labelled, note }) {
   const words = `${path}: ${note}`;
-  const attributes = { key: path, class: state, href: amended(route, { resource: path }), title: words, "aria-label": words };
+  const attributes = { key: path, class: state, href: amended(route, { resource: part }), title: words, "aria-label": words };
   return h(labelled ? "a.chip" : "a.cell", { ...attributes, tabindex: index > 0 && "-1", "data-step": true }, labelled && [icon(state), h("span", path)]);
 }
 

@@ -1,16 +1,16 @@
 """Works out a pool's batches from the events of its operation, since only the open batch is stored."""
 
-from collections import Counter
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import cast
 
 from stackroll.converge.state import Happening
-from stackroll.service.watching.tree import STATES
+from stackroll.service.watching.tree import STATES, TELLING_FIRST
 from stackroll.template.scope import lineage
 from stackroll_schemas.events import EventKind
 from stackroll_schemas.gates import GateStatus, MemberAction
-from stackroll_schemas.watching import GateMark, State
+from stackroll_schemas.watching import BatchState, GateMark, MemberCell, State
 
 GATE_STATUS: dict[EventKind, GateStatus] = {
     "gate.opened": "open",
@@ -31,8 +31,10 @@ class PlayedBatch:
     """The last event of each."""
 
     @property
-    def state(self) -> Any:
-        return self.closed.data["outcome"] if self.closed else "open" if self.started else "planned"
+    def state(self) -> BatchState:
+        if self.closed:
+            return cast(BatchState, self.closed.data["outcome"])
+        return "open" if self.started else "planned"
 
     @property
     def marks(self) -> list[GateMark]:
@@ -46,15 +48,24 @@ class PlayedBatch:
             for name, last in self.gates.items()
         ]
 
-    def member_states(self, events: Iterable[Happening]) -> dict[str, State]:
-        """`events` are those of resources during the batch. A member fails with any of its parts."""
-        states: dict[str, State] = {}
+    def cells(self, events: Iterable[Happening], hosts: Mapping[str, str]) -> list[MemberCell]:
+        """`events` are those of resources during the batch, and `hosts` says where each component is."""
+        parts: defaultdict[str, dict[str, State]] = defaultdict(dict)
         for event in events:
-            state = STATES[event.data["status"]]
-            for path in lineage(event.path) if state == "failed" else (event.path,):
-                if path in self.members and states.get(path) != "failed":
-                    states[path] = state
-        return states
+            for path in lineage(hosts.get(event.path, event.path)):
+                parts[path][event.path] = STATES[event.data["status"]]
+        untouched: State = "complete" if self.state == "completed" else "pending"
+
+        def cell(path: str, action: MemberAction | None) -> MemberCell:
+            states = parts.get(path) or {path: untouched}
+            # What holds others only follows them, so the deepest tells the most.
+            part = min(states, key=lambda part: (TELLING_FIRST.index(states[part]), -part.count("/")))
+            state = states[part]
+            return MemberCell(
+                path=path, action=action, state=state, part=path if state == "complete" else part
+            )
+
+        return [cell(*member) for member in self.members.items()]
 
 
 class PlayedPool:

@@ -7,11 +7,10 @@ from stackroll.converge.state import Resource
 from stackroll.service.session import Session
 from stackroll.service.views import natural_order
 from stackroll.service.watching import layout
-from stackroll.service.watching.tree import Tree, needs_among, resource_at, tree_inside
+from stackroll.service.watching.tree import TELLING_FIRST, Tree, needs_among, resource_at, tree_inside
 from stackroll_schemas.watching import Box, Graph, State, Tile
 
 MAX_BOXES, MAX_ARROWS = 120, 600
-_TELLING_FIRST: tuple[State, ...] = ("failed", "running", "pending", "complete")
 
 
 async def graph(session: Session, stack: str, inside: str) -> Graph | None:
@@ -54,7 +53,7 @@ def _tile(tree: Tree, box: list[Resource], inside: str) -> Tile:
     tally = Counter[State]()
     for resource in box:
         tally.update(tree.tally(resource))
-    state = min(map(tree.state, box), key=_TELLING_FIRST.index)
+    state = min(map(tree.state, box), key=TELLING_FIRST.index)
     return Tile(
         path=inside, type=box[0].declared_type, kind="group", state=state, status="", reason="", inside=tally
     )

@@ -52,4 +52,5 @@ async def resource_detail(session: Session, stack: str, path: str) -> ResourceDe
         needs=page_of([other for other in siblings if other.path in needed], tree.tile, _NEIGHBOURS),
         needed_by=page_of([other for other in siblings if path in needs[other.path]], tree.tile, _NEIGHBOURS),
         placement=placement_of(resource),
+        runs_on=resource.host,
     )

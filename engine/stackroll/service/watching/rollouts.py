@@ -7,9 +7,10 @@ from stackroll.service.session import Session
 from stackroll.service.watching import batches
 from stackroll.service.watching.batches import PlayedBatch, PlayedPool
 from stackroll.service.watching.paging import page_of
+from stackroll.store.queries import Queries
 from stackroll.store.records import moment
 from stackroll_schemas.events import EventKind
-from stackroll_schemas.watching import BatchRow, MemberCell, Page, PoolView, RolloutView, State
+from stackroll_schemas.watching import BatchRow, Page, PoolView, RolloutView
 
 _POOLS, _BATCHES, _MEMBERS = 6, 10, 200
 _BATCHES_BEHIND = 2
@@ -33,11 +34,9 @@ async def rollout(session: Session, stack: str, before: int | None, offset: int 
     ends = await queries.events(ref.id, kinds=_ENDINGS, after=start.sequence, limit=1)
     until = ends[0].sequence if ends else None
     events = await queries.events(ref.id, kinds=_POOL_EVENTS, after=start.sequence, before=until)
-    live = None
-    if header.operation and header.operation.id == start.data["operation"]:
-        live = Stack(*ref, header, await queries.resources(ref.id, with_root=True))
-    pools = batches.play(events)
-    views = [await _pool_view(session, ref.id, pool, live, offset) for pool in pools[:_POOLS]]
+    rows = Stack(*ref, header, await queries.resources(ref.id, with_root=True))
+    is_latest, pools = rows.operation.id == start.data["operation"], batches.play(events)
+    views = [await _pool_view(queries, rows, pool, offset, is_latest) for pool in pools[:_POOLS]]
     return RolloutView(
         **(ends[0] if ends else start).data,
         started_at=moment(start.time),
@@ -47,14 +46,14 @@ async def rollout(session: Session, stack: str, before: int | None, offset: int 
 
 
 async def _pool_view(
-    session: Session, stack_id: str, pool: PlayedPool, live: Stack | None, offset: int | None
+    queries: Queries, stack: Stack, pool: PlayedPool, offset: int | None, is_latest: bool
 ) -> PoolView:
     played = pool.batches()
     if offset is None:
         offset = max(0, min(len(pool.begun) - 1 - _BATCHES_BEHIND, len(played) - _BATCHES))
     shown = page_of(played, lambda batch: batch, _BATCHES, offset)
-    shown.items = [_row(batch, await _member_states(session, stack_id, batch)) for batch in shown.items]
-    size, in_service = _head_count(live, pool.policy) if live else (None, None)
+    shown.items = [await _row(queries, stack, batch) for batch in shown.items]
+    size, in_service = _head_count(stack, pool.policy) if is_latest else (None, None)
     return PoolView(
         policy=pool.policy,
         floor=pool.floor,
@@ -74,31 +73,23 @@ def _head_count(stack: Stack, policy: str) -> tuple[int, int]:
     return len(members), sum(is_serving(stack, member) for member in members)
 
 
-async def _member_states(session: Session, stack_id: str, batch: PlayedBatch) -> dict[str, State]:
-    if batch.started is None:
-        return {}
-    if batch.state == "completed":
-        return dict.fromkeys(batch.members, "complete")
-    after, before = batch.started.sequence, batch.closed.sequence if batch.closed else None
-    events = await session.queries.events(stack_id, kinds=_MEMBER_EVENTS, after=after, before=before)
-    return batch.member_states(events)
-
-
-def _row(batch: PlayedBatch, states: dict[str, State]) -> BatchRow:
-    def cell(path: str) -> MemberCell:
-        action = batch.members[path]
-        return MemberCell(path=path, action=action, state=states.get(path, "pending"))
-
-    paths, counts = list(batch.members), batch.started.data if batch.started else {}
-    if len(paths) > _MEMBERS:  # A failure must not be among those that are left out.
-        paths.sort(key=lambda path: states.get(path) != "failed")
+async def _row(queries: Queries, stack: Stack, batch: PlayedBatch) -> BatchRow:
+    started, closed = batch.started, batch.closed
+    if started and batch.state != "completed":
+        before = closed.sequence if closed else None
+        events = await queries.events(stack.id, kinds=_MEMBER_EVENTS, after=started.sequence, before=before)
+        cells = batch.cells(events, {path: row.host for path, row in stack.current.items() if row.host})
+    else:
+        cells = batch.cells((), {})
+    if len(cells) > _MEMBERS:  # A failure must not be among those that are left out.
+        cells.sort(key=lambda cell: cell.state != "failed")
     return BatchRow(
         number=batch.number,
         state=batch.state,
-        in_service=counts.get("in_service"),
-        floor=counts.get("floor"),
-        started_at=moment(batch.started.time) if batch.started else None,
-        ended_at=moment(batch.closed.time) if batch.closed else None,
-        members=page_of(paths, cell, _MEMBERS),
+        in_service=started.data["in_service"] if started else None,
+        floor=started.data["floor"] if started else None,
+        started_at=moment(started.time) if started else None,
+        ended_at=moment(closed.time) if closed else None,
+        members=page_of(cells, lambda cell: cell, _MEMBERS),
         gates=batch.marks,
     )

@@ -11,6 +11,7 @@ from stackroll_schemas.base import Status
 from stackroll_schemas.watching import State, Tile
 
 STATES: dict[Status, State] = {"IN_PROGRESS": "running", "FAILED": "failed", "COMPLETE": "complete"}
+TELLING_FIRST: tuple[State, ...] = ("failed", "running", "pending", "complete")
 _REASON_LENGTH = 300
 
 
