@@ -83,16 +83,20 @@ def _load_structlog_alone() -> None:
 
 
 def collect_regularly() -> None:
-    """For a daemon. At the pace that `_run` sets, the cycles in lost connections would lie for days."""
+    """For a daemon. At the pace that `_run` sets, finished stacks and lost connections would lie for days."""
     import asyncio
 
-    def collect() -> None:
-        gc.collect()
-        loop.call_later(_COLLECTION_SECONDS, collect)
+    def collect(kept: int, before: int, due: float) -> None:
+        blocks = sys.getallocatedblocks()
+        # While memory is still growing, a large stack is being worked on and little of it is garbage.
+        if loop.time() >= due or 2 * kept < blocks < before * 1.01:
+            gc.collect()
+            kept, due = sys.getallocatedblocks(), loop.time() + _COLLECTION_SECONDS
+        loop.call_later(1, collect, kept, blocks, due)
 
     loop = asyncio.get_running_loop()
     gc.freeze()  # The modules loaded so far need never be looked at again.
-    loop.call_later(_COLLECTION_SECONDS, collect)
+    collect(0, 0, 0)
 
 
 def _require_text(options: dict[str, Any]) -> None:

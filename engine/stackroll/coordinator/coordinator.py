@@ -117,7 +117,8 @@ class Coordinator:
                 quiet_since = time.monotonic()
             elif not self._hooks.busy or time.monotonic() - quiet_since > _FAREWELL_SECONDS:
                 return
-            await asyncio.sleep(0.005)
+            self._feeder.hurry()
+            await asyncio.sleep(0.002)
 
     def deliver(self, filed: Filed, queued: Queued, definition: Definition | None) -> None:
         """Hand over a job that has just been put in the inbox here. Only a short cut, as that is polled."""

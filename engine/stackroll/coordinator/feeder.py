@@ -30,6 +30,7 @@ class Feeder:
         self._to_feed: dict[Owned, None] = {}
         self._to_publish: dict[Owned, None] = {}
         self._feed_due, self._publish_due = asyncio.Event(), asyncio.Event()
+        self._hurried = asyncio.Event()
 
     def add(self, owned: Owned, events: list[Happening]) -> None:
         for event in events:
@@ -43,13 +44,18 @@ class Feeder:
             self._to_publish[owned] = None
             self._publish_due.set()
 
+    def hurry(self) -> None:
+        """Cut the present pause short, since someone waits for the last events."""
+        self._hurried.set()
+        self._hurried.clear()
+
     def drop(self, owned: Owned) -> None:
         self._to_feed.pop(owned, None)
         self._to_publish.pop(owned, None)
 
     async def feed(self) -> None:
         while True:
-            await _next_round(self._feed_due, self._to_feed)
+            await self._next_round(self._feed_due, self._to_feed)
             stacks = list(islice(self._to_feed, _STACKS_AT_ONCE))
             for seat in sorted({owned.seat for owned in stacks}):
                 await self._extend_feed({owned: owned.committed for owned in stacks if owned.seat == seat})
@@ -57,7 +63,7 @@ class Feeder:
     async def publish(self) -> None:
         """Reads the events back from the store, so that a broker which is down costs no memory."""
         while True:
-            await _next_round(self._publish_due, self._to_publish)
+            await self._next_round(self._publish_due, self._to_publish)
             while self._to_publish and await self._publish(self._next_spans()) == _EVENTS_PER_PUBLISH:
                 pass
 
@@ -98,12 +104,13 @@ class Feeder:
             await self._tenure.confirm(seat)
         await self._bus.publish_events(events)
 
-
-async def _next_round(due: asyncio.Event, line: dict[Owned, None]) -> None:
-    if not line:
-        due.clear()
-        await due.wait()
-    await asyncio.sleep(_PAUSE_SECONDS)
+    async def _next_round(self, due: asyncio.Event, line: dict[Owned, None]) -> None:
+        if not line:
+            due.clear()
+            await due.wait()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_PAUSE_SECONDS):
+                await self._hurried.wait()
 
 
 def _move_on(line: dict[Owned, None], owned: Owned, reached: int) -> None:
