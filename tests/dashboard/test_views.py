@@ -26,7 +26,7 @@ def app():
 
 @pytest.fixture
 async def session(tmp_path):
-    async with admin_session(settings_for(tmp_path)) as session:
+    async with admin_session(settings_for(tmp_path), embedded=True) as session:
         yield session
 
 
