@@ -64,8 +64,10 @@ class Session:
         gates = [
             gate for _, gate in await self.queries.gates(self.caller.project, found.ref.id, finished=False)
         ]
-        attended = not found.header.running or await self.engine.store.seats.attends(found.ref.id)
-        return views.stack_detail(found, resources, gates, attended=attended)
+        return views.stack_detail(found, resources, gates, attended=await self.is_attended(found))
+
+    async def is_attended(self, stack: StoredStack) -> bool:
+        return not stack.header.running or await self.engine.store.seats.attends(stack.ref.id)
 
     async def outputs(self, stack: str) -> Outputs:
         root = await self.queries.resource((await self.find(stack)).ref.id, ROOT)
@@ -82,9 +84,7 @@ class Session:
 
     async def resources(self, stack: str) -> list[ResourceView]:
         resources = await self.queries.resources((await self.find(stack)).ref.id)
-        current = sorted(
-            (r for r in resources if r.current), key=lambda r: [_natural(n) for n in r.path.split("/")]
-        )
+        current = sorted((r for r in resources if r.current), key=lambda r: views.natural_order(r.path))
         return [views.resource_view(resource) for resource in current]
 
     async def events(
@@ -135,7 +135,3 @@ class Session:
         if found is None or found.ref.project != project or not found.header.operation:
             raise Refused(f"there is no stack {stack!r:.200}", "not_found")
         return found
-
-
-def _natural(name: str) -> tuple[int, str]:
-    return (len(name) if name.isdecimal() else 0, name)

@@ -14,8 +14,7 @@ async def overview(session: Session, stack: str) -> Overview:
     found = await session.find(stack)
     resources = await session.queries.resources(found.ref.id, with_root=True)
     gates = await open_gates(session, found.ref.id)
-    attended = not found.header.running or await session.engine.store.seats.attends(found.ref.id)
-    detail = stack_detail(found, resources, [], attended=attended)
+    detail = stack_detail(found, resources, [], attended=await session.is_attended(found))
     tree, running = Tree(resources), found.header.running
     failed = sorted((r for r in tree.resources if r.broken), key=lambda r: r.updated_at)
     asking = next((gate.name for _, gate in gates if awaits_person(gate)), None)
