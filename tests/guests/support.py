@@ -1,16 +1,22 @@
 """An engine that guests can reach, and short ways to write Heat's software resources."""
 
+from contextlib import asynccontextmanager
+
+import httpx
+
+from stackroll.api.app import create_app
 from stackroll.service.access import Caller
+from stackroll.service.engine import running_engine
+from stackroll.service.gateway import Gateway
 from stackroll.service.session import Session
 from stackroll_schemas.jobs import JOB_MODELS
 from stackroll_schemas.values import reveal
 from tests.heat.conftest import Heat
-from tests.support.engines import apply_job
+from tests.support.engines import apply_job, settings_for
 from tests.support.guests import Guest
 from tests.support.templates import hot
 from tests.support.waiting import eventually
 
-PUBLIC_URL = "http://heat.test"
 EVERY_ACTION = ["CREATE", "UPDATE", "SUSPEND", "RESUME", "DELETE"]
 
 
@@ -48,10 +54,6 @@ class Site:
         self.engine, self.http, self.api = engine, http, api
         self.session = Session(engine, Caller.admin())
 
-    @classmethod
-    async def open(cls, engine, http):
-        return cls(engine, http, await Heat(engine, http, "default", "").caller("member"))
-
     async def start(self, template, stack="app", **fields):
         """Gives the job's id, for `end`."""
         return await self._submit(apply_job(template, stack, **fields))
@@ -63,6 +65,9 @@ class Site:
         reply = await self.session.outcome(job)
         assert reply.status == expected, reply.reason
         return reply.reason
+
+    async def url(self):
+        return f"/stacks/app/{(await self.session.find('app')).ref.id}"
 
     async def row(self, path, stack="app"):
         rows = await self.session.queries.resources((await self.session.find(stack)).ref.id, at=path)
@@ -92,3 +97,12 @@ class Site:
         reply = await self.session.submit(job)
         assert reply.status != "refused", reply.reason
         return job.id
+
+
+@asynccontextmanager
+async def open_site(folder, **options):
+    settings = settings_for(folder, public_url="http://heat.test", **options)
+    async with running_engine(settings, embedded=True) as engine:
+        transport = httpx.ASGITransport(create_app(Gateway(engine, open_to_all=False)))
+        async with httpx.AsyncClient(transport=transport, trust_env=False) as http:
+            yield Site(engine, http, await Heat(engine, http, "default", "").caller("member"))

@@ -1,13 +1,11 @@
 """The real `openstack` command."""
 
-import hashlib
 import json
 import os
 import subprocess
-import sys
 from contextlib import contextmanager
 
-import platformdirs
+from tests.support.venvs import cached_venv
 
 PACKAGES = ["python-openstackclient==10.5.0", "python-heatclient==5.3.0"]
 # The command takes a second or two to start, so one process runs them all, each through its own entry point.
@@ -23,18 +21,6 @@ for line in sys.stdin:
             code = exit.code
     print(json.dumps([code, output.getvalue()]), flush=True)
 """
-
-
-def _python():
-    """In a venv of its own, since the client pins much, and cached, since it takes a while to install."""
-    key = hashlib.sha256(repr([PACKAGES, sys.version]).encode()).hexdigest()[:12]
-    folder = platformdirs.user_cache_path("stackroll-tests") / f"openstack-{key}"
-    python, installed = folder / "bin/python", folder / "installed"
-    if not installed.exists():
-        subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
-        subprocess.run([python, "-m", "pip", "install", "-q", *PACKAGES], check=True)
-        installed.touch()
-    return python
 
 
 class OpenStack:
@@ -61,12 +47,13 @@ class OpenStack:
 
 @contextmanager
 def openstack_client(folder, settings):
+    python = cached_venv("openstack", PACKAGES) / "bin/python"
     env = {"PATH": os.environ["PATH"], "HOME": str(folder)} | settings
     log, pipes = folder / "client.log", {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with (
         log.open("w") as errors,
         subprocess.Popen(
-            [_python(), "-c", DRIVER], **pipes, stderr=errors, text=True, cwd=folder, env=env
+            [python, "-c", DRIVER], **pipes, stderr=errors, text=True, cwd=folder, env=env
         ) as process,
     ):
         try:

@@ -14,6 +14,7 @@ from stackroll.converge.stack import Stack
 from stackroll.converge.state import SWEPT, Resource, split_id
 from stackroll.converge.steps import Halt
 from stackroll.errors import Refused, suggest
+from stackroll.template.deployment_groups import DEPLOYMENT_GROUPS
 from stackroll.template.scope import child_path
 from stackroll.template.template import COMPONENT
 from stackroll_schemas.jobs import MarkJob, RetireJob, SignalJob
@@ -32,6 +33,8 @@ def retire(operations: Operations, job: RetireJob) -> bool:
         raise Refused(f"{job.group!r} is not a group")
     if group.type == "OS::Heat::ResourceChain":
         raise Refused(f"{job.group!r} is a chain, whose members only its template can remove")
+    if group.type in (kind.name for kind in DEPLOYMENT_GROUPS):
+        raise Refused(f"{job.group!r} has a member for each of its servers, so retire those")
     members = {child.name for child in stack.children(group) if child.current}
     retired = set(group.remembered("retired", ()))
     if unknown := sorted(set(job.members) - members - retired):

@@ -46,8 +46,8 @@ class Membership:
     def choose(self) -> list[str]:
         group, size = self.group, target_size(self.group, self.have, self.adopted)
         self.data = (self.have.data or {}) | {"declared": group.size, "size": size}
-        if group.member_types is not None:
-            names = [str(index) for index in range(len(group.member_types))]
+        if (fixed := group.fixed_names) is not None:
+            names = fixed
         elif group.oldest_leaves_first:
             names = self._newest(size)
             self.data |= {"positional": True, "bounds": list(group.bounds or ()), "cooldown": group.cooldown}

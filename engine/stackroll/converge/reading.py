@@ -14,10 +14,12 @@ from stackroll.template.paths import dig
 from stackroll.template.scope import child_path
 from stackroll.template.template import COMPONENT
 from stackroll_schemas.values import UNKNOWN, Value, reveal
+from stackroll_workers.guests.deployments import SoftwareDeployment, StructuredDeployment, attribute_names
 from stackroll_workers.heat.inline_stack import InlineStack
 from stackroll_workers.resource_type import Catalog
 
 _INNER = "resource."
+_DEPLOYMENTS = (SoftwareDeployment.name, StructuredDeployment.name)
 
 
 def member_order(name: str) -> tuple[bool, int, str]:
@@ -117,7 +119,12 @@ class Reader:
         if kind and kind.signal_attribute:
             attributes = attributes | {kind.signal_attribute: self._signal_path(resource)}
         if keys and not (isinstance(keys[0], str) and keys[0] in attributes) and keys[0] != "show":
-            _require(resource, keys[0], kind.attributes if kind else None)
+            declared = kind.attributes if kind else None
+            _require(
+                resource,
+                keys[0],
+                attribute_names(resource.properties) if resource.type in _DEPLOYMENTS else declared,
+            )
         return dig(attributes, keys)
 
     def _signal_path(self, resource: Resource) -> Value:
@@ -169,6 +176,8 @@ class Reader:
             return {name: self._of_group(group, [name]) for name in own if name not in _NEED_A_PATH}
         if str(keys[0]).startswith(_INNER):
             return self._of_inner(group, keys)
+        if (kind := GROUP_TYPES.get(group.type)) and kind.plurals:
+            return dig(self._gathered(group, "map", [kind.plurals.get(str(keys[0]), keys[0])]), keys[1:])
         name = keys[0] if isinstance(keys[0], str) and keys[0] in own else None
         if name in _NEED_A_PATH and len(keys) < 2:
             raise TemplateError(f"{name!r} of {group.path!r} needs the name of an attribute after it")

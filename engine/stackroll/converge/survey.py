@@ -129,7 +129,7 @@ def _spares(groups: list[GroupNode], stack: Stack, catalog: Catalog) -> Iterator
 
 def _can_surge(group: GroupNode, stack: Stack, catalog: Catalog) -> bool:
     """A spare is no use in a group that is emptying, or whose members each hold something of their own."""
-    if not group.nodes or group.group.member_types:
+    if not group.nodes or group.group.fixed_names:
         return False
     parts = (part for part in stack.subtree(group.resource) if part.type in catalog and part.established)
     return not any(catalog[part.type].holdings(reveal(part.properties)) for part in parts)

@@ -231,8 +231,8 @@ class _Checker:
         size = max(1, group.size or group.bounds[0]) if group.bounds else group.size
         if not size:  # As in Heat, a count of 0 switches a group off, whatever its members would be.
             return
-        names = range(len(group.member_types)) if group.member_types is not None else range(1)
-        for name in map(str, names):
+        names = (group.fixed_names or ["0"])[: None if group.member_types else 1]
+        for name in names:
             member, member_path = group.wanted(name), child_path(path, name)
             self._groups[path].append(member_path)
             if self._resolve(member.type, member_path, member.place):

@@ -6,17 +6,29 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Generic, TypeVar
 
-from stackroll.rollout.policy import RolloutPolicy
+from pydantic import Field
+
+from stackroll.rollout.policy import RolloutPolicy, heat_policy
 from stackroll.template.document import Place
 from stackroll.template.properties import normalise
 from stackroll.template.wanted import Undetermined, Wanted, entries
 from stackroll_schemas.values import Secret, Value, is_unknown, reveal
+from stackroll_workers.property_types import Integer
 from stackroll_workers.resource_type import PropertyModel
 
 P = TypeVar("P", bound=PropertyModel)
 _Indexer = Callable[[str], Value]
 _BULKY = 2000
 """Characters."""
+
+
+class Batches(PropertyModel):
+    max_batch_size: Integer = Field(default=1, ge=1)
+    pause_time: float = Field(default=0, ge=0)
+    """Seconds between batches."""
+
+    def policy(self) -> RolloutPolicy:
+        return heat_policy(**self.model_dump())
 
 
 @dataclass
@@ -36,16 +48,27 @@ class Group:
     sequential: bool = False
     member_types: list[str] | None = None
     """If the members differ in type, that of each."""
+    own_properties: dict[str, dict[str, Value]] | None = None
+    """If the template names the members, what each has of its own."""
     rolling_update: RolloutPolicy | None = None
     batch_create: RolloutPolicy | None = None
     stated: dict[str, Value] = field(default_factory=dict)
     """The group's properties, as they are stored."""
+
+    @property
+    def fixed_names(self) -> list[str] | None:
+        """The members, if the template says what each is. Then none can stand in for another."""
+        if self.member_types is not None:
+            return [str(index) for index in range(len(self.member_types))]
+        return None if self.own_properties is None else list(self.own_properties)
 
     def type_of(self, name: str) -> str:
         return self.member_types[int(name)] if self.member_types else self.member.type
 
     def wanted(self, name: str) -> Wanted:
         properties = self._indexed(name) if self._indexed else self.member.properties
+        if self.own_properties:
+            properties = properties | self.own_properties[name]
         return replace(self.member, type=self.type_of(name), properties=properties)
 
     @cached_property
@@ -68,6 +91,8 @@ class GroupType(ABC, Generic[P]):
     UpdatePolicy: ClassVar[type[PropertyModel]] = PropertyModel
     attributes: ClassVar[Mapping[str, str]]
     """The group's own. Any other name is passed on to the members."""
+    plurals: ClassVar[Mapping[str, str] | None] = None
+    """If set, every attribute is a map by member. These are the members' names for the group's own."""
     passes_on_in_heat: ClassVar[bool] = True
     """If not, other names are passed on only in stackroll's own version of the language."""
     member_keys: ClassVar[tuple[str, ...]]

@@ -1,12 +1,12 @@
-"""Heat's three types of group."""
+"""Heat's groups of any type of resource, and the table of all groups."""
 
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from stackroll.rollout.policy import RolloutPolicy, heat_policy
+from stackroll.template.deployment_groups import DEPLOYMENT_GROUPS
 from stackroll.template.document import Place, TemplateError
-from stackroll.template.group_type import Group, GroupType
+from stackroll.template.group_type import Batches, Group, GroupType
 from stackroll.template.wanted import Wanted
 from stackroll_workers.property_types import Boolean, Integer, String
 from stackroll_workers.resource_type import PropertyModel, Text
@@ -28,15 +28,6 @@ class MemberDefinition(PropertyModel):
 class RemovalPolicy(PropertyModel):
     resource_list: list[Text] = []
     """Names or ids of members."""
-
-
-class Batches(PropertyModel):
-    max_batch_size: Integer = Field(default=1, ge=1)
-    pause_time: float = Field(default=0, ge=0)
-    """Seconds between batches."""
-
-    def policy(self) -> RolloutPolicy:
-        return heat_policy(**self.model_dump())
 
 
 class RollingUpdate(Batches):
@@ -185,7 +176,7 @@ class ResourceChain(GroupType[ResourceChainProperties]):
 
 
 GROUP_TYPES: dict[str, type[GroupType[Any]]] = {
-    kind.name: kind for kind in (AutoScalingGroup, ResourceChain, ResourceGroup)
+    kind.name: kind for kind in (AutoScalingGroup, ResourceChain, ResourceGroup, *DEPLOYMENT_GROUPS)
 }
 
 

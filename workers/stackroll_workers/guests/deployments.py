@@ -5,6 +5,7 @@ from collections.abc import Mapping, Set
 from typing import Annotated, Any, Final, Literal
 
 from stackroll_schemas.tasks import Verb
+from stackroll_schemas.values import reveal
 from stackroll_workers.guests.errands import Errand, Outcome, RunByAgent, failure_of, printed, variable
 from stackroll_workers.guests.wait_conditions import SignalTransport
 from stackroll_workers.output import REASON_BYTES
@@ -170,8 +171,11 @@ def as_signal(attributes: Mapping[str, Any]) -> dict[str, Any]:
     return written | {name: attributes.get(own) for name, own in _OF_A_RUN.items()}
 
 
-def attribute_names(properties: Mapping[str, Any]) -> list[str]:
-    return [*_OF_A_RUN, *(output["name"] for output in properties[CONTENT].get("outputs") or ())]
+def attribute_names(properties: Mapping[str, Any]) -> list[str] | None:
+    """None if the deployment's config is not known."""
+    if type(content := properties.get(CONTENT)) is not dict:
+        return None
+    return [*_OF_A_RUN, *(output["name"] for output in reveal(content.get("outputs")) or ())]
 
 
 def _inputs(properties: Mapping[str, Any]) -> list[dict[str, Any]]:
