@@ -41,3 +41,32 @@ async def failure(session, template, **fields):
     reply = await apply(session, template, **fields)
     assert reply.status == "failed", reply
     return reply.reason
+
+
+def neutron(kind, **properties):
+    return resource(f"Neutron::{kind}", **properties)
+
+
+def lan(**subnet):
+    return {
+        "net": neutron("Net"),
+        "subnet": neutron("Subnet", **{"network": ref("net"), "cidr": "10.0.0.0/24"} | subnet),
+    }
+
+
+def fields(item, *names):
+    return [item[name] for name in names]
+
+
+async def is_repaired(session, *complaints):
+    """`check` names each of the resources, and after a repair has nothing to say."""
+    assert await drift(session)
+    drifted = {row.path for row in await session.resources("app") if row.drift}
+    assert drifted == set(complaints)
+    assert not await drift(session, repair=True, allow_destroy=True)
+    return not await drift(session)
+
+
+def named(project, kind, name):
+    (only,) = (item for item in project.list(kind) if item["name"] == name)
+    return only

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Iterable
 
-from stackroll.service.authorities import asking_the_cloud
+from stackroll.service.cloud_errors import asking_the_cloud
 from stackroll.template.cloud_names import CloudName
 from stackroll.template.document import Problems
 from stackroll_workers.openstack.client import Cloud, cloud_of

@@ -16,7 +16,7 @@ from stackroll.coordinator.signing import GATE_TOKEN_PREFIX, answers_gate, diges
 from stackroll.coordinator.turns import source_digest
 from stackroll.errors import Refused, Unavailable
 from stackroll.service.access import Caller
-from stackroll.service.authorities import authority_for, withdraw
+from stackroll.service.authorities import authority_for, login_of, withdraw
 from stackroll.service.engine import Engine
 from stackroll.service.vetting import vet
 from stackroll.store.inbox import Address, Known
@@ -110,7 +110,7 @@ class Submissions:
 
     async def plan(self, caller: Caller, job: PlanJob) -> Plan:
         caller.require("member", "plan")
-        engine, definition = self._engine, await self.compile(job.source)
+        engine, definition = self._engine, await self._compile_for(caller, job.source)
         stored = await self._store.queries.stack_named(caller.project, job.stack)
         if stored and stored.header.operation:
             resources = await self._store.queries.resources(stored.ref.id, with_root=True)
@@ -133,6 +133,14 @@ class Submissions:
                 return Caller(stack.ref.project, "reader", f"hook {gate.name}", gate=gate.id)
         raise Refused("the token is not that of this gate", "forbidden")
 
+    async def _compile_for(self, caller: Caller, source: Source) -> Definition:
+        definition = await self.compile(source)
+        if definition.cloud_names and (login := await login_of(self._engine, caller)):
+            from stackroll.service.lookups import refuse_missing  # It loads the cloud's client.
+
+            await refuse_missing(login, definition.cloud_names)
+        return definition
+
     async def _prepare(self, caller: Caller, job: Job) -> tuple[Address | Reply, Definition | None]:
         """Where the job goes or, if no coordinator is needed, its outcome."""
         if isinstance(job, VerdictJob):
@@ -144,7 +152,9 @@ class Submissions:
                 id=job.id, status="completed", stack=job.stack, revision=plan.revision, plan=plan
             ), None
         if isinstance(job, ApplyJob):
-            return Address(caller.project, job.stack, _new_stack_id()), await self.compile(job.source)
+            return Address(caller.project, job.stack, _new_stack_id()), await self._compile_for(
+                caller, job.source
+            )
         return Address(caller.project, job.stack), None
 
     async def _prepare_verdict(self, caller: Caller, job: VerdictJob) -> Address | Reply:
