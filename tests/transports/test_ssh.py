@@ -84,6 +84,41 @@ async def test_a_worker_with_no_known_hosts_at_all_trusts_nobody(remote, monkeyp
     assert "is unknown or has changed" in str(await remote.failure("true"))
 
 
+async def test_the_users_own_keys_and_a_certificate_authority_are_the_default(
+    over_ssh, monkeypatch, tmp_path
+):
+    authority, host_key = (asyncssh.generate_private_key("ssh-ed25519") for _ in range(2))
+    (own := tmp_path / "user/.ssh").mkdir(parents=True)
+    (own / "host").touch(0o600)
+    host_key.write_private_key(own / "host")
+    authority.generate_host_certificate(host_key, "h", principals=["127.0.0.1"]).write_certificate(
+        own / "cert"
+    )
+    (own / "known_hosts").write_text(f"@cert-authority * {authority.export_public_key().decode()}")
+    async with over_ssh(HostKey=own / "host", HostCertificate=own / "cert") as remote:
+        setting("KEY").rename(own / "id_ed25519")
+        monkeypatch.setenv("HOME", str(own.parent))
+        for name in (
+            "STACKROLL_SSH_KEY",
+            "STACKROLL_SSH_KNOWN_HOSTS",
+            "STACKROLL_SSH_CONFIG",
+            "SSH_AUTH_SOCK",
+        ):
+            monkeypatch.delenv(name, raising=False)
+        assert (await remote.create("echo in"))["stdout"] == "in"
+
+
+async def test_a_jump_host_is_used(remote):
+    setting("CONFIG").write_text(
+        f"Host inner\n ProxyJump outer\n"
+        f"Host *\n HostName 127.0.0.1\n Port {remote.server.port}\n IdentityAgent none\n"
+        f" IdentityFile {setting('KEY')}\n UserKnownHostsFile {setting('KNOWN_HOSTS')}\n"
+    )
+    remote.connect = "ssh://inner"
+    assert (await remote.create("echo in"))["stdout"] == "in"
+    assert remote.server.logins == 2
+
+
 async def test_a_wrong_key_or_setting_is_named(remote, monkeypatch):
     asyncssh.generate_private_key("ssh-ed25519").write_private_key(setting("KEY"))
     assert "accepts none of the worker's keys" in str(await remote.failure("true"))

@@ -61,9 +61,8 @@ class Pushed(Instance[InstanceProperties]):
 
     async def forget(self, ctx: Context) -> None:
         task = ctx.task
-        if task.verb in ("create", "update") or task.properties.get(
-            "ready" if task.verb == "check" else task.verb
-        ):
+        script = "ready" if task.verb == "check" else task.verb
+        if script in ("create", "update") or task.properties.get(script):
             async with asyncio.timeout(_FORGET_SECONDS):
                 runs = self._runs(ctx, task.properties["connect"], time.time() + _FORGET_SECONDS)
                 await runs.forget(for_good=bool(task.earlier_hosts))
@@ -88,28 +87,22 @@ class Pushed(Instance[InstanceProperties]):
         task, tool = ctx.task, find_tool(software.tool)
         program = tool.program(script, _inputs(ctx, software), tool.Options.model_validate(software.options))
         runs = self._runs(ctx, software.connect, task.deadline)
-        mode: Mode = "collect" if self.local and begun_elsewhere(ctx) else "once"
+        elsewhere = self.local and begun_elsewhere(ctx)
+        mode: Mode = "repeatable" if software.repeatable else "collect" if elsewhere else "once"
         # Every attempt goes through the same numbers, so two never run the script side by side.
         for number in range(_MAX_RUNS if software.repeatable else 1):
             # A second early, so that the reason can quote the script before the task itself is stopped.
             seconds = min(software.timeout or float("inf"), task.deadline - time.time() - 1)
-            ending = await runs.run(
-                str(number), program, "repeatable" if software.repeatable else mode, seconds, software.outputs
-            )
+            ending = await runs.run(str(number), program, mode, seconds, software.outputs)
             if not ending.unknown:
                 break
         ending = ending if software.verbatim else ending.trimmed()
         if ending.exit_code == 0:
             return ending
-        if ending.unknown:
-            reason = (
-                f"the {task.verb} script was interrupted {_MAX_RUNS} times"
-                if software.repeatable
-                else unknown_outcome(ctx)
-            )
-        else:
-            reason = f"the {task.verb} script {_how_it_ended(ending)}"
-        raise RunFailed(reason, _run_attributes(ending))
+        if ending.unknown and not software.repeatable:
+            raise RunFailed(unknown_outcome(ctx), _run_attributes(ending))
+        how = f"was interrupted {_MAX_RUNS} times" if ending.unknown else _how_it_ended(ending)
+        raise RunFailed(f"the {task.verb} script {how}", _run_attributes(ending))
 
     async def _unreadiness(
         self,
@@ -127,10 +120,12 @@ class Pushed(Instance[InstanceProperties]):
             ending = await runs.run(name, program, "repeatable", end - time.monotonic())
             if ending.exit_code == 0:
                 return None
+            if number == 1 or not ending.timed_out:  # A last try that had no time left tells nothing.
+                problem = _how_it_ended(ending)
             if number == tries or time.monotonic() + ready.interval >= end:
                 break
             await asyncio.sleep(ready.interval)
-        return f"it was not ready after {ready.timeout:g} s; the check {_how_it_ended(ending)}"
+        return f"it was not ready after {ready.timeout:g} s; the check {problem}"
 
 
 class OverSSH(Pushed):
