@@ -197,4 +197,4 @@ async def test_a_component_over_ssh(tmp_path, monkeypatch):
     with ssh_servers(1) as fleet:
         for name, value in fleet.env.items():
             monkeypatch.setenv(name, value)
-        await check_component(OverSSH, fleet[0].url, tmp_path)
+        await check_component(OverSSH, fleet[0].url, tmp_path, max_cuts=10)

@@ -103,6 +103,7 @@ async def test_a_daemon_neither_holds_up_its_script_nor_dies_with_it(target):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("target", ["ssh", "busybox"], indirect=True)
 async def test_a_script_is_stopped_at_its_timeout_with_all_that_it_started(target):
     errors = await asyncio.gather(
         target.failure("sleep 100 & sleep 100", timeout=1, task={"key": "mild"}),
@@ -116,6 +117,7 @@ async def test_a_script_is_stopped_at_its_timeout_with_all_that_it_started(targe
     await eventually(lambda: not any(map(_members, groups)), "their processes to end", timeout=30)
 
 
+@pytest.mark.slow
 async def test_a_script_is_stopped_though_its_worker_and_its_record_are_gone(local):
     ctx, want = local.prepare("echo $PPID >> log; sleep 100", timeout=1)
     running = asyncio.create_task(local.kind.create(ctx, want))

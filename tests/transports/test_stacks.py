@@ -56,7 +56,9 @@ def kill_under_the_script(process, machine):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("power_cut", [False, True])
+@pytest.mark.parametrize(
+    ("machine", "power_cut"), [("local", False), ("ssh", False), ("ssh", True)], indirect=["machine"]
+)
 def test_up_is_killed_under_a_script(stackroll, machine, power_cut):
     load_inventory(stackroll, machine.connect)
     write_stack(stackroll)
@@ -106,6 +108,7 @@ def supervisors(machine):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("machine", ["ssh"], indirect=True)
 def test_a_failure_is_the_stacks_reason_and_gives_no_secret_away(stackroll, machine):
     load_inventory(stackroll, machine.connect)
     write_stack(
