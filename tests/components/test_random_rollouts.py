@@ -23,7 +23,13 @@ class Story:
         self.images = dict.fromkeys((*GROUPS, "solo"), 0)
         self.components = {name: self._draft(name) for name in NAMES}
         rule = {"type": "rollout", "gates": BOTH, "steps": random.choice([[1], [2], [1, "100%"]])}
-        rule |= {"min_in_service": FLOOR, "max_surge": random.randint(0, 1)}
+        rule |= random.choice([{"min_in_service": FLOOR}, {"min_in_service": "100%", "max_surge": 1}])
+        self.db = random.choice(
+            [{}, {}, {"depends_on": "web"}, {"update_policy": {"rolling_update": {"min_in_service": 3}}}]
+        )
+        if "depends_on" in self.db:  # A spare that an interruption leaves in one stage would block the other.
+            rule["min_in_service"] = FLOOR
+        self.holds = random.choice([None, "address"])
         pools = random.choice([[["web"]], [["web"], ["db"]], [["web", "db"]], [["web", "db", "solo"]]])
         self.pooled = {name for targets in pools for name in targets}
         self.policies = {targets[0]: rule | {"targets": targets} for targets in pools}
@@ -46,7 +52,8 @@ class Story:
     @property
     def template(self):
         resources = {name: group(self.sizes[name], server(image=self.images[name])) for name in GROUPS}
-        resources["solo"] = server(image=self.images["solo"])
+        resources["db"] |= self.db
+        resources["solo"] = server(image=self.images["solo"], holds=self.holds)
         listed = [attr(name, "refs_map") for name in GROUPS]
         resources["lb"] = {"type": "Test::Balancer", "properties": {"value": listed}}
         resources["peers"] = {"type": "OS::Heat::Value", "properties": {"value": attr("web", "refs")}}
@@ -60,6 +67,11 @@ class Story:
         hosting = {name: draft["hosting"] for name, draft in self.components.items()}
         final = outputs(**{name: stated["inputs"] for name, stated in components.items()})
         return hot(resources, components=components, hosting=hosting, policies=self.policies, outputs=final)
+
+    @property
+    def on_every_member(self):
+        hosts = {name: draft["hosting"] for name, draft in self.components.items()}
+        return {group: {name for name in hosts if group in hosts[name]} for group in self.pooled}
 
     def _draft(self, name):
         random, earlier = self._random, NAMES[: NAMES.index(name)]
@@ -77,6 +89,8 @@ class Witness(HostingBench):
     """It judges by the tasks, the gates and the balancer."""
 
     story = None
+    expected = None
+    """By group, the components that a member must have before the balancer gets it."""
 
     def listed(self):
         web, db = next(item for item in self.world.values() if item.path == "lb").properties["value"]
@@ -109,7 +123,21 @@ class Witness(HostingBench):
         result = super()._act(task, fail)
         if before and task.verb == "update" and not fail and "solo" not in self.story.pooled:
             assert len(self.listed()) >= min(FLOOR, len(before))
+        if before and self.expected:
+            for member, key in self.listed().items() - before.items():
+                assert self.on(key).keys() >= self.expected.get(member.partition("/")[0], set()), (
+                    f"{member} is bare"
+                )
         return result
+
+    def on(self, key):
+        """The config of each component on a server."""
+        found = (item for item in self.world.values() if item.properties.get("server") == key)
+        return {item.path.partition("/")[0]: item.properties["config"] for item in found}
+
+    def releases(self, groups):
+        members = ((path, key) for path, key in self.listed().items() if path.partition("/")[0] in groups)
+        return {(path.partition("/")[0], *pair) for path, key in members for pair in self.on(key).items()}
 
 
 def stumble(bench, random, steps, *, mishaps):
@@ -162,15 +190,25 @@ def test_components_change_only_out_of_service_and_end_up_as_the_template_says(s
     bench.story = story
     for _ in range(random.randint(0, 2)):
         story.edit()
+        before = bench.releases(["web"]) if bench.status == "CREATE_COMPLETE" else None
         bench.start(story.template)
         stumble(bench, random, random.choice([5, 30, 100, 2000]), mishaps=True)
         assert "bug in stackroll" not in bench.stack.operation.reason
+        if before is not None and bench.status == "ROLLBACK_COMPLETE" and len(story.policies) == 1:
+            assert bench.releases(["web"]) == before
     story.edit()
-    bench.start(story.template, join=False)
+    bench.expected = story.on_every_member if bench.status.endswith("_COMPLETE") else None
+    reply = bench.replies[bench.start(story.template, join=False)]
+    assert reply.status != "refused", reply.reason
     stumble(bench, random, 10_000, mishaps=False)
     if not is_too_early(bench):
         assert bench.status == "UPDATE_COMPLETE", bench.stack.operation.reason
         check_converged(bench, story)
         assert bench.plan(story.template).changes == []
+        members = sorted(path[4:] for path in bench.listed() if path.startswith("web/"))
+        bench.submit("retire", group="web", members=[random.choice(members)], replace=len(members) < 4)
+        stumble(bench, random, 10_000, mishaps=False)
+        assert bench.status == "UPDATE_COMPLETE", bench.stack.operation.reason
+        check_converged(bench, story)
     bench.story = None
     assert (bench.do("delete").status, bench.world) == ("completed", {})

@@ -281,3 +281,31 @@ def test_the_work_grows_in_step_with_the_members():
         return next(counted)
 
     assert calls(40) < 4.1 * calls(10)
+
+
+def test_a_consumer_of_a_pool_waits_for_the_components_of_another_group_that_it_lists(bench):
+    for release, size in (("v1", 1), ("v2", 2)):
+        resources = {
+            "more": group(size, server()),
+            "lb": thing(value=[attr("web", "refs"), attr("more", "refs")]),
+        }
+        components = {"app": component(release), "base": component(), "other": component(depends_on=["base"])}
+        bench.apply(pool(components, 1, resources=resources, hosting={"base": "more", "other": "more"}))
+    assert bench.log[:4] == ["create more/1", "create base/more-1", "create other/more-1", "update lb"]
+
+
+def test_a_spare_uses_what_runs_once_where_it_is_until_that_has_moved(bench):
+    components = {"db": component(), "app": component(dsn=attr("db", "resource.0.out"))}
+    bench.apply(pool(components, hosting={"db": once("web")}, steps=[2], min_in_service="100%", max_surge=1))
+    assert bench.do("retire", group="web", members=["0"]).status == "completed"
+    assert bench.log.index("create app/web-3") < bench.log.index("create db/web-1")
+
+
+def test_a_consumer_waits_for_an_instance_that_went_with_its_server(bench):
+    for release in ("v1", "v2"):
+        resources = {"solo": server(image=release, holds="address")}
+        resources["lb"] = thing(value=[attr("app", "out"), attr("late", "resource.0.out")])
+        components = {"app": component(release), "late": component(depends_on=["app"])}
+        assert (
+            bench.apply(pool(components, resources=resources, hosting={"late": "solo"})).status == "completed"
+        )

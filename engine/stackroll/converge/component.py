@@ -120,7 +120,7 @@ class HostedComponent(Component):
             self.describe(self.resource, self.wanted)
             self.walk.reader.forget(self.resource)
             leaving = sorted(child.name for child in self.leaving())
-            self.conclude(self.hosting.stated, None, {"leaving": leaving} if leaving else None)
+            self.conclude(self.hosting.stated, None, {"size": len(self.nodes), "leaving": leaving})
 
     def choose_once(self, site: Site) -> None:
         """The server that has it keeps it. Another is chosen once all are known, and none of them does."""

@@ -96,6 +96,9 @@ class _Refresh(Walk):
                     node.wait_for(earlier)
                 elif self._is_on_its_way(container.nodes.get(needed)):
                     node.wait_for(self.agenda.until_stalled(container.nodes[needed]))
+                for site in container.nodes[needed].sites if needed in container.nodes else ():
+                    if site.is_equipping:  # Or the consumer would list servers that have no software yet.
+                        node.wait_for(self.agenda.until_stalled(site))
             node.wake()
         return list(readers.values())
 

@@ -108,6 +108,14 @@ class Reader:
             members = [member for member in members if member.path not in self._gathered(group, "leaving")]
         return {member.name: member for member in sorted(members, key=_listing_order)}
 
+    def _by_position(self, component: Resource) -> list[Resource]:
+        """In service or not. An instance that moves is read where it was, until it is where it will be."""
+        stored = sorted((row for row in self._stack.children(component) if row.current), key=_listing_order)
+        staying = list(filter(self._stays, stored))
+        if any(row.established for row in staying):
+            return staying
+        return [row for row in stored if row.established] or staying
+
     def _stays(self, member: Resource) -> bool:
         """An instance of a component also leaves with its server."""
         owner, host = self._stack.resources.get(member.parent), self._stack.current.get(member.host or "/")
@@ -163,6 +171,8 @@ class Reader:
         is_component = owner.type == COMPONENT
         if (is_component or owner.remembered("positional")) and name.isdecimal() and len(name) < 10:
             members = self._gathered(owner, "instances" if is_component else "members")
+            if is_component and len(members) <= int(name) < owner.remembered("size", 0):
+                return UNKNOWN  # It went with its server, whose successor has yet to get it.
             path = members[int(name)].path if int(name) < len(members) else ""
         if not path or path not in self._stack.current or path in self._gathered(owner, "leaving"):
             raise TemplateError(f"{owner.path!r} has no member {name!r}")
@@ -199,11 +209,8 @@ class Reader:
         if question not in known:
             if shape == "members":
                 known[question] = list(self.serving(group).values())
-            elif shape == "instances":  # By position they read the same all through a rollout.
-                stored = sorted(
-                    (row for row in self._stack.children(group) if row.current), key=_listing_order
-                )
-                known[question] = list(filter(self._stays, stored)) or stored
+            elif shape == "instances":
+                known[question] = self._by_position(group)
             elif shape in ("leaving", "spares"):
                 known[question] = {child_path(group.path, name) for name in group.remembered(shape, ())}
             else:

@@ -48,6 +48,13 @@ class Site(Step):
         host.sites = (*host.sites, self)
         self.wait_for(host)
 
+    @property
+    def is_equipping(self) -> bool:
+        """Whether it may yet change, on a group that no pool holds to account."""
+        host = self.host
+        pooled = self.pool or host.path in host.walk.run.pools.by_target
+        return host.kind == "group" and not (pooled or self.done)
+
     def attach(self) -> None:
         """Call when the host has its members, and any pool has taken charge of them."""
         host, component = self.host, self.component
@@ -100,6 +107,13 @@ class Site(Step):
     @property
     def components_ahead_of(self) -> list[HostedComponent]:
         return self.component.among(self.ahead_of)
+
+    @property
+    def reads_what_moves(self) -> bool:
+        """If so, its inputs are about to change, though they look the same."""
+        read = (c for c in self.components_ahead_of if c.hosting.once and c.path in self.component.sources)
+        rows = (self.host.walk.stack.current.get(node.path) for once in read for node in once.nodes.values())
+        return not all(row and row.established for row in rows)
 
     def needed_on(self, member: Member) -> list[Step]:
         return [part for needed in self.ahead_of if (part := member.instances.get(needed.path))]
