@@ -46,6 +46,8 @@ class GateCard(Model):
     in_service: int
     members: Page[str]
     deadline: datetime
+    on_abort: Literal["rollback", "hold"]
+    """What an abort would lead to."""
     on_timeout: Literal["abort", "approve"]
     reason: str
 

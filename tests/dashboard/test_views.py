@@ -92,7 +92,7 @@ def arrows(graph):
 
 
 async def test_the_board_puts_first_what_needs_a_person(session, view):
-    await begin_rollout(session, "gated")
+    await begin_rollout(session, "gated", on_abort="hold")
     await begin_rollout(session, "paused")
     await at_gate(session, 1, "paused")
     await run(session, PauseJob(action="pause", stack="paused"))
@@ -115,6 +115,7 @@ async def test_the_board_puts_first_what_needs_a_person(session, view):
     assert [(card["stack"], card["members"]["items"]) for card in board["gates"]["items"]] == [
         ("gated", ["web/4"])
     ]
+    assert board["gates"]["items"][0]["on_abort"] == "hold"
     assert (await view("/board", search="prod"))["states"] == {"complete": 1}
     failed = await view("/board", state="failed", offset=500)
     assert ([row["name"] for row in failed["stacks"]["items"]], failed["states"]) == (
@@ -136,6 +137,7 @@ async def test_a_rollout_has_its_past_its_open_batch_and_its_plan(session, view)
     assert [batch["in_service"] for batch in pool["batches"]["items"]] == [4, 3, None]
     assert (pool["floor"], pool["members"]) == (3, {"complete": 1, "running": 2, "pending": 2})
 
+    assert (await view("overview"))["gates"]["items"][0]["on_abort"] == "rollback"
     await answer(session, 2, "abort")
     await session.outcome(job.id)
     back = await view("rollout")
@@ -262,7 +264,7 @@ async def test_no_view_grows_with_the_stack(session, view):
 
 async def test_a_layout_that_takes_too_long_gives_way_to_the_list(session, view, monkeypatch):
     monkeypatch.setattr(layout, "_PATIENCE_SECONDS", 0)
-    monkeypatch.setattr(layout, "lay_out", layout.lay_out.__wrapped__)
+    monkeypatch.setattr(layout, "_lay_out", layout._lay_out.__wrapped__)
     await apply(session, hot({"a": simulated(), "b": after(simulated(), "a")}))
     assert await view("graph") is None
 

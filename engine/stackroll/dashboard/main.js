@@ -15,7 +15,7 @@ import * as stack from "./pages/stack.js";
 
 // Some waits, such as that for a missing worker, begin with no event.
 const POLL = 5000;
-const POLL_WHILE_HIDDEN = 30_000;
+const IDLE_POLL = 30_000;
 
 /** `shown` is the last answer that came, and stays on the screen while the server is away. */
 let state = {};
@@ -94,7 +94,8 @@ function tune() {
 }
 
 function tick() {
-  if (Date.now() - askedAt > (document.hidden ? POLL_WHILE_HIDDEN : POLL)) refresh();
+  const idle = document.hidden || state.shown?.page.isAtRest(state.shown.data);
+  if (Date.now() - askedAt > (idle ? IDLE_POLL : POLL)) refresh();
   if (!document.hidden) draw(); // For the clocks.
 }
 

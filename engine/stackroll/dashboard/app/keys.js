@@ -15,8 +15,8 @@ export function onKey(event) {
   const element = step ? neighbour(target, step) : withShortcut(key);
   if (!element) return;
   event.preventDefault();
-  element.focus({ preventScroll: !step && !element.matches("input") });
-  if (!step) element.click();
+  if (step || !element.matches("a, button")) element.focus();
+  else element.click();
 }
 
 function neighbour(target, step) {

@@ -1,7 +1,7 @@
 // Turns any number of requests for a refresh into a pace that the server can bear.
 
 const LEAST_REST = 150;
-const MOST_REST = 3000;
+const MOST_REST = 15_000;
 const REST_PER_WORK = 3;
 
 /** `work` runs one at a time, and rests in proportion to what it took. */

@@ -11,6 +11,7 @@ import { ago, andMore, choices, empty, pager, searchBox, table } from "../parts/
 const STATES = { waiting: "Needs a person", failed: "Failed", running: "In progress", complete: "Complete" };
 
 export const load = ({ options }) => get("/views/board", options);
+export const isAtRest = () => true;
 export const title = ({ gates }) => (gates.total ? `(${gates.total}) Stacks` : "Stacks");
 
 export function view({ states, stacks, gates }, route, caller) {
@@ -33,7 +34,7 @@ export function view({ states, stacks, gates }, route, caller) {
       stacks.total === 0 &&
         (filtered
           ? empty("search", "No stack matches")
-          : empty("group", "No stacks yet", "It appears here as soon as you run ", h("code", "stackroll up NAME -t TEMPLATE"))),
+          : empty("group", "No stacks yet", "One appears here as soon as you run ", h("code", "stackroll up NAME -t TEMPLATE"))),
       pager(route, stacks),
     ),
   ];

@@ -8,7 +8,7 @@ import { tileBox, trail } from "../parts/tiles.js";
 import { choices, empty } from "../parts/widgets.js";
 import * as resources from "./resources.js";
 
-const WIDE = 1100;
+const ROOMY = { width: 1400, height: 560 };
 
 export async function load(route) {
   const { inside, type } = route.options;
@@ -26,7 +26,7 @@ export function view({ graph, listed }, route) {
       "div.toolbar",
       trail(route),
       boxes.some((box) => box.stands_for_type) && h("span.muted", "Too many to draw one by one, so they are folded by type"),
-      width > WIDE && choices(route, "zoom", [["", "Fit"], ["full", "100%"]]),
+      (width > ROOMY.width || height > ROOMY.height) && choices(route, "zoom", [["", "Close up"], ["whole", "Whole graph"]]),
     ),
     boxes.length === 0
       ? empty("group", "No resources")
@@ -35,7 +35,7 @@ export function view({ graph, listed }, route) {
           { key: route.options.inside },
           h(
             "div.graph",
-            { class: route.options.zoom === "full" && "full", style: sizes },
+            { class: route.options.zoom === "whole" && "whole", style: sizes },
             h("svg", { viewBox: `0 0 ${width} ${height}`, "aria-hidden": "true" }, arrows.map((one) => arrow(one, boxes, route))),
             boxes.toSorted((a, b) => a.x - b.x || a.y - b.y).map((one) => box(one, route)),
           ),

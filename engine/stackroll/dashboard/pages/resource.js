@@ -19,7 +19,7 @@ export function view(resource, route) {
   const link = (tab, text) => h("a.button.small", { href: href({ stack: route.stack, tab, options: { inside: path } }) }, text);
   return h(
     "aside.panel",
-    { key: path, "aria-label": `Resource ${path}` },
+    { key: path, tabindex: -1, "aria-label": `Resource ${path}`, "aria-keyshortcuts": "r" },
     h("header", h("h2", path), h("a.tool", close, icon("cross"))),
     h("p.links", tile && badge(tile.state, statusName(resource.status)), link("events", "Its events"), tile && tile.kind !== "leaf" && link("graph", "Open")),
     tile ? details(resource, route) : empty("pending", "It does not exist now", "It has yet to be created, or has been deleted."),

@@ -74,6 +74,7 @@ function gauge(label, part, whole, picture, caption) {
 }
 
 function margin({ in_service: serving, floor }) {
+  if (!floor) return h("span.legend", "The policy sets no floor");
   const distance = serving === floor ? "at" : `${number(Math.abs(serving - floor))} ${serving > floor ? "above" : "below"}`;
   return h("span.legend", { class: serving < floor && "breach" }, h("span", h("i.floor"), capital(`${distance} the floor of ${number(floor)}`)));
 }
@@ -83,7 +84,7 @@ function meter(serving, floor, scale) {
     "span.meter",
     { role: "img", "aria-label": serving === null ? `floor ${floor}` : `${serving} in service, floor ${floor}` },
     serving !== null && h("span", { class: serving < floor ? "failed" : "serving", style: `width: ${percent(serving, scale)}` }),
-    h("i.floor", { style: `left: ${percent(floor, scale)}` }),
+    floor > 0 && h("i.floor", { style: `left: ${percent(floor, scale)}` }),
   );
 }
 

@@ -4,7 +4,7 @@ import { stackView } from "../app/api.js";
 import { h } from "../app/dom.js";
 import { currentRoute, href } from "../app/route.js";
 import { controls } from "../parts/controls.js";
-import { badge, stackStatusName } from "../parts/status.js";
+import { badge, isRunning, stackStatusName } from "../parts/status.js";
 import * as events from "./events.js";
 import * as graph from "./graph.js";
 import { now } from "./now.js";
@@ -29,6 +29,7 @@ function chooseTab(route, stack) {
   if (currentRoute().stack === route.stack && !TABS.has(currentRoute().tab)) history.replaceState(null, "", href(route));
 }
 
+export const isAtRest = ({ stack }) => !isRunning(stack);
 export const title = ({ stack }) => `${stack.name}: ${stackStatusName(stack)}`;
 
 export function view({ stack, tab, opened }, route, caller) {

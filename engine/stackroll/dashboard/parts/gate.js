@@ -85,7 +85,6 @@ function effectOfApproval(gate) {
 }
 
 function effectOfAbort(gate) {
-  return gate.rollback
-    ? "The rollback stops at once, and is held until someone resumes it."
-    : "The rollout stops at once. It is then rolled back or held, as its policy says.";
+  const then = gate.on_abort === "hold" ? "everything stays as it is until someone resumes or rolls back" : "what it has changed is rolled back";
+  return `The ${gate.rollback ? "rollback" : "rollout"} stops at once, and ${then}.`;
 }

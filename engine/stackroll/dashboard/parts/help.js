@@ -11,6 +11,7 @@ const SHORTCUTS = [
   [["a", "x"], "Approve or abort at the first open gate"],
   [["p"], "Pause or resume"],
   [["c"], "Cancel the operation"],
+  [["r"], "Go into the resource that is open"],
   [["Esc"], "Close a dialog or the resource"],
   [["t"], "Light or dark"],
 ];

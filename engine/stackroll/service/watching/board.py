@@ -4,9 +4,12 @@ from collections import Counter
 from typing import get_args
 
 from stackroll.converge.gates import policy_of
+from stackroll.converge.stack import Stack
 from stackroll.converge.state import Gate
+from stackroll.converge.undoing import policy_in_force
 from stackroll.service.session import Session
 from stackroll.service.watching.paging import page_of
+from stackroll.store.queries import StoredStack
 from stackroll.store.records import StackRef, moment
 from stackroll_schemas.gates import BatchMember
 from stackroll_schemas.views import StackSummary
@@ -32,7 +35,7 @@ async def board(session: Session, search: str, state: StackState | None, offset:
     return Board(
         states=Counter(states.values()),
         stacks=page_of(chosen, row, _STACKS, offset),
-        gates=gate_cards(for_people),
+        gates=await gate_cards(session, for_people),
     )
 
 
@@ -56,19 +59,21 @@ def awaits_person(gate: Gate) -> bool:
     return policy_of(gate).transport == "person"
 
 
-def gate_cards(gates: list[tuple[StackRef, Gate]]) -> Page[GateCard]:
-    return page_of(gates, lambda pair: _card(*pair), _GATES)
+async def gate_cards(session: Session, gates: list[tuple[StackRef, Gate]]) -> Page[GateCard]:
+    owners = {stack: await session.find(stack.id) for stack, _ in gates[:_GATES]}
+    return page_of(gates, lambda pair: _card(owners[pair[0]], pair[1]), _GATES)
 
 
-def _card(stack: StackRef, gate: Gate) -> GateCard:
-    policy = policy_of(gate)
+def _card(stack: StoredStack, gate: Gate) -> GateCard:
+    policy, rollout = policy_of(gate), policy_in_force(Stack(*stack.ref, stack.header), gate.policy)
     shown = ("name", "when", "revision", "batch", "batches", "rollback", "in_service", "reason")
     return GateCard(
         **{name: getattr(gate, name) for name in shown},
         gate=gate.id,
-        stack=stack.name,
+        stack=stack.ref.name,
         transport=policy.transport,
         members=page_of(gate.members, lambda member: BatchMember(**member).path, _MEMBERS),
         deadline=moment(gate.deadline),
+        on_abort=rollout.on_abort if rollout and stack.header.completed and not gate.rollback else "hold",
         on_timeout=policy.on_timeout,
     )

@@ -4,10 +4,11 @@ It runs this file as a process of its own: Graphviz holds the GIL and cannot be 
 server has leases to renew. It is given only numbers, so no user's text reaches it.
 """
 
+import asyncio
 import json
 import subprocess
 import sys
-import threading
+from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ BOX_WIDTH, BOX_HEIGHT = 184, 60
 _GAP, _LEAST_COLUMNS = 18, 5
 _POINTS_PER_INCH = 72
 _PATIENCE_SECONDS = 20
-_one_at_a_time = threading.Lock()
+_one_at_a_time = ThreadPoolExecutor(1, "layout")
 
 Arrows = tuple[tuple[int, int], ...]
 Point = tuple[float, float]
@@ -28,9 +29,14 @@ class Layout(NamedTuple):
     arrows: list[dict[str, Any]]
 
 
+async def lay_out(boxes: int, arrows: Arrows) -> Layout | None:
+    """None if it takes too long."""
+    return await asyncio.get_running_loop().run_in_executor(_one_at_a_time, _lay_out, boxes, arrows)
+
+
 @lru_cache(256)
-def lay_out(boxes: int, arrows: Arrows) -> Layout | None:
-    """None if it takes too long. A graph's shape rarely changes, so nearly every call is a repeat."""
+def _lay_out(boxes: int, arrows: Arrows) -> Layout | None:
+    """A graph's shape rarely changes, so nearly every call is a repeat."""
     try:
         corners, curves, (width, height) = _ask_graphviz(arrows) if arrows else ([], [], (0, 0))
     except subprocess.TimeoutExpired:
@@ -46,13 +52,8 @@ def lay_out(boxes: int, arrows: Arrows) -> Layout | None:
 
 
 def _ask_graphviz(arrows: Arrows) -> Any:
-    with _one_at_a_time:
-        done = subprocess.run(
-            [sys.executable, "-P", __file__],
-            input=json.dumps(arrows).encode(),
-            capture_output=True,
-            timeout=_PATIENCE_SECONDS,
-        )
+    command, question = [sys.executable, "-P", __file__], json.dumps(arrows).encode()
+    done = subprocess.run(command, input=question, capture_output=True, timeout=_PATIENCE_SECONDS)
     if done.returncode:
         raise RuntimeError(f"the layout ended with code {done.returncode}: {done.stderr.decode()}")
     return json.loads(done.stdout)

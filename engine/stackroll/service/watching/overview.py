@@ -1,5 +1,6 @@
 """What is happening to a stack, what it waits for, and what went wrong."""
 
+from stackroll.aside import LARGE_STACK, aside_if
 from stackroll.service.session import Session
 from stackroll.service.views import stack_detail
 from stackroll.service.watching.board import awaits_person, gate_cards, open_gates, state_of
@@ -14,8 +15,11 @@ async def overview(session: Session, stack: str) -> Overview:
     found = await session.find(stack)
     resources = await session.queries.resources(found.ref.id, with_root=True)
     gates = await open_gates(session, found.ref.id)
-    detail = stack_detail(found, resources, [], attended=await session.is_attended(found))
-    tree, running = Tree(resources), found.header.running
+    attended, running = await session.is_attended(found), found.header.running
+    detail, tree = await aside_if(
+        len(resources) > LARGE_STACK,
+        lambda: (stack_detail(found, resources, [], attended=attended), Tree(resources)),
+    )
     failed = sorted((r for r in tree.resources if r.broken), key=lambda r: r.updated_at)
     asking = next((gate.name for _, gate in gates if awaits_person(gate)), None)
     return Overview(
@@ -27,6 +31,6 @@ async def overview(session: Session, stack: str) -> Overview:
             Rolling(policy=name, batch=at.opened, batches=at.batches, phase=at.phase if at.batch else None)
             for name, at in (running.rollouts.items() if running else ())
         ][:_POOLS],
-        gates=gate_cards(gates),
+        gates=await gate_cards(session, gates),
         failures=page_of(failed, tree.tile, _FAILURES),
     )

@@ -7,7 +7,7 @@ from stackroll.converge.state import Resource
 from stackroll.service.session import Session
 from stackroll.service.views import natural_order
 from stackroll.service.watching.paging import page_of
-from stackroll.service.watching.tree import own_state, tree_inside
+from stackroll.service.watching.tree import Tree, from_tree, own_state
 from stackroll_schemas.inventory import HOST_LEVEL, Placement
 from stackroll_schemas.watching import DomainView, HostView, PlacementView, ServerCell
 
@@ -18,7 +18,11 @@ Server = tuple[Resource, Placement]
 
 
 async def placement(session: Session, stack: str, by: str | None, offset: int) -> PlacementView:
-    tree = await tree_inside(session, (await session.find(stack)).ref.id, "")
+    stack_id = (await session.find(stack)).ref.id
+    return await from_tree(session, stack_id, "", lambda tree: _by_domain(tree, by, offset))
+
+
+def _by_domain(tree: Tree, by: str | None, offset: int) -> PlacementView:
     servers = [(resource, place) for resource in tree.resources if (place := placement_of(resource))]
     levels = [*sorted({level for _, place in servers for level in place.topology} - {HOST_LEVEL}), HOST_LEVEL]
     by = by or (_USUAL_LEVEL if _USUAL_LEVEL in levels else levels[0])

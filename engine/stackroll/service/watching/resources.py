@@ -3,10 +3,11 @@
 from collections import Counter
 
 from stackroll.converge.placements import placement_of
+from stackroll.converge.state import Resource
 from stackroll.service.session import Session
 from stackroll.service.views import natural_order, resource_view
 from stackroll.service.watching.paging import page_of
-from stackroll.service.watching.tree import needs_among, parent_path, resource_at, tree_inside
+from stackroll.service.watching.tree import Tree, from_tree, needs_among, parent_path, resource_at
 from stackroll_schemas.watching import Contents, ResourceDetail, State
 
 _TILES, _NEIGHBOURS = 120, 12
@@ -27,22 +28,31 @@ async def contents(
     stack_id, words = (await session.find(stack)).ref.id, search.casefold()
     if inside:
         await resource_at(session, stack_id, inside)
-    tree = await tree_inside(session, stack_id, inside)
-    found = [
-        resource
-        for resource in (tree.resources if deep else tree.children(inside))
-        if type in (None, resource.declared_type)
-        and (words in resource.path.casefold() or words in resource.declared_type.casefold())
-    ]
-    chosen = [resource for resource in found if state in (None, tree.state(resource))]
-    chosen.sort(key=lambda resource: natural_order(resource.path))
-    return Contents(states=Counter(map(tree.state, found)), tiles=page_of(chosen, tree.tile, _TILES, offset))
+
+    def select(tree: Tree) -> Contents:
+        found = [
+            resource
+            for resource in (tree.resources if deep else tree.children(inside))
+            if type in (None, resource.declared_type)
+            and (words in resource.path.casefold() or words in resource.declared_type.casefold())
+        ]
+        chosen = [resource for resource in found if state in (None, tree.state(resource))]
+        chosen.sort(key=lambda resource: natural_order(resource.path))
+        return Contents(
+            states=Counter(map(tree.state, found)), tiles=page_of(chosen, tree.tile, _TILES, offset)
+        )
+
+    return await from_tree(session, stack_id, inside, select)
 
 
 async def resource_detail(session: Session, stack: str, path: str) -> ResourceDetail:
     stack_id = (await session.find(stack)).ref.id
     resource = await resource_at(session, stack_id, path)
-    tree = await tree_inside(session, stack_id, parent_path(path))
+    return await from_tree(session, stack_id, parent_path(path), lambda tree: _detail(tree, resource))
+
+
+def _detail(tree: Tree, resource: Resource) -> ResourceDetail:
+    path = resource.path
     siblings = tree.children(parent_path(path))
     needs = needs_among(siblings)
     needed = set(needs.get(path, ()))

@@ -1,8 +1,10 @@
 """A rollout as a grid: its members by batch, and the number in service against the floor."""
 
+from stackroll.aside import LARGE_STACK, aside_if
 from stackroll.converge.members import is_serving, stored_members
 from stackroll.converge.stack import Stack
 from stackroll.converge.state import Happening
+from stackroll.converge.undoing import policy_in_force
 from stackroll.service.session import Session
 from stackroll.service.watching import batches
 from stackroll.service.watching.batches import PlayedBatch, PlayedPool
@@ -34,7 +36,8 @@ async def rollout(session: Session, stack: str, before: int | None, offset: int 
     ends = await queries.events(ref.id, kinds=_ENDINGS, after=start.sequence, limit=1)
     until = ends[0].sequence if ends else None
     events = await queries.events(ref.id, kinds=_POOL_EVENTS, after=start.sequence, before=until)
-    rows = Stack(*ref, header, await queries.resources(ref.id, with_root=True))
+    resources = await queries.resources(ref.id, with_root=True)
+    rows = await aside_if(len(resources) > LARGE_STACK, Stack, *ref, header, resources)
     is_latest, pools = rows.operation.id == start.data["operation"], batches.play(events)
     views = [await _pool_view(queries, rows, pool, offset, is_latest) for pool in pools[:_POOLS]]
     return RolloutView(
@@ -64,12 +67,10 @@ async def _pool_view(
     )
 
 
-def _head_count(stack: Stack, policy: str) -> tuple[int, int]:
+def _head_count(stack: Stack, name: str) -> tuple[int, int]:
     """How many members exist, and how many serve. One of Heat's policies has the name of its group."""
-    settings = stack.operation.inherited_policies.get(policy) or stack.header.policies.get(policy)
-    members = [
-        m for path in (settings["targets"] if settings else [policy]) for m in stored_members(stack, path)
-    ]
+    targets = policy.targets if (policy := policy_in_force(stack, name)) else [name]
+    members = [member for path in targets for member in stored_members(stack, path)]
     return len(members), sum(is_serving(stack, member) for member in members)
 
 

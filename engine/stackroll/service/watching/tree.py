@@ -1,14 +1,18 @@
 """A stack's current resources, with what is inside each group and nested template summed up."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import TypeVar
 
+from stackroll.aside import LARGE_STACK, aside_if
 from stackroll.converge.state import Resource
 from stackroll.errors import Refused
 from stackroll.service.session import Session
 from stackroll.service.views import status_of
 from stackroll_schemas.base import Status
 from stackroll_schemas.watching import State, Tile
+
+T = TypeVar("T")
 
 STATES: dict[Status, State] = {"IN_PROGRESS": "running", "FAILED": "failed", "COMPLETE": "complete"}
 TELLING_FIRST: tuple[State, ...] = ("failed", "running", "pending", "complete")
@@ -77,5 +81,6 @@ async def resource_at(session: Session, stack_id: str, path: str) -> Resource:
     raise Refused(f"there is no resource {path!r:.200}", "not_found")
 
 
-async def tree_inside(session: Session, stack_id: str, path: str) -> Tree:
-    return Tree(await session.queries.resources(stack_id, inside=path))
+async def from_tree(session: Session, stack_id: str, inside: str, make: Callable[[Tree], T]) -> T:
+    resources = await session.queries.resources(stack_id, inside=inside)
+    return await aside_if(len(resources) > LARGE_STACK, lambda: make(Tree(resources)))
