@@ -192,3 +192,46 @@ async def test_a_name_must_be_that_of_just_one_object(session, project, blue):
     for name in ("in:dummy,dummy2", "../images", "dummy&limit=1"):
         assert f"there is no image {name!r}" in await failure(session, hot({"s": server(image=name)}))
     await down(session)
+
+
+async def test_a_floating_ip_and_security_groups_reach_the_servers_ports(session, project):
+    def stack(**interface):
+        resources = {
+            "net": resource("Neutron::Net"),
+            "subnet": resource("Neutron::Subnet", network=ref("net"), cidr="10.0.0.0/24"),
+            "router": resource("Neutron::Router", external_gateway_info={"network": "public"}),
+            "link": resource("Neutron::RouterInterface", router=ref("router"), subnet=ref("subnet")),
+            "ip": resource("Neutron::FloatingIP", floating_network="public"),
+            "web": resource("Neutron::SecurityGroup", name="web"),
+            "s": server(
+                networks=[{"network": ref("net"), **interface}, {"subnet": ref("subnet")}],
+                security_groups=[ref("web")],
+            ),
+        }
+        return hot(resources, outputs=outputs(addresses=attr("s", "networks", ref("net"))))
+
+    given = await up(session, stack(floating_ip=ref("ip")))
+    floating = project.one("floatingips")
+    assert given["addresses"][:2] == [floating["fixed_ip_address"], floating["floating_ip_address"]]
+    (web,) = [group["id"] for group in project.list("security_groups") if group["name"] == "web"]
+    ports = [port for port in project.list("ports") if port["device_owner"].startswith("compute:")]
+    assert [port["security_groups"] for port in ports] == [[web], [web]]
+
+    assert await up(session, stack()) == {"addresses": given["addresses"][::2]}
+    assert project.one("floatingips")["port_id"] is None
+    await down(session)
+
+
+async def test_a_port_that_something_else_attached_outlasts_a_change_of_networks(
+    session, project, blue, green
+):
+    await up(session, hot({"s": server(networks=[{"network": "green"}])}))
+    foreign = project.api("POST", "network", "/ports", port={"network_id": blue})["port"]["id"]
+    path = f"/servers/{project.one('servers')['id']}/os-interface"
+    project.api("POST", "compute", path, interfaceAttachment={"port_id": foreign})
+    for networks, count in (([{"network": "blue"}], 2), ([{"allocate_network": "none"}], 1)):
+        await up(session, hot({"s": server(networks=networks)}))
+        attached = [entry["port_id"] for entry in project.api("GET", "compute", path)["interfaceAttachments"]]
+        assert (foreign in attached, len(attached), len(project.list("ports"))) == (True, count, count)
+    await down(session)
+    project.api("DELETE", "network", f"/ports/{foreign}")

@@ -5,9 +5,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from stackroll_workers.openstack import fields
 from stackroll_workers.openstack.addresses import AddressOrCidr, Blank, Mac
-from stackroll_workers.openstack.client import Cloud, Json
+from stackroll_workers.openstack.client import Cloud
 from stackroll_workers.openstack.collection import PORTS, QOS_POLICIES
 from stackroll_workers.openstack.fields import NotSent, Sent
 from stackroll_workers.openstack.neutron.common import WithValueSpecs
@@ -44,9 +43,6 @@ class PortExtras(WithValueSpecs):
     """The kind of device that it becomes."""
     propagate_uplink_status: Boolean | None = None
     """Whether a virtual function's link follows that of its physical one."""
-
-    async def body(self, cloud: Cloud) -> Json:
-        return self.value_specs | await fields.body_of(cloud, self)
 
 
 async def detach(cloud: Cloud, server_id: str, port_id: str) -> None:

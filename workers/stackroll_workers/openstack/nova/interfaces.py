@@ -9,6 +9,7 @@ from stackroll_workers.openstack import fields
 from stackroll_workers.openstack.addresses import Address, Blank
 from stackroll_workers.openstack.client import Cloud, Json
 from stackroll_workers.openstack.collection import NETWORKS, PORTS, SUBNETS
+from stackroll_workers.openstack.neutron.port import FixedIp, PortProperties
 from stackroll_workers.openstack.neutron.port_extras import PortExtras
 from stackroll_workers.property_types import String
 from stackroll_workers.resource_type import PermanentError, PropertyModel
@@ -44,6 +45,10 @@ class Interface(PropertyModel):
             raise ValueError(
                 "it cannot have a port and also fixed_ip or port_extra_properties; set them on the port"
             )
+        if self.port_extra_properties and self.port_extra_properties.description:
+            raise ValueError(
+                "value_specs cannot have 'description', which holds the server's idempotency key"
+            )
         return self
 
     async def by_ids(self, cloud: Cloud) -> Self:
@@ -58,14 +63,31 @@ class Interface(PropertyModel):
             raise PermanentError(f"the subnet {self.subnet!r} is not of the network {self.network!r}")
         return self.model_copy(update={"network": subnet["network_id"], "subnet": subnet["id"]})
 
+    def as_port(self, security_groups: list[str]) -> PortProperties:
+        """The port to make for it. It must be `by_ids`."""
+        extras = self.port_extra_properties or PortExtras()
+        wants_address = self.address and not extras.no_fixed_ips
+        return PortProperties.model_construct(
+            **dict(extras),
+            network=str(self.network),
+            fixed_ips=[FixedIp(subnet=self.subnet or None, ip_address=self.fixed_ip)]
+            if wants_address
+            else [],
+            security_groups=security_groups or None,
+        )
+
     def is_met_by(self, port: Json) -> bool:
         if self.port:
             return bool(port["id"] == self.port)
-        mac = self.port_extra_properties and self.port_extra_properties.mac_address
+        extras = self.port_extra_properties or PortExtras()
         return (
             port["network_id"] == self.network
-            and (not mac or mac == port["mac_address"])
-            and (not self.address or any(fields.agrees(self.address, other) for other in port["fixed_ips"]))
+            and extras.mac_address in (None, port["mac_address"])
+            and (
+                not self.address
+                or extras.no_fixed_ips
+                or any(fields.agrees(self.address, other) for other in port["fixed_ips"])
+            )
         )
 
     @property

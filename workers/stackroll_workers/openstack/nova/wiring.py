@@ -1,20 +1,16 @@
 """A server's ports. Nova makes those that it can; the others are made here and carry the server's key."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
-from stackroll_workers.openstack import fields
 from stackroll_workers.openstack.client import Cloud, Json
 from stackroll_workers.openstack.collection import FLOATING_IPS, NETWORKS, NOVA, PORTS, SECURITY_GROUPS
 from stackroll_workers.openstack.errors import NotFound
-from stackroll_workers.openstack.marks import InText, default_name
+from stackroll_workers.openstack.neutron.port import Port, PortProperties
 from stackroll_workers.openstack.neutron.port_extras import PortExtras, detach
 from stackroll_workers.openstack.nova.interfaces import Interface, pair_up
 from stackroll_workers.openstack.nova.server_properties import ServerProperties
 from stackroll_workers.resource_type import Context, PermanentError
-
-_MARK = InText("description")
-_CLEARABLE = ("allowed_address_pairs", "qos_policy_id")
 
 
 class Wiring:
@@ -35,7 +31,7 @@ class Wiring:
         earlier = iter(pair_up(ours, await self._own_ports() if ours else ()))
         for interface in interfaces:
             if _is_beyond_nova(interface):
-                entry = {"port": (next(earlier) or await self._make_port(interface))["id"]}
+                entry = {"port": (next(earlier) or await self._port_for(interface))["id"]}
             else:
                 entry = {"port": interface.port} if interface.port else {"uuid": interface.network}
                 entry["fixed_ip"] = interface.fixed_ip
@@ -47,7 +43,7 @@ class Wiring:
         if any(interface.floating_ip for interface in self._listed):
             interfaces = await self._wanted()
             await self._lead_floating_ips(interfaces, pair_up(interfaces, await self._ports_of(server_id)))
-        if self._ctx.task.earlier_hosts and any(map(_is_beyond_nova, self._listed)):
+        if any(map(_is_beyond_nova, self._listed)):
             await self._delete([port for port in await self._own_ports() if port["device_id"] != server_id])
 
     async def connected(self, server_id: str) -> list[Interface] | None:
@@ -55,34 +51,36 @@ class Wiring:
         known = await self._resolvable(self._listed)
         ports = pair_up(list(known.values()), await self._ports_of(server_id)) if known else []
         present = [self._listed[index] for index, port in zip(known, ports, strict=True) if port]
-        return None if len(present) == len(self._listed) else present
+        return None if len(present) == len(self._listed) else present or [Interface(allocate_network="none")]
 
     async def rewire(self, server_id: str, have: Sequence[Interface]) -> None:
         """Interfaces that stay keep their ports, and ports that others attached are left alone."""
         attached, own = await self._ports_of(server_id), await self._own_ports()
+        attached.sort(
+            key=lambda port: (port not in own, port["created_at"])
+        )  # A stranger's is the last choice.
         old = list((await self._resolvable([item for item in have if not item.allocate_network])).values())
         new = await self._wanted() if self._listed else await self._automatic()
-        before = list(zip(old, pair_up(old, attached), strict=True))
-        named = {interface.port for interface in old} - {interface.port for interface in new}
-        spare = [port for port in own if not port["device_id"]]
-        after = _keeping(before, new, [port for port in (*attached, *spare) if port["id"] not in named])
+        before = [(item, port) for item, port in zip(old, pair_up(old, attached), strict=True) if port]
+        was_automatic = all(item.allocate_network == "auto" for item in have)
+        made = [*own, *(attached if was_automatic else (port for item, port in before if not item.port))]
+        given = [port for port in attached if port["id"] in {item.port for item in new}]
+        after = _keeping(before, new, {port["id"]: port for port in (*given, *made)}.values())
 
-        ours = [*own, *(port for _, port in before if port)] if old else [*own, *attached]
         for interface, port in before:
-            if port and interface.floating_ip not in (None, *(other.floating_ip for other in new)):
+            if interface.floating_ip not in (None, *(other.floating_ip for other in new)):
                 await self._release(interface, port["id"])
         for port in attached:
-            if port in ours and port not in after:
+            if port not in after and port in (*made, *(port for _, port in before)):
                 await detach(self._cloud, server_id, port["id"])
         await self._delete([port for port in own if port not in after])
 
-        for index, (interface, port) in enumerate(zip(new, after, strict=True)):
-            if port and not interface.port:
-                await self._adjust(port, next((item for item, its in before if its == port), None), interface)
-            port = after[index] = port or (
-                {"id": interface.port} if interface.port else await self._make_port(interface)
-            )
-            if port not in attached:
+        was = {port["id"]: interface for interface, port in before}
+        for index, (interface, kept) in enumerate(zip(new, after, strict=True)):
+            if kept and not interface.port:
+                await self._adjust(kept, was.get(kept["id"]), interface)
+            if kept not in attached:
+                port = after[index] = kept or await self._port_for(interface)
                 await self._attach(server_id, port["id"], interface.tag)
         await self._lead_floating_ips(new, after)
 
@@ -127,27 +125,21 @@ class Wiring:
         return await PORTS.list(self._cloud, device_id=server_id)
 
     async def _own_ports(self) -> list[Json]:
-        listed = await PORTS.list(self._cloud, **_MARK.query(None, self._ctx.key))
-        return [port for port in listed if _MARK.is_on(port, self._ctx.key)]
+        return await Port().made_earlier(self._cloud, self._ctx, PortProperties(network="any"))
 
-    async def _make_port(self, interface: Interface) -> Json:
-        body: Json = {"network_id": interface.network, "name": default_name(self._ctx)}
-        extras = interface.port_extra_properties or PortExtras()
-        if interface.address or extras.no_fixed_ips:
-            body["fixed_ips"] = [] if extras.no_fixed_ips else [interface.address]
-        if self._want.security_groups:
-            body["security_groups"] = await self._group_ids()
-        marked = {_MARK.field: _MARK.added(None, self._ctx.key)}
-        return await PORTS.create(self._cloud, body | await extras.body(self._cloud) | marked)
+    async def _port_for(self, interface: Interface) -> Json:
+        if interface.port:
+            return {"id": interface.port}
+        return await Port().make(self._cloud, self._ctx, interface.as_port(self._want.security_groups))
 
     async def _adjust(self, port: Json, old: Interface | None, new: Interface) -> None:
-        have, want = ((item and item.port_extra_properties) or PortExtras() for item in (old, new))
-        if have != want:
-            undone = {key: value for key, value in fields.cleared(have, want).items() if key in _CLEARABLE}
-            body: Json = (
-                undone | await want.body(self._cloud) | ({"fixed_ips": []} if want.no_fixed_ips else {})
-            )
-            await PORTS.update(self._cloud, port["id"], {k: v for k, v in body.items() if port.get(k) != v})
+        have, want = (
+            item.as_port(self._want.security_groups) for item in (old or Interface(network="any"), new)
+        )
+        if changed := {
+            name for name in PortExtras.model_fields if getattr(have, name) != getattr(want, name)
+        }:
+            await Port().alter(self._cloud, self._ctx, have, want, port, changed)
 
     async def _delete(self, ports: Sequence[Json]) -> None:
         for port in ports:
@@ -177,10 +169,10 @@ def _is_beyond_nova(interface: Interface) -> bool:
 
 
 def _keeping(
-    before: Sequence[tuple[Interface, Json | None]], new: Sequence[Interface], ports: Sequence[Json]
+    before: Sequence[tuple[Interface, Json]], new: Sequence[Interface], ports: Iterable[Json]
 ) -> list[Json | None]:
     """An interface that has not changed keeps its own port, though another might suit it as well."""
-    unclaimed = [(interface, port) for interface, port in before if port]
+    unclaimed = list(before)
     kept: dict[int, Json] = {}
     for index, interface in enumerate(new):
         if same := next((pair for pair in unclaimed if pair[0] == interface), None):
