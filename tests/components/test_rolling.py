@@ -309,3 +309,11 @@ def test_a_consumer_waits_for_an_instance_that_went_with_its_server(bench):
         assert (
             bench.apply(pool(components, resources=resources, hosting={"late": "solo"})).status == "completed"
         )
+
+
+def test_further_batches_are_not_begun_without_end(bench, monkeypatch):
+    monkeypatch.setattr("stackroll.converge.instance._MAX_WALKS", 0)
+    for release in ("v1", "v2"):
+        components = {"db": component(release), "app": component(dsn=attr("db", "resource.0.out"))}
+        reply = bench.apply(pool(components, hosting={"db": once("web")}, on_abort="hold"))
+    assert "its inputs are different each time" in reply.reason

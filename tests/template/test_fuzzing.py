@@ -41,6 +41,11 @@ resources:
     type: OS::Heat::ResourceGroup
     update_policy: {rolling_update: {max_batch_size: 1}}
     properties: {count: {get_param: n}, resource_def: {type: inner.yaml, properties: {p: ["%index%"]}}}
+  v: {type: Fleet::Server, properties: {flavor: a}}
+components:
+  m: {config: {get_param: s}, ready: {script: a}, inputs: {a: {get_param: p}}, outputs: [a], condition: c}
+  w: {tool: ansible, config: a, options: {tags: a}, inputs: {a: {get_attr: [m, a]}}, depends_on: [m]}
+hosting: {m: v}
 policies:
   roll: {type: rollout, targets: [r], steps: [1], gates: {a: {when: after_batch}}}
 outputs:
@@ -56,10 +61,11 @@ parameters: {s: a}
 parameter_defaults: {p: {a: [b]}, l: [b]}
 resource_registry: {base_url: ., My::Kid: inner.yaml, resources: {r: {hooks: [pre-create], 'A*': 'B*'}}}
 encrypted_param_names: [s]
+hosting: {w: {servers: [v], once: true}}
 """
 
 WORDS = [
-    *"abcgklnprs",
+    *"abcgklmnprsvw",
     "",
     "$1",
     "$2",
