@@ -1,5 +1,7 @@
 """Short ways to run a job that must succeed."""
 
+import base64
+
 from stackroll_schemas.jobs import CheckJob, DeleteJob
 from tests.support.engines import apply, run
 
@@ -70,3 +72,8 @@ async def is_repaired(session, *complaints):
 def named(project, kind, name):
     (only,) = (item for item in project.list(kind) if item["name"] == name)
     return only
+
+
+def user_data(project, found):
+    shown = project.admin("GET", "compute", f"/servers/{found['id']}")["server"]
+    return base64.b64decode(shown["OS-EXT-SRV-ATTR:user_data"]).decode()

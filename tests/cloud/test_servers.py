@@ -1,11 +1,10 @@
-import base64
 import email
 import json
 
 import pytest
 
 from stackroll_schemas.jobs import SuspendJob
-from tests.cloud.stacks import down, drift, failure, ref, resource, server, up
+from tests.cloud.stacks import down, drift, failure, ref, resource, server, up, user_data
 from tests.support.engines import run
 from tests.support.templates import attr, hot, outputs
 from tests.support.waiting import wait_until
@@ -46,11 +45,6 @@ def act(project, found, action, arguments, status):
 
 def image_name(project, found):
     return project.api("GET", "image", f"/images/{found['image']['id']}")["name"]
-
-
-def user_data(project, found):
-    shown = project.admin("GET", "compute", f"/servers/{found['id']}")["server"]
-    return base64.b64decode(shown["OS-EXT-SRV-ATTR:user_data"]).decode()
 
 
 def parts(text):
