@@ -3,6 +3,7 @@
 from typing import Literal
 
 from stackroll_schemas.base import Action, Model, Status
+from stackroll_schemas.drift import FindingKind
 from stackroll_schemas.events import EventKind
 from stackroll_schemas.gates import BatchOutcome, MemberAction, When
 
@@ -43,6 +44,12 @@ class ResourceHookData(ResourceData):
 class ResourceSignalData(ResourceData):
     signal: Status
     """How the scaling that it asked for ended."""
+
+
+class DriftData(ResourceData):
+    """From a scheduled check, which leaves the resource's status and operation as they were."""
+
+    finding: FindingKind
 
 
 class RolloutData(EventData):
@@ -121,4 +128,6 @@ EVENT_DATA: dict[EventKind, type[EventData]] = {
     "rollout.held": HeldData,
     "rollout.paused": PausedData,
     "rollout.resumed": PausedData,
+    "drift.found": DriftData,
+    "drift.cleared": ResourceData,
 }

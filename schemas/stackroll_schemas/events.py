@@ -25,6 +25,8 @@ EventKind = Literal[
     "rollout.held",
     "rollout.paused",
     "rollout.resumed",
+    "drift.found",
+    "drift.cleared",
 ]
 TYPE_PREFIX = "stackroll."
 STACK_ID_HEADER = "Stack-Id"

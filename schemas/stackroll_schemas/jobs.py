@@ -7,6 +7,7 @@ from pydantic import Field
 
 from stackroll_schemas.base import Input, Message, Name
 from stackroll_schemas.diagnostics import Diagnostic
+from stackroll_schemas.drift import FindingView
 from stackroll_schemas.gates import Verdict
 from stackroll_schemas.plans import Plan
 from stackroll_schemas.sources import Adopted, Source
@@ -82,6 +83,12 @@ class CheckJob(StackJob):
     """Compare each resource with the world."""
 
     action: Literal["check"] = "check"
+    repair: bool = False
+    """Then mend what has drifted. The job completes if nothing is left amiss."""
+    allow_destroy: bool = False
+    """Consent to a repair that replaces something stateful."""
+    every: Literal[0] | Annotated[float, Field(ge=1, le=366 * 86400)] | None = None
+    """In place of checking now, have the servers do so at this interval, in seconds. 0 ends that."""
 
 
 class SuspendJob(StackJob):
@@ -176,6 +183,8 @@ class Reply(Message):
     sequence: int | None = None
     """The number of the stack's last event: before the job when it is accepted, after it when it ends."""
     plan: Plan | None = None
+    findings: list[FindingView] = []
+    """What a check found, before any repair. Past 256 KiB of them, the rest are only on their resources."""
 
     @property
     def final(self) -> bool:

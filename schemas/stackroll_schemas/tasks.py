@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from stackroll_schemas.authority import Authority
 from stackroll_schemas.base import Message, Model
+from stackroll_schemas.drift import DriftKind
 
 Verb = Literal["create", "update", "delete", "suspend", "resume", "check"]
 
@@ -33,6 +34,8 @@ class Task(TaskRef):
     """The last update failed, so the object may be anywhere between `previous` and what that one wanted."""
     metadata: dict[str, Any] | None = None
     """The resource's `metadata` section."""
+    found: dict[str, Any] | None = None
+    """For an update, the values that a check has found in place of those in `previous`."""
     physical_id: str | None = None
     attributes: dict[str, Any] | None = None
     secrets: list[str] | None = None
@@ -69,6 +72,10 @@ class Result(TaskRef):
     reason: str = ""
     physical_id: str | None = None
     attributes: dict[str, Any] | None = None
+    drift: DriftKind | None = None
+    """Why a check failed. Without it, the check could not look."""
+    found: dict[str, Any] | None = None
+    """The actual values of the properties that have changed."""
 
 
 class Lease(TaskRef):

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from stackroll_schemas.base import Action, Model
 from stackroll_schemas.diagnostics import Diagnostic
+from stackroll_schemas.drift import ChecksView, FindingView
 from stackroll_schemas.gates import GateStatus, GateSubject
 
 Role = Literal["reader", "approver", "member", "admin"]
@@ -28,6 +29,8 @@ class StackSummary(Model):
     """Who created it."""
     created_at: datetime
     updated_at: datetime
+    checks: ChecksView | None = None
+    """Null if the stack has had no check, and has no schedule."""
 
 
 class StackDetail(StackSummary):
@@ -53,6 +56,8 @@ class ResourceView(Model):
     attributes: dict[str, Any]
     """Secrets are masked."""
     updated_at: datetime
+    finding: FindingView | None = None
+    """What the last check found amiss, unless that has been mended since."""
 
 
 class GateView(GateSubject):

@@ -85,8 +85,11 @@ def test_retire_and_check(either, fleet):
     either("check", fleet.name)
     (fleet.folder / "member-0").unlink()
     (fleet.folder / "member-2").write_text("edited")
-    findings = either("check", fleet.name, code=1).stderr.splitlines()[-3:-1]
-    assert sorted(line.split("web/")[1][0] for line in findings) == ["0", "2"]
+    findings = either("check", fleet.name, code=1).stdout.splitlines()
+    assert [line.split(" (")[0] for line in findings[:2]] == ["- web/0", "~ web/2"]
+    assert findings[2:] == ['    content: wanted "v1", found "edited"']
+    either("check", fleet.name, "--repair")
+    assert fleet.releases == ["v1"] * 3
 
 
 @pytest.mark.slow

@@ -12,8 +12,8 @@ from jsonschema import Draft202012Validator
 from stackroll_schemas.__main__ import documents
 from stackroll_schemas.event_data import EVENT_DATA
 from stackroll_schemas.events import EventKind
-from stackroll_schemas.jobs import PauseJob, SignalJob, VerdictJob
-from tests.client.support import SIGN_OFF
+from stackroll_schemas.jobs import CheckJob, PauseJob, SignalJob, VerdictJob
+from tests.client.support import SIGN_OFF, Fleet
 from tests.support.commands import ROOT
 from tests.support.engines import admin_session, apply, apply_job, run, settings_for
 from tests.support.templates import hot, simulated
@@ -78,6 +78,15 @@ async def cause_every_kind_of_event(session, fleet):
     await run(session, SignalJob(stack="app", resource="grow", data={"unset_hook": "pre-create"}))
     await session.outcome(job.id)
     yield await run(session, SignalJob(stack="app", resource="grow"))
+
+    await run(session, (files := Fleet(fleet.folder / "checked", "checked")).job("v1"))
+    for content, drifted in (("edited", 1), ("v1", 0)):
+        (files.folder / "member-0").write_text(content)
+        await run(session, CheckJob(stack="checked", every=60))
+        while (await session.show("checked")).checks.drifted != drifted:
+            await session.engine.coordinator.start_due_checks()
+            await session.settle()
+        yield await run(session, CheckJob(stack="checked", every=0))
     await session.settle()
 
 

@@ -112,10 +112,8 @@ def test_an_adoption_that_would_lose_something_is_refused(bench, path, words):
 
 def test_a_failed_check_shows_on_the_containers_around_it(bench):
     bench.apply(hot({"web": group(2, thing())}))
-    bench.submit("check")
-    bench.claim_all()
-    bench.finish("web/1", fail=True)
-    bench.settle()
+    del bench.world[bench.stack.current["web/1"].physical_id]
+    bench.do("check")
     statuses = [bench.stack.current[path].status for path in ("web", "web/0", "web/1")]
     assert (bench.status, statuses) == ("CHECK_FAILED", ["FAILED", "COMPLETE", "FAILED"])
     bench.apply(hot({"web": group(2, thing())}))

@@ -58,6 +58,9 @@ class Thing(Managed[ThingProperties]):
     async def create(self, ctx, want):
         raise NotImplementedError
 
+    async def check(self, ctx, have):
+        raise NotImplementedError
+
 
 class Balancer(Thing):
     """An update of it that fails does no harm, and is tried again."""
@@ -261,12 +264,21 @@ class Bench:
         self.queued += changes.tasks
         self.directives += changes.directives.values()
 
+    def _check(self, task):
+        if not (item := self.world.get(task.key) or self.world.get(task.physical_id)):
+            return result_of(task, "failed", reason="it does not exist", drift="gone")
+        if found := {
+            name: value for name, value in item.properties.items() if task.properties[name] != value
+        }:
+            return result_of(task, "failed", reason="it differs", drift="changed", found=found)
+        return result_of(task, "succeeded")
+
     def _act(self, task, fail):
         self.log.append(f"{task.verb} {task.path}")
         if fail or (task.properties.get("fail") and task.verb in ("create", "update")):
             return result_of(task, "failed", reason="it was told to fail")
-        if task.verb == "check" and task.key not in self.world and task.physical_id not in self.world:
-            return result_of(task, "failed", reason="it does not exist")
+        if task.verb == "check":
+            return self._check(task)
         if task.verb == "delete":
             self.world.pop(task.key, None)
         if task.verb not in ("create", "update"):

@@ -5,13 +5,14 @@ import time
 from typing import Any
 
 import structlog
-from pydantic_core import to_json
+from pydantic import ValidationError
+from pydantic_core import to_json, to_jsonable_python
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt, wait_exponential, wait_random
 
 from stackroll_schemas.tasks import Result, Task
 from stackroll_schemas.values import redact
 from stackroll_workers.output import RunFailed
-from stackroll_workers.resource_type import Context, Done, Managed, PermanentError, TemporaryError
+from stackroll_workers.resource_type import Context, Done, Drift, Managed, PermanentError, TemporaryError
 
 log = structlog.get_logger()
 
@@ -65,6 +66,8 @@ async def perform(kind: Managed[Any], ctx: Context, max_attribute_bytes: int) ->
         reason = redact(reason, task.secrets or ()).encode(errors="replace").decode()[:_MAX_REASON]
         # No traceback: its messages may quote a secret.
         log.info("task failed", **about(task), reason=reason)
+        if isinstance(error, Drift) and task.verb == "check":
+            return result_of(task, "failed", reason=reason, **_drift(error, max_attribute_bytes))
         made = getattr(done, "physical_id", None)  # If only its attributes were at fault, the object exists.
         return result_of(
             task,
@@ -83,8 +86,25 @@ async def forget(kind: Managed[Any], ctx: Context) -> None:
         log.warning("what a task kept for a retry could not be dropped", **about(ctx.task), reason=reason)
 
 
+def _drift(drift: Drift, max_bytes: int) -> dict[str, Any]:
+    found = to_jsonable_python(drift.found, bytes_mode="base64", inf_nan_mode="strings", fallback=repr)
+    if len(to_json(found)) > max_bytes:
+        found = {name: f"({len(to_json(value))} bytes)" for name, value in found.items()}
+    return {"drift": "gone" if drift.is_gone else "changed" if found else "broken", "found": found}
+
+
+def _as_found(kind: Managed[Any], task: Task) -> Any:
+    """The world need not keep to the model, so a value that the model refuses is passed on as it is."""
+    model, given, found = kind.Properties, task.previous or {}, task.found or {}
+    try:
+        return model.model_validate(given | found)
+    except ValidationError:
+        names = {info.alias or name: name for name, info in model.model_fields.items()}
+        return model.model_validate(given).model_copy(update={names.get(k, k): v for k, v in found.items()})
+
+
 def _describe(error: BaseException) -> str:
-    expected = isinstance(error, PermanentError | TemporaryError | OSError)
+    expected = isinstance(error, PermanentError | TemporaryError | Drift | OSError)
     return str(error) if expected and str(error) else f"{type(error).__name__}: {error}"
 
 
@@ -108,7 +128,7 @@ async def _call(kind: Managed[Any], ctx: Context) -> Done | None:
         case "create":
             return await kind.create(ctx, properties)
         case "update":
-            return await kind.update(ctx, kind.Properties.model_validate(task.previous), properties)
+            return await kind.update(ctx, _as_found(kind, task), properties)
         case verb:
             await getattr(kind, verb)(ctx, properties)
             return None

@@ -18,6 +18,7 @@ from stackroll.service.amqp_intake import taking_amqp_jobs
 from stackroll.service.engine import running_engine
 from stackroll.service.gateway import Gateway
 from stackroll.service.keystone_callers import keystone_of
+from stackroll.service.patrolling import check_regularly
 from stackroll.service.upkeep import prune_regularly
 from stackroll.settings import Settings
 
@@ -70,13 +71,14 @@ async def serve(
             server = _Server(config)
             async with taking_amqp_jobs(gateway), asyncio.TaskGroup() as tasks:
                 tasks.create_task(server.serve([listener]))
-                pruning = tasks.create_task(prune_regularly(engine))
+                chores = [tasks.create_task(chore(engine)) for chore in (prune_regularly, check_regularly)]
                 log.info("serving", url=url)
                 if auth and not settings.keystone and not await engine.store.tokens.all():
                     log.warning("no token exists yet; make one with: stackroll token create --role admin")
                 await stop.wait()
                 gateway.stopping.set()
-                pruning.cancel()
+                for chore in chores:
+                    chore.cancel()
                 server.should_exit = True
 
 

@@ -21,14 +21,15 @@ class Ending:
     def note(self, events: Iterable[Event]) -> None:
         for event in events:
             kind, data = event.kind, event.data
-            if kind == "resource.failed" and data["kind"] == "leaf":
+            if kind == "resource.failed" and data["kind"] == "leaf" and data["action"] != "CHECK":
                 self._failures.setdefault(event.subject or "", data["reason"])
             elif kind == "rollout.held":
                 self._held, self._cause = True, self._cause or data["reason"]
             elif kind.startswith("operation."):
                 self._last = data
                 self._held &= kind == "operation.failed"
-                self._cause = self._cause or (data["reason"] if kind == "operation.failed" else "")
+                if kind == "operation.failed" and data["action"] != "CHECK":  # A repair may follow.
+                    self._cause = self._cause or data["reason"]
 
     def describe(self, reply: Reply) -> Iterator[str]:
         if reply.status == "superseded":
@@ -37,9 +38,9 @@ class Ending:
             cause = self._cause if self._cause and self._cause in reply.reason else reply.reason
             yield f"{reply.status}: {cause}"
             yield from self._other_failures(cause)
-            yield from self._aftermath(cause)
+            yield from self._aftermath(reply, cause)
         elif self._held:  # A verdict or a cancellation that itself went well.
-            yield from self._aftermath(self._cause)
+            yield from self._aftermath(reply, self._cause)
 
     def _other_failures(self, cause: str) -> Iterator[str]:
         others = [
@@ -51,7 +52,7 @@ class Ending:
         if len(others) > _LISTED_FAILURES:
             yield f"  and {len(others) - _LISTED_FAILURES} more; see: stackroll resources {self._stack}"
 
-    def _aftermath(self, cause: str) -> Iterator[str]:
+    def _aftermath(self, reply: Reply, cause: str) -> Iterator[str]:
         stack, last = self._stack, self._last
         action, status = last.get("action"), last.get("status")
         if action == "ROLLBACK" and status == "FAILED" and last["reason"] not in (cause, f"held: {cause}"):
@@ -62,6 +63,14 @@ class Ending:
             where = f"revision {last['revision']}" if last["revision"] else "nothing"
             yield f"{stack} was rolled back to {where}."
         elif action == "CHECK":
-            yield f"{stack} has drifted. `stackroll up` repairs it."
+            yield from self._after_check(reply)
         elif status == "FAILED":
             yield f"{stack} is {action}_FAILED. What completed is kept, so another run does only the rest."
+
+    def _after_check(self, reply: Reply) -> Iterator[str]:
+        stack = self._stack
+        if any(finding.kind != "unchecked" for finding in reply.findings):
+            consent = " --yes" if "needs consent" in reply.reason else ""
+            yield f"{stack} has drifted. To repair it: stackroll check {stack} --repair{consent}"
+        elif reply.findings:
+            yield f"No drift was found, but not all of {stack} could be checked."

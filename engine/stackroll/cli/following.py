@@ -4,9 +4,9 @@ import asyncio
 import signal
 import uuid
 
-from stackroll.cli import folders, plans
+from stackroll.cli import drift, folders, plans
 from stackroll.cli.asking import can_ask, require_consent
-from stackroll.cli.printing import print_diagnostics, print_json, say
+from stackroll.cli.printing import print_diagnostics, print_json, say, show
 from stackroll.cli.progress import progress_display
 from stackroll.cli.running import FAILED
 from stackroll.cli.watching import Watch
@@ -16,7 +16,7 @@ from stackroll.errors import Refused
 from stackroll_schemas.jobs import ApplyJob, DeleteJob, Job, PlanJob, Reply
 
 
-async def carry_out(backend: Backend, job: Job) -> Reply:
+async def carry_out(backend: Backend, job: Job, *, as_json: bool = False) -> Reply:
     """Raises Refused if the job is, and says why if it fails."""
     if command := asyncio.current_task():
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, command.cancel)
@@ -38,6 +38,8 @@ async def carry_out(backend: Backend, job: Job) -> Reply:
         raise
     if isinstance(job, DeleteJob) and reply.status == "completed":
         folders.forget(backend, job.stack)
+    if reply.findings and not as_json:
+        show("\n".join(drift.describe(reply.findings)))
     for line in watch.ending.describe(reply):
         say(line)
     return reply
@@ -64,7 +66,7 @@ def conclude(reply: Reply, done: str, *, as_json: bool) -> int:
         print_json(reply)
     if reply.status != "completed":
         return FAILED
-    say(reply.reason or done)
+    say(reply.reason or ("Repaired." if reply.findings else done))
     return 0
 
 

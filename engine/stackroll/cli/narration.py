@@ -21,6 +21,8 @@ def narrate(event: Event) -> str:
             text = f"{event.subject}  {verb}"
         case "resource":
             text = f"{event.subject}  {data['action']}_{data['status']}"
+        case "drift":
+            text = f"{event.subject}  {data.get('finding', 'is as wanted again')}"
         case "operation":
             text = f"{event.stack}  {data['action']}_{data['status']} (revision {data['revision']})"
         case "batch" if verb == "started":

@@ -15,7 +15,7 @@ async def operate(action: str, done: str, *, as_json: bool, **fields: Any) -> in
 
     job = jobs.job(action, **fields)
     async with connect(changing=True) as backend:
-        reply = await following.carry_out(backend, job)
+        reply = await following.carry_out(backend, job, as_json=as_json)
     return following.conclude(reply, done, as_json=as_json)
 
 
@@ -114,13 +114,24 @@ async def retire(as_json: bool, **fields: Any) -> int:
     return await operate("retire", "Retired.", **fields, as_json=as_json)
 
 
-@click.command(epilog="Example: stackroll check web")
+@click.command(epilog="Example: stackroll check web --repair")
 @click.argument("stack")
+@click.option("--repair", is_flag=True, help="Mend what has drifted, in batches where a policy says so.")
+@click.option("-y", "--yes", is_flag=True, help="Let a repair replace stateful resources.")
+@click.option("--every", metavar="TIME", help="Have a server do it on a schedule, as 10m. `never` ends that.")
 @json_option
 @asynchronous()
-async def check(stack: str, as_json: bool) -> int:
-    """Compare each resource with the world. Exits with 1 if any has drifted; `up` then repairs it."""
-    return await operate("check", "No drift.", stack=stack, as_json=as_json)
+async def check(stack: str, repair: bool, yes: bool, every: str | None, as_json: bool) -> int:
+    """Compare each resource with the world, and show the differences. Exits with 1 if any remain."""
+    from stackroll.cli import jobs
+
+    fields: dict[str, Any] = {"stack": stack, "repair": repair, "allow_destroy": yes, "as_json": as_json}
+    if every is None:
+        return await operate("check", "No drift.", **fields)
+    if every == "never":
+        return await operate("check", f"{stack} is no longer checked on a schedule.", every=0, **fields)
+    done = f"While a server runs, it checks {'and repairs ' if repair else ''}{stack} every {every}."
+    return await operate("check", done, every=jobs.seconds(every), **fields)
 
 
 COMMANDS = (gates, approve, abort, pause, resume, cancel, rollback, retire, check)

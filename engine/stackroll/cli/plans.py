@@ -36,7 +36,7 @@ def _change(change: ResourceChange) -> Iterator[str]:
     yield f"{_SIGNS[change.action]} {action} {change.path} ({change.type}){reason}"
     for item in change.properties if change.action != "create" else ():
         forces = "  (forces replacement)" if item.forces_replacement else ""
-        yield f"    {item.name}: {_short(item.old)} -> {_short(item.new)}{forces}"
+        yield f"    {item.name}: {short(item.old)} -> {short(item.new)}{forces}"
 
 
 def _rollout(rollout: PlannedRollout) -> Iterator[str]:
@@ -56,6 +56,6 @@ def _rollout(rollout: PlannedRollout) -> Iterator[str]:
         yield f"    converged once, at the end: {', '.join(rollout.deferred_consumers)}"
 
 
-def _short(value: object) -> str:
+def short(value: object) -> str:
     text = "null" if value is None else as_text([value])[1:-1]
     return text if len(text) <= _MAX_VALUE else f"{text[:_MAX_VALUE]}…"

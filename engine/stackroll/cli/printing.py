@@ -24,7 +24,7 @@ def say(text: str) -> None:
 
 
 def show(text: str) -> None:
-    print(plain(text))
+    print(plain(text), flush=True)
 
 
 def print_json(content: Any) -> None:

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from stackroll.converge import errands, lost_runs, signing
+from stackroll.converge import errands, findings, lost_runs, signing
 from stackroll.converge.changes import Listing
 from stackroll.converge.leases import Leases
 from stackroll.converge.objects import Objects
 from stackroll.converge.secrecy import computed, concealed
 from stackroll.converge.stack import Stack
-from stackroll.converge.state import DEFAULT_TIMEOUT, ROOT, LostRun, Resource, Running, serial_id
+from stackroll.converge.state import DEFAULT_TIMEOUT, ROOT, Finding, LostRun, Resource, Running, serial_id
 from stackroll.converge.steps import Step
 from stackroll.converge.tasks import task_for
 from stackroll.converge.waits import Waits
@@ -38,6 +38,9 @@ class Actions:
         self._stack, self._catalog = stack, catalog
         self.running = {key: row for key, row in stack.resources.items() if row.task and not row.task.wait}
         """The actions that are with the workers."""
+        self.looking = {key: r for key, r in self.running.items() if r.task and r.task.scheduled}
+        """Those of them that a scheduled check has out."""
+        self._overtaken: list[Resource] = []
         self._waiting: dict[int, list[Step]] = {}
         self._leases = Leases(lease)
         self.objects = Objects(catalog, stack.resources.values())
@@ -69,7 +72,8 @@ class Actions:
         ):
             needs_worker = False
         deadline = stack.operation.deadline(stack.now)
-        resource.task = Running(verb, deadline, (resource.action, resource.status), properties)
+        before = (resource.action, resource.status)
+        resource.task = Running(verb, deadline, before, properties, intact=resource.intact)
         self.begin(resource, verb)
         if kind and verb == "create":
             self._introduce(resource, kind)
@@ -82,6 +86,31 @@ class Actions:
             self._succeed(resource, resource.physical_id or self._new_id(resource), attributes)
         else:
             self._succeed(resource, None, None)
+
+    def look(self, resource: Resource, deadline: float) -> None:
+        """Start a check that leaves the resource's status alone."""
+        resource.task = Running("check", deadline, (resource.action, resource.status), scheduled=True)
+        self.looking[resource.id] = resource
+        self._stack.touch(resource)
+        self._dispatch(resource)
+
+    def stop_looking(self) -> list[Resource]:
+        stopped = list(self.looking.values())
+        for resource in stopped:
+            self._end(resource)
+            self._stack.touch(resource)
+        return stopped
+
+    def give_up_overdue_looks(self) -> None:
+        for resource in [r for r in self.looking.values() if r.task and r.task.deadline <= self._stack.now]:
+            self._fail(resource, f"no worker for {resource.type} answered in time")
+
+    def announce_overtaken(self) -> None:
+        """Once the walk has ended, since one that was only renamed is deleted by then."""
+        for resource in self._overtaken:
+            if resource.id in self._stack.resources and resource.current and resource.broken:
+                self._stack.announce("resource.failed", resource, resource.reason)
+        self._overtaken.clear()
 
     def begin(self, resource: Resource, verb: Verb) -> None:
         """Show the action as in progress, unless it is already."""
@@ -127,15 +156,10 @@ class Actions:
             if (
                 (claimed and not task.hosts)
                 or (kind and kind.interruptible)
+                or task.verb == "check"
                 or (harmless_too and not claimed)
             ):
-                self._end(resource)
-                self._stack.report(resource, resource.action, "FAILED", f"withdrawn: {why}")
-                resource.action, resource.status = task.before
-                resource.reason = resource.reason if resource.status == "FAILED" else ""
-                if resource.action == "INIT" and self._stack.former(resource.path):
-                    self._remove(resource)
-                self._mend(resource.id)
+                self._withdraw(resource, why)
 
     def on_lease(self, lease: Lease, worker: str, host: str) -> None:
         resource = self._awaiting(lease)
@@ -256,6 +280,17 @@ class Actions:
         stack.touch(resource)
         self._send(resource)
 
+    def _withdraw(self, resource: Resource, why: str) -> None:
+        task = self._end(resource)
+        self._stack.report(resource, resource.action, "FAILED", f"withdrawn: {why}")
+        (resource.action, resource.status), resource.intact = task.before, task.intact
+        resource.reason = resource.reason if resource.status == "FAILED" else ""
+        if resource.finding and resource.failed_its_check:
+            resource.reason = resource.finding.reason
+        if resource.action == "INIT" and self._stack.former(resource.path):
+            self._remove(resource)
+        self._mend(resource.id)
+
     def _take_result(self, resource: Resource, result: Result, worker: str) -> None:
         task = resource.task
         assert task
@@ -276,6 +311,8 @@ class Actions:
             return self._succeed(resource, result.physical_id, result.attributes)
         if result.attributes:
             resource.attributes = (resource.attributes or {}) | self._concealed(resource, result.attributes)
+        if task.verb == "check":
+            return self._checked(resource, findings.finding_in(self._stack, resource, result))
         return self._fail(resource, result.reason, result.physical_id)
 
     def _mend(self, resource_id: int) -> None:
@@ -324,21 +361,29 @@ class Actions:
         return resource if resource and resource.steps == ref.step else None
 
     def _succeed(self, resource: Resource, physical_id: Value, attributes: Value) -> None:
+        if resource.task and resource.task.verb == "check":
+            return self._checked(resource, None)
         task = self._end(resource)
         if task.properties is not None:
             resource.properties = task.properties
         if task.verb in ("create", "update"):
+            resource.finding = None
             self._identify(resource, physical_id)
             resource.attributes = self._concealed(resource, attributes)
         self._stack.report(resource, resource.action, "COMPLETE")
-        if task.verb == "delete":
-            self._remove(resource)
+        return self._remove(resource) if task.verb == "delete" else None
 
     def _fail(self, resource: Resource, reason: str, physical_id: str | None = None) -> None:
+        if resource.task and resource.task.verb == "check":
+            return self._checked(resource, findings.unchecked(reason))
         self._end(resource)
         if physical_id:
             self._identify(resource, physical_id)
-        self._stack.report(resource, resource.action, "FAILED", reason)
+        return self._stack.report(resource, resource.action, "FAILED", reason)
+
+    def _checked(self, resource: Resource, finding: Finding | None) -> None:
+        record = findings.note if self._end(resource).scheduled else findings.report
+        record(self._stack, resource, finding)
 
     def _end(self, resource: Resource) -> Running:
         task, resource.task = resource.task, None
@@ -347,6 +392,7 @@ class Actions:
             self.waits.end(resource, task.wait)
         if task.wait or self.running.pop(resource.id, None):
             self._leases.end(resource.id)
+            self.looking.pop(resource.id, None)
             for step in self._waiting.pop(resource.id, ()):
                 step.wake()
         return task
@@ -361,7 +407,10 @@ class Actions:
         for other in self.objects.add(resource):
             if other is not resource and not other.external and not other.task:
                 other.operation = 0  # Not this operation's failure, but the next must not trust it.
-                self._stack.report(other, "CHECK", "FAILED", f"{resource.path!r} has taken over its object")
+                other.action, other.status, other.intact, other.finding = "CHECK", "FAILED", False, None
+                other.reason = f"{resource.path!r} has taken over its object"
+                self._stack.touch(other)
+                self._overtaken.append(other)
 
     def _remove(self, resource: Resource) -> None:
         if (kind := self._catalog.get(resource.type)) and kind.listed_as:

@@ -13,7 +13,7 @@ def acts_as_sender(job: jobs.Job) -> bool:
     """Other jobs only look, or steer what someone else has asked for, so they keep the stack's authority."""
     if isinstance(job, jobs.DeleteJob) and job.abandon:  # The way out when the project itself is gone.
         return False
-    return job.action in _ACTING
+    return job.action in _ACTING or (isinstance(job, jobs.CheckJob) and job.repair)
 
 
 def require_authority(stack: Stack, arrived: JobArrived) -> None:

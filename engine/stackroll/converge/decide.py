@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from stackroll.converge.state import Resource
+from stackroll.converge.state import Finding, Resource
 from stackroll_schemas.values import Value, is_unknown, reveal, same
 from stackroll_workers.placed import PLACEMENT
 from stackroll_workers.resource_type import Change, ResourceType
@@ -54,11 +54,21 @@ def changed_properties(old: Mapping[str, Value], new: Mapping[str, Value]) -> se
     }
 
 
+def repair(
+    kind: type[ResourceType[Any]], have: Resource, finding: Finding, properties: dict[str, Value]
+) -> Decision:
+    changed = changed_properties(have.properties, properties) | finding.found.keys()
+    in_place = finding.kind == "changed" and kind.change(reveal(properties), changed) is not Change.REPLACE
+    return Decision("update" if in_place else "replace", changed, finding.reason)
+
+
 def _compare(kind: type[ResourceType[Any]], have: Resource, properties: dict[str, Value]) -> Decision:
     if have.kind != "leaf" or have.type != kind.name:
         return Decision("replace", reason=f"its type changes from {have.type} to {kind.name}")
     if have.external:
         return Decision("replace", reason="it is no longer external")
+    if have.finding and have.drifted and have.failed_its_check:
+        return repair(kind, have, have.finding, properties)
     if not have.broken and same(have.properties, properties):
         return KEEP
     changed, plain = changed_properties(have.properties, properties), reveal(properties)

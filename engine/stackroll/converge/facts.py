@@ -60,4 +60,9 @@ class TrustDeleted:
     authority: Authority
 
 
-Fact = JobArrived | WorkerReported | HookAnswered | HookTold | HookUnreached | TrustDeleted
+@dataclass(frozen=True, slots=True)
+class CheckDue:
+    """A server is here to run the stack's scheduled check, if its time has come."""
+
+
+Fact = CheckDue | JobArrived | WorkerReported | HookAnswered | HookTold | HookUnreached | TrustDeleted

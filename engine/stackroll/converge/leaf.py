@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from stackroll.converge import deploying
+from stackroll.converge import deploying, repairs
 from stackroll.converge.decide import KEEP, Decision, changed_properties, decide
 from stackroll.converge.node import Deferred, Node
 from stackroll.converge.state import Resource
+from stackroll.converge.steps import Halt
 from stackroll.template.document import TemplateError
 from stackroll.template.properties import normalise
 from stackroll.template.wanted import Wanted
@@ -72,6 +73,9 @@ class Leaf(Node):
         if decision.action == "keep":
             return self._keep(have, wanted, properties) if self.may_pass() else None
         action = "replace" if decision.action == "restore" else decision.action
+        if action == "replace" and walk.stack.operation.guards_state:
+            if repairs.is_stateful(walk.run.catalog, have) and not walk.observer.rehearsing:
+                raise Halt(repairs.consent_needed([self.path]), hold=True)
         if self.may_change(action, certain=decision.certain):
             walk.observer.decided(self, have, decision, properties)
             self._carry_out(decision, have, wanted, properties)
@@ -200,7 +204,7 @@ class Leaf(Node):
         if not have.external and not same([have.properties, have.metadata], [properties, metadata]):
             have.properties, have.metadata = properties, metadata
             self.walk.actions.mark_again(have)  # A value may be the same, and newly secret.
-        if have.status == "FAILED":
+        if have.status == "FAILED" and not have.failed_its_check:
             have.operation = stack.operation.id
             stack.report(have, "UPDATE", "COMPLETE")
         self._settle(have, wanted)

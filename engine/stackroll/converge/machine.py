@@ -6,6 +6,7 @@ from stackroll.converge import authority, gates, requests
 from stackroll.converge.actions import Actions
 from stackroll.converge.changes import Changes
 from stackroll.converge.facts import (
+    CheckDue,
     Fact,
     HookAnswered,
     HookTold,
@@ -16,6 +17,7 @@ from stackroll.converge.facts import (
 )
 from stackroll.converge.observer import Observer
 from stackroll.converge.operations import Operations
+from stackroll.converge.patrol import Patrol
 from stackroll.converge.placements import Placements
 from stackroll.converge.placing import Stage
 from stackroll.converge.plan import plan_and_place
@@ -42,6 +44,7 @@ class Machine:
         self.stack, self._catalog, self._limits = stack, catalog, limits
         self._actions = Actions(stack, catalog, lease)
         self._operations = Operations(stack, self._actions, catalog, limits, Observer())
+        self._patrol = Patrol(self._operations)
 
     def take_over(self, now: float, *, workers_survive: bool, overdue: bool = False) -> None:
         """Call once after loading a stack. It sends again whatever may not have been sent.
@@ -114,6 +117,8 @@ class Machine:
                     gates.note_problem(stack, gate, fact.problem)
             case TrustDeleted():
                 authority.forget_trust(stack, fact.authority)
+            case CheckDue():
+                self._patrol.set_out()
             case _:
                 assert_never(fact)
 
@@ -127,6 +132,7 @@ class Machine:
         self._expire_gates()
         self._actions.waits.expire()
         self._operations.check_timeout()
+        self._patrol.advance()
         self._operations.advance(STEPS_PER_TURN)
         authority.let_go_if_gone(self.stack)
 
@@ -151,6 +157,7 @@ class Machine:
         """When to `advance` again even if no fact comes. It may be now."""
         stack, run, running = self.stack, self._operations.run, self.stack.header.running
         times = [self._actions.next_expiry, *(gate.deadline for gate in gates.open_gates(stack))]
+        times += [resource.task.deadline for resource in self._actions.looking.values() if resource.task]
         if running and (
             run is None or (not running.failure and run.has_work(self._limits.max_running_tasks))
         ):
@@ -186,6 +193,7 @@ class Machine:
     def _take(self, arrived: JobArrived) -> None:
         job, sequence = arrived.job, self.stack.sequence
         self._expire_gates()
+        self._patrol.give_way()
         try:
             plan, placements = self._vet(arrived)
             waits = requests.carry_out(self._operations, arrived)

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from stackroll.converge import gates, undoing
+from stackroll.converge import findings, gates, repairs, undoing
 from stackroll.converge.actions import Actions
 from stackroll.converge.confined import outermost
 from stackroll.converge.observer import Observer
 from stackroll.converge.run import Run
 from stackroll.converge.stack import Stack
-from stackroll.converge.state import DEFAULT_TIMEOUT, ROOT, SWEPT, Operation
+from stackroll.converge.state import DEFAULT_TIMEOUT, ROOT, SWEPT, Checks, Operation
 from stackroll.converge.steps import Halt, WalkAgain
 from stackroll.limits import Limits
 from stackroll.template.definition import EMPTY_SOURCE, Definition
@@ -21,7 +21,15 @@ from stackroll_schemas.sources import Source
 from stackroll_workers.resource_type import Catalog
 
 _REMEMBERED_REVISIONS = 100
-_CARRIED_ON = ("inherited_policies", "undoes", "spares_state", "rollback_on_failure", "memberships")
+_CARRIED_ON = (
+    "inherited_policies",
+    "undoes",
+    "spares_state",
+    "rollback_on_failure",
+    "memberships",
+    "repairs",
+    "guards_state",
+)
 
 
 class Operations:
@@ -93,7 +101,16 @@ class Operations:
         last = self.stack.header.unfinished
         carried = {name: getattr(last, name) for name in _CARRIED_ON} if last else {}
         action: Action = "ROLLBACK" if last and last.action == "ROLLBACK" else "UPDATE"
-        return self.begin(action, self.stack.header.revision, jobs, **carried, **options)
+        if not (last and (last.repairs or last.guards_state)):
+            resources = self.stack.current.values()
+            carried["guards_state"] = any(r.drifted and r.failed_its_check for r in resources)
+        return self.begin(action, self.stack.header.revision, jobs, **(carried | options))
+
+    def repair(self, jobs: list[str], *, consent: bool, **options: Any) -> None:
+        needy = [resource.path for resource in repairs.in_need(self.stack)]
+        more = f" and {len(needy) - 3} more" if len(needy) > 3 else ""
+        reason = f"repairing {', '.join(needy[:3])}{more}" if needy else ""
+        self.converge_again(jobs, repairs=True, guards_state=not consent, reason=reason, **options)
 
     def walk_again(self) -> None:
         """Something changed under the running operation. Its batches and gates go on as they were."""
@@ -133,9 +150,9 @@ class Operations:
             return
         confined_to: list[str] = []
         if halt.aborts and (policy := undoing.policy_in_force(stack, halt.aborts)):
-            roll_back = (
-                policy.on_abort == "rollback" and operation.action != "ROLLBACK" and bool(header.completed)
-            )
+            # A repair has nothing to go back to but the drift.
+            has_way_back = operation.action != "ROLLBACK" and not operation.repairs and bool(header.completed)
+            roll_back = policy.on_abort == "rollback" and has_way_back
             hold, outcome = not roll_back, "aborted"
             confined_to = [] if operation.rollback_on_failure else undoing.targets_to_restore(stack, policy)
         operation.failure, operation.held = halt.reason, hold
@@ -211,12 +228,12 @@ class Operations:
 
     def _conclude(self, operation: Operation, run: Run) -> None:
         if operation.failure is None and operation.action == "CHECK":
-            found = [r for r in self.stack.current.values() if r.broken and r.kind == "leaf"]
-            more = f" (and {len(found) - 1} more)" if len(found) > 1 else ""
-            operation.failure = f"{found[0].path}: {found[0].reason}{more}" if found else None
+            return self._conclude_check(operation)
         if operation.failure is not None:
             return self.fail_now(operation)
         ahead = self._arrive(operation, run) if run.top else []
+        if operation.repairs and (left := self._amiss()):
+            return self._end(operation, "COMPLETE", f"not repaired: {left}", "failed")
         if operation.cause:
             more = f" and {len(ahead) - 5} more" if len(ahead) > 5 else ""
             note = (
@@ -224,6 +241,30 @@ class Operations:
             )
             return self._end(operation, "COMPLETE", f"rolled back: {operation.cause}{note}", "failed")
         return self._end(operation, "COMPLETE", "", "completed")
+
+    def _conclude_check(self, check: Operation) -> None:
+        stack, header = self.stack, self.stack.header
+        header.checks = header.checks or Checks()
+        header.checks.checked_at = stack.now
+        check.findings, check.failure = findings.listing(findings.with_findings(stack)), self._amiss()
+        needy, reason = repairs.in_need(stack), check.failure or ""
+        if not (check.repairs and (needy or header.unfinished)):
+            failed = check.failure is not None
+            return self.fail_now(check) if failed else self._end(check, "COMPLETE", "", "completed")
+        if check.guards_state and (paths := repairs.at_risk(self.catalog, needy)):
+            return self._end(check, "FAILED", repairs.consent_needed(paths), "failed")
+        jobs, found, check.jobs = check.jobs, check.findings, []
+        self._end(check, "FAILED" if reason else "COMPLETE", reason, "failed")
+        return self.repair(jobs, consent=not check.guards_state, findings=found)
+
+    def _amiss(self) -> str | None:
+        """The first of the resources that have drifted or failed, or else of those that nobody could see."""
+        leaves = [r for r in self.stack.current.values() if r.kind == "leaf" and (r.broken or r.finding)]
+        if not leaves:
+            return None
+        first = min(leaves, key=lambda resource: not (resource.broken or resource.drifted))
+        reason = first.finding.reason if first.finding and not first.broken else first.reason
+        return f"{first.path}: {reason}{f' (and {len(leaves) - 1} more)' if len(leaves) > 1 else ''}"
 
     def _arrive(self, operation: Operation, run: Run) -> list[str]:
         """The walk has succeeded. Gives the resources that it was not to take to its revision."""
@@ -274,6 +315,8 @@ class Operations:
         for path in operation.signalled:
             if path in stack.current:
                 stack.announce("resource.signalled", stack.current[path], reason, signal=status)
+        self.actions.announce_overtaken()
+        findings.count(stack)
         stack.give_back_room()
         header.withdrawn.intersection_update(stack.current)
         header.unverified.intersection_update(stack.current)
@@ -282,14 +325,14 @@ class Operations:
         operation.status, operation.reason, operation.ended_at = status, reason, stack.now
         operation.adopt, operation.rollouts = {}, {}
         if header.gone:
-            stack.root.attributes = stack.root.data = None
+            stack.root.attributes = stack.root.data = header.checks = None
             stack.touch(stack.resources[ROOT])
         self._announce("operation.completed" if status == "COMPLETE" else "operation.failed")
         for job in operation.jobs:
-            self.reply(job, outcome, reason)
+            self.reply(job, outcome, reason, findings=operation.findings)
         for job in operation.cancellers:
             self.reply(job, "failed" if operation.cause and status == "FAILED" else "completed", reason)
-        operation.jobs, operation.cancellers = [], []
+        operation.jobs, operation.cancellers, operation.findings = [], [], []
 
     def _mind_clock(self, operation: Operation, run: Run) -> None:
         """Time at a gate or in a pause is not the stack's. Heat's own pauses do count."""

@@ -39,6 +39,7 @@ class Rehearsal:
         if not twin.header.operation:  # The stack that is applied will have another id than this one.
             twin.root.physical_id = UNKNOWN
         actions = _Pretence(twin, self.catalog, lease=0)
+        actions.stop_looking()
         actions.take_over(workers_survive=False)
         return twin, actions
 
@@ -67,11 +68,13 @@ class _Pretence(Actions):
     def _send(self, resource: Resource) -> None:
         task, kind = resource.task, self._catalog.get(resource.type)
         assert task
+        if task.verb == "check" and resource.current:  # It will be withdrawn, so what was found stands.
+            return self._withdraw(resource, "")
         properties = resource.properties if task.properties is None else task.properties
         attributes: Value = UNKNOWN
         if kind and kind.attributes is not None:
             attributes = dict.fromkeys(kind.attributes, UNKNOWN) | kind.foresee(reveal(properties))
-        self._succeed(resource, resource.physical_id or UNKNOWN, attributes)
+        return self._succeed(resource, resource.physical_id or UNKNOWN, attributes)
 
     def take_over(self, workers_survive: bool, *, overdue: bool = False) -> None:
         super().take_over(workers_survive, overdue=overdue)

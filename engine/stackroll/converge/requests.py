@@ -1,11 +1,11 @@
 """What each job does to a stack. A job that is refused has changed nothing."""
 
-from stackroll.converge import gates, interventions
+from stackroll.converge import gates, interventions, repairs
 from stackroll.converge.authority import require_authority, take_authority
 from stackroll.converge.changes import Revision
 from stackroll.converge.facts import JobArrived
 from stackroll.converge.operations import Operations
-from stackroll.converge.state import SWEPT, Gate, Header
+from stackroll.converge.state import SWEPT, Checks, Gate, Header
 from stackroll.converge.steps import Halt
 from stackroll.errors import Refused
 from stackroll.template.document import TemplateError
@@ -74,6 +74,9 @@ def carry_out(operations: Operations, arrived: JobArrived) -> bool:
             _roll_back(operations, job, arrived)
         case jobs.CancelJob():
             _cancel(operations, job, arrived.author)
+        case jobs.CheckJob() if job.every is not None:
+            _schedule(operations, job)
+            return False
         case jobs.CheckJob() | jobs.SuspendJob():
             _sweep(operations, job)
         case jobs.PauseJob():
@@ -179,6 +182,8 @@ def _cancel(operations: Operations, job: jobs.CancelJob, by: str) -> None:
         raise Refused(f"stack {stack.name!r} has no operation in progress", "conflict")
     if job.rollback and (running.action in SWEPT or running.action in ("ROLLBACK", "ADOPT")):
         raise Refused(f"{running.action}_IN_PROGRESS cannot be rolled back, only cancelled", "conflict")
+    if job.rollback and running.repairs:
+        raise Refused("a repair cannot be rolled back, only cancelled", "conflict")
     running.rollback_on_failure = False
     operations.actions.waits.give_up_all(f"cancelled by {by}")
     operations.halt(Halt(f"cancelled by {by}"), "cancelled", roll_back=job.rollback)
@@ -188,20 +193,34 @@ def _cancel(operations: Operations, job: jobs.CancelJob, by: str) -> None:
 
 def _sweep(operations: Operations, job: jobs.CheckJob | jobs.SuspendJob) -> None:
     stack, last = operations.stack, operations.stack.operation
-    suspended = _is_suspended(stack.header)
+    suspended = stack.header.suspended
     if stack.header.running or last.action == "DELETE" or (job.action == "check" and suspended):
         raise Refused(
             f"cannot {job.action} stack {stack.name!r} while it is {last.action}_{last.status}", "conflict"
         )
     if job.action == "unsuspend" and not suspended:
         raise Refused(f"stack {stack.name!r} is not suspended")
-    operations.begin(_SWEEPS[job.action], stack.header.revision, [job.id])
+    options = {}
+    if isinstance(job, jobs.CheckJob) and job.repair:
+        if hindrance := repairs.hindrance(stack.header):
+            raise Refused(f"cannot repair stack {stack.name!r}: {hindrance}", "conflict")
+        options = {"repairs": True, "guards_state": not job.allow_destroy}
+    operations.begin(_SWEEPS[job.action], stack.header.revision, [job.id], **options)
+
+
+def _schedule(operations: Operations, job: jobs.CheckJob) -> None:
+    if job.allow_destroy:
+        raise Refused("a schedule cannot consent to replacing what is stateful; that is given each time")
+    stack = operations.stack
+    checks = stack.header.checks = stack.header.checks or Checks()
+    checks.every, checks.repair = job.every or None, bool(job.every and job.repair)
+    checks.due_at, stack.changes.header = stack.now if job.every else None, True
 
 
 def _pause_or_resume(operations: Operations, job: jobs.PauseJob, by: str) -> bool:
     stack, header, last = operations.stack, operations.stack.header, operations.stack.operation
     pausing = job.action == "pause"
-    if goes_on := bool(not pausing and header.unfinished and header.unfinished.held):
+    if goes_on := not pausing and header.held:
         _require_awake(header, stack.name)
     if header.paused != pausing or goes_on:
         header.paused, stack.changes.header = pausing, True
@@ -215,13 +234,6 @@ def _is_going_back(header: Header) -> bool:
     return header.unfinished is not None and header.unfinished.action == "ROLLBACK"
 
 
-def _is_suspended(header: Header) -> bool:
-    last = header.operation
-    return last is not None and (
-        last.action == "SUSPEND" or (last.action == "RESUME" and last.status != "COMPLETE")
-    )
-
-
 def _require_awake(header: Header, name: str) -> None:
-    if _is_suspended(header):
+    if header.suspended:
         raise Refused(f"stack {name!r} is suspended; resume it first")

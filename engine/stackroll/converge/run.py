@@ -10,6 +10,7 @@ from stackroll.converge.nested import Top
 from stackroll.converge.observer import Observer
 from stackroll.converge.pools import Pools
 from stackroll.converge.reading import Reader
+from stackroll.converge.repairs import is_stateful
 from stackroll.converge.site import Site, break_deadlock
 from stackroll.converge.stack import Stack
 from stackroll.converge.state import ROOT, SWEPT, Resource
@@ -19,7 +20,6 @@ from stackroll.converge.walk import Walk
 from stackroll.template.definition import Definition
 from stackroll.template.scope import lineage
 from stackroll_schemas.tasks import Verb
-from stackroll_schemas.values import reveal
 from stackroll_workers.resource_type import Catalog
 
 
@@ -119,6 +119,8 @@ class Run:
             self.actions.start(original, "check")
         if original.task:
             self.actions.wait(original, step)
+        elif original.finding and not original.drifted:  # It may be sound or gone, and neither is safe.
+            raise Halt(f"{original.path}: its replaced copy is needed, and {original.reason}")
         return not original.task
 
     def vacates(self, server: Resource, step: Step) -> bool:
@@ -133,17 +135,12 @@ class Run:
 
     def discard(self, resource: Resource, *, retained: bool) -> None:
         """Start to take a resource out of the stack and, unless it is to be left, out of the world."""
-        operation, kind = self.stack.operation, self.catalog.get(resource.type)
+        operation = self.stack.operation
         adopted = resource.established == 1 and resource.path in self.stack.header.adopted
         retained = retained or (adopted and operation.action == "ROLLBACK")
         if resource.action == "INIT" or retained or resource.external or operation.abandon:
             return self.actions.forget(resource, "left in place")
-        if (
-            operation.spares_state
-            and kind
-            and resource.established
-            and kind.is_stateful(reveal(resource.properties))
-        ):
+        if operation.spares_state and is_stateful(self.catalog, resource):
             reason = f"{resource.path} is stateful, and rolling back would delete it"
             raise Halt(
                 f"{reason}; to go on, run the rollback with consent (--yes, or allow_destroy)", hold=True

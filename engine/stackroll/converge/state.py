@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 from stackroll.rollout.schedule import Batch
 from stackroll_schemas.authority import Authority
 from stackroll_schemas.base import Action, Status
+from stackroll_schemas.drift import FindingKind
 from stackroll_schemas.events import EventKind
 from stackroll_schemas.gates import BatchOutcome, GateStatus, MemberAction, When
 from stackroll_schemas.tasks import Verb
@@ -78,6 +79,20 @@ class Running:
     """Where attempts were allowed to start."""
     losses: int = 0
     wait: Wait | None = None
+    intact: bool = False
+    """As the resource was before."""
+    scheduled: bool = False
+    """A check that belongs to no operation."""
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """What a resource's last check found amiss."""
+
+    kind: FindingKind
+    reason: str
+    found: dict[str, Any] = field(default_factory=dict)
+    """The actual values of the properties that have changed."""
 
 
 @dataclass(slots=True, eq=False)
@@ -128,6 +143,7 @@ class Resource:
     steps: int = 0
     task: Running | None = None
     guest_run: GuestRun | None = None
+    finding: Finding | None = None
 
     @property
     def name(self) -> str:
@@ -149,6 +165,16 @@ class Resource:
 
     def remember(self, **items: Any) -> None:
         self.data = (self.data or {}) | items
+
+    @property
+    def drifted(self) -> bool:
+        return self.finding is not None and self.finding.kind != "unchecked"
+
+    @property
+    def failed_its_check(self) -> bool:
+        """Its finding is its status too. A walk acts on no other, so a scheduled check changes no plan."""
+        failed = self.finding is not None and (self.action, self.status) == ("CHECK", "FAILED")
+        return failed and not self.remembered("marked")
 
     def remembered(self, key: str, default: Any = None) -> Any:
         return self.data.get(key, default) if self.data else default
@@ -216,6 +242,12 @@ class Operation:
     abandon: bool = False
     spares_state: bool = False
     """Hold, and do not delete, a stateful resource."""
+    repairs: bool = False
+    """It mends drift or, if it is a check, is followed by an operation that does."""
+    guards_state: bool = False
+    """Nobody has consented to what drift may call for, so hold and do not replace a stateful resource."""
+    findings: list[dict[str, Any]] = field(default_factory=list)
+    """For the replies to a check's jobs."""
     signalled: list[str] = field(default_factory=list)
     """The scaling policies whose signals it carries out."""
     follows: Action | None = None
@@ -246,6 +278,18 @@ class LostRun:
     host: str | None = None
     """Where it ran. Set once its worker has reported after all."""
     physical_id: Any = None
+
+
+@dataclass(slots=True)
+class Checks:
+    """A stack's last check, and its schedule."""
+
+    checked_at: float | None = None
+    drifted: int = 0
+    unchecked: int = 0
+    every: float | None = None
+    repair: bool = False
+    due_at: float | None = None
 
 
 @dataclass(slots=True)
@@ -297,6 +341,7 @@ class Header:
     owner: str = ""
     lost_runs: dict[int, dict[str, LostRun]] = field(default_factory=dict)
     """By resource and run. They outlive the resource, and the stack."""
+    checks: Checks | None = None
 
     @property
     def running(self) -> Operation | None:
@@ -307,6 +352,18 @@ class Header:
         """The operation that was to reach `revision`, if it has not."""
         last = self.interrupted or self.operation
         return last if last and last.action not in SWEPT and last.status != "COMPLETE" else None
+
+    @property
+    def suspended(self) -> bool:
+        last = self.operation
+        return last is not None and (
+            last.action == "SUSPEND" or (last.action == "RESUME" and last.status != "COMPLETE")
+        )
+
+    @property
+    def held(self) -> bool:
+        """A check since then does not end a hold."""
+        return self.unfinished is not None and self.unfinished.held
 
     @property
     def gone(self) -> bool:

@@ -12,7 +12,8 @@ def task_for(stack: Stack, resource: Resource) -> Task:
     assert task
     kind, properties, previous, poll_url = resource.type, resource.aimed_at, resource.properties, None
     authority = stack.header.authority
-    sensitive = [properties, resource.properties, resource.attributes, resource.metadata]
+    found = resource.finding.found if resource.finding and task.verb == "update" else None
+    sensitive = [properties, resource.properties, resource.attributes, resource.metadata, found]
     if resource.guest_run:
         kind, properties = errands.for_worker(resource)
         previous = properties
@@ -35,6 +36,7 @@ def task_for(stack: Stack, resource: Resource) -> Task:
         previous=reveal(previous) if task.verb == "update" else None,
         after_failure=task.before == ("UPDATE", "FAILED"),
         metadata=reveal(resource.metadata),
+        found=reveal(found) if found else None,
         physical_id=reveal(resource.physical_id),
         attributes=reveal(resource.attributes),
         secrets=sorted(secret_texts(sensitive)) if is_sensitive else None,

@@ -10,7 +10,7 @@ from collections import deque
 from contextlib import suppress
 
 from stackroll.bus.bus import Bus
-from stackroll.converge.facts import Fact
+from stackroll.converge.facts import CheckDue, Fact
 from stackroll.converge.stack import Stack
 from stackroll.coordinator.background import Background
 from stackroll.coordinator.committer import Committer
@@ -37,6 +37,8 @@ from stackroll_workers.openstack.credentials import Credentials
 from stackroll_workers.resource_type import Catalog
 
 _FAREWELL_SECONDS = 5
+_CHECKS_AT_ONCE = 16
+"""Stacks. More are begun as these end."""
 
 
 class Coordinator:
@@ -141,6 +143,20 @@ class Coordinator:
     def tell(self, stack_id: str, fact: Fact) -> None:
         if owned := self.owned.get(stack_id):
             owned.tell(fact)
+
+    async def start_due_checks(self) -> None:
+        """A stack has one owner, so however many servers do this, one runs its check."""
+        due = await self._journal.due_for_check(time.time(), self._tenure.held)
+        here = [stack_id for stack_id in due if stack_id in self.owned]
+        machines = (self.owned[stack_id].machine for stack_id in here)
+        room = _CHECKS_AT_ONCE - sum(not (machine and machine.stack.header.running) for machine in machines)
+        for stack_id in here:
+            self.tell(stack_id, CheckDue())
+        for stack_id in [stack_id for stack_id in due if stack_id not in self.owned][: max(room, 0)]:
+            found = await self._journal.recall(stack_id, self.seating.own)
+            if found and not self._steward.closing and (seat := self._tenure.held.get(found[0])):
+                self.notice(stack_id, seat, found[1])
+                self.tell(stack_id, CheckDue())
 
     # What `Seating` asks of its occupant.
 

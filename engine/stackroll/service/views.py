@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 
+from stackroll.converge import findings
 from stackroll.converge.gates import policy_of
 from stackroll.converge.state import Gate, Header, Resource
 from stackroll.coordinator.gate_messages import subject
@@ -37,6 +38,7 @@ def resource_view(resource: Resource) -> ResourceView:
         physical_id=mask(resource.physical_id),
         attributes=mask(resource.attributes or {}),
         updated_at=moment(resource.updated_at),
+        finding=findings.view(resource),
     )
 
 
@@ -76,8 +78,8 @@ def _untaken(resources: list[Resource]) -> Iterator[Resource]:
 
 
 def _waits(header: Header, resources: list[Resource], gates: list[Gate], attended: bool) -> Iterator[str]:
-    operation, now = header.operation, time.time()
-    if operation and operation.held and not header.running:
+    now = time.time()
+    if header.held and not header.running:
         yield "an operator: resume the rollout, roll back, or apply another revision"
     if not (running := header.running):
         return

@@ -36,10 +36,10 @@ def _update(table: Any, changes: dict[str, Any], *conditions: Any) -> Any:
 _HEADERS = Bulk(
     _update(
         stacks,
-        {n: bindparam(f"new_{n}") for n in ("live_name", "published", "summary", "header")},
+        {n: bindparam(f"new_{n}") for n in ("live_name", "published", "summary", "header", "check_at")},
         stacks.c.id == _STACK,
     ),
-    *("new_live_name", "new_published", "new_summary", "new_header", "stack"),
+    *("new_live_name", "new_published", "new_summary", "new_header", "new_check_at", "stack"),
 )
 _RESOURCES = upsert(resources, "body")
 _REMOVALS = Bulk(
@@ -189,6 +189,12 @@ class Journal:
 
         return await self._database.write(recall, [seat])
 
+    async def due_for_check(self, now: float, seats: Collection[int]) -> list[str]:
+        """The stacks that are idle or on one of the seats, the longest overdue first."""
+        reachable = or_(stacks.c.seat.is_(None), stacks.c.seat.in_(list(seats)))
+        due = select(stacks.c.id).where(stacks.c.check_at <= now, reachable).order_by(stacks.c.check_at)
+        return await self._database.read(lambda connection: list(connection.scalars(due)))
+
     async def queued(self, stack_id: str, after: int) -> list[Queued]:
         values = {"stack": stack_id, "after": after}
         rows = await self._database.read(lambda connection: connection.execute(_LOAD_JOBS, values).all())
@@ -232,9 +238,8 @@ class Journal:
         pack, key, header = self._codec.pack, stack.id, stack.header
         if changes.header:
             summary = summarise(StackRef(key, stack.project, stack.name), header).model_dump_json()
-            rows[_HEADERS].append(
-                (None if header.gone else stack.name, published, summary, pack(header), key)
-            )
+            live_name, check_at = None if header.gone else stack.name, header.checks and header.checks.due_at
+            rows[_HEADERS].append((live_name, published, summary, pack(header), check_at, key))
         rows[_RESOURCES] += [
             (key, r.id, r.path, r.path.count("/") if r.path else -1, pack(r))
             for r in changes.resources.values()

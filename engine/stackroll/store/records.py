@@ -8,8 +8,9 @@ from pydantic_core import from_json, to_json
 
 from stackroll.converge.changes import Changes
 from stackroll.converge.stack import Stack
-from stackroll.converge.state import Happening, Header
+from stackroll.converge.state import Checks, Happening, Header
 from stackroll_schemas.authority import Authority
+from stackroll_schemas.drift import ChecksView
 from stackroll_schemas.events import TYPE_PREFIX, Event
 from stackroll_schemas.jobs import JOB_MODELS, Job, Reply
 from stackroll_schemas.views import StackSummary
@@ -124,10 +125,16 @@ def summarise(stack: StackRef, header: Header) -> StackSummary:
         operation=operation.id if operation else 0,
         follows=operation.follows if operation else None,
         paused=header.paused,
-        held=bool(operation and operation.held),
+        held=header.held,
         description=header.description,
         tags=header.tags,
         owner=header.owner,
         created_at=moment(header.created_at),
         updated_at=moment((operation.ended_at or operation.started_at) if operation else header.created_at),
+        checks=_checks_view(header.checks) if header.checks else None,
     )
+
+
+def _checks_view(checks: Checks) -> ChecksView:
+    shown = {name: getattr(checks, name) for name in ("drifted", "unchecked", "every", "repair")}
+    return ChecksView(checked_at=moment(checks.checked_at) if checks.checked_at else None, **shown)

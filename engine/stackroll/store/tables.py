@@ -37,8 +37,10 @@ stacks = Table(
     Column("created_at", Double, nullable=False),
     Column("summary", Text, nullable=False),
     Column("header", LargeBinary, nullable=False),
+    Column("check_at", Double),  # When its next scheduled check is due.
     UniqueConstraint("project", "live_name", name="stacks_by_name"),
     Index("stacks_by_seat", "seat"),
+    Index("stacks_by_check", "check_at"),
 )
 
 

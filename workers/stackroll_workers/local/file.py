@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import itertools
+import os
 import re
 import stat
 from collections.abc import Mapping
@@ -18,6 +19,7 @@ from stackroll_workers.local.fence import overtake, refuse_if_overtaken
 from stackroll_workers.resource_type import (
     Context,
     Done,
+    Drift,
     ForcesReplacement,
     Managed,
     PermanentError,
@@ -26,6 +28,8 @@ from stackroll_workers.resource_type import (
 )
 
 log = structlog.get_logger()
+
+_MAX_SHOWN_BYTES = 16 << 10
 
 
 class FileProperties(PropertyModel):
@@ -158,9 +162,26 @@ def _remove(ctx: Context, path: Path) -> None:
 
 
 def _compare(path: Path, content: bytes, mode: int) -> None:
-    if not path.is_file():
-        raise PermanentError(f"{path} is missing")
-    if path.read_bytes() != content:
-        raise PermanentError(f"{path} has other content")
-    if (found := stat.S_IMODE(path.stat().st_mode)) != mode:
-        raise PermanentError(f"{path} has mode {found:04o}, not {mode:04o}")
+    try:
+        status = path.stat()
+    except (FileNotFoundError, NotADirectoryError):
+        raise Drift.gone(f"{path} is missing") from None
+    if not stat.S_ISREG(status.st_mode):
+        raise Drift(f"{path} is not a regular file")
+    found, reasons = {}, []
+    if status.st_size != len(content) or path.read_bytes() != content:
+        found["content"] = _shown_content(path, status)
+        reasons.append("other content")
+    if (actual := stat.S_IMODE(status.st_mode)) != mode:
+        found["mode"] = f"{actual:04o}"
+        reasons.append(f"mode {actual:04o}, not {mode:04o}")
+    if found:
+        raise Drift(f"{path} has {' and '.join(reasons)}", found=found)
+
+
+def _shown_content(path: Path, status: os.stat_result) -> str:
+    """What not everyone on this machine may read is not for everyone in the project either."""
+    if status.st_mode & stat.S_IROTH and status.st_size <= _MAX_SHOWN_BYTES:
+        with suppress(UnicodeDecodeError):
+            return path.read_bytes().decode()
+    return f"({status.st_size} bytes, not shown)"

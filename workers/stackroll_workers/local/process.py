@@ -16,6 +16,7 @@ from stackroll_workers.resource_type import (
     Change,
     Context,
     Done,
+    Drift,
     Managed,
     PermanentError,
     PropertyModel,
@@ -25,6 +26,8 @@ from stackroll_workers.resource_type import (
 ADDRESS = "127.0.0.1"
 _UNPROBED_SECONDS = 0.1
 """How long a process without a probe must last, which catches a command that cannot start."""
+_PROBES_IN_A_CHECK, _SECONDS_BETWEEN_PROBES = 3, 0.3
+"""One missed probe is no reason to replace a process."""
 
 
 class Readiness(PropertyModel):
@@ -101,10 +104,16 @@ class Process(Managed[ProcessProperties]):
         await asyncio.to_thread(run.erase)
 
     async def check(self, ctx: Context, have: ProcessProperties) -> None:
-        if not _record(ctx).running:
-            raise PermanentError("the process is not running")
-        if have.ready and not await _answers((ctx.task.attributes or {})["port"], have.ready):
-            raise PermanentError("the process does not answer its probe")
+        run = _record(ctx)
+        if not run.started:  # It may well be running, under the worker that started it.
+            raise PermanentError("this worker's machine has no record of the process")
+        if not run.running:
+            raise Drift.gone("the process is not running")
+        for _ in range(_PROBES_IN_A_CHECK):
+            if not have.ready or await _answers((ctx.task.attributes or {})["port"], have.ready):
+                return
+            await asyncio.sleep(_SECONDS_BETWEEN_PROBES)
+        raise Drift("the process does not answer its probe")
 
 
 def _record(ctx: Context) -> Supervised:

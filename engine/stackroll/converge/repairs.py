@@ -1,0 +1,44 @@
+"""When drift may be repaired. The repair itself is a walk like any other, toward the same revision."""
+
+from stackroll.converge.decide import decide, repair
+from stackroll.converge.stack import Stack
+from stackroll.converge.state import Header, Resource
+from stackroll_schemas.values import reveal
+from stackroll_workers.resource_type import Catalog
+
+
+def hindrance(header: Header) -> str | None:
+    """Converging again would also retry an update that failed, or go on with one that is held."""
+    last = header.unfinished
+    if header.completed[-1:] == [header.revision] and (last is None or last.repairs):
+        return None
+    return "its last update has not completed; finish that or roll it back first"
+
+
+def in_need(stack: Stack) -> list[Resource]:
+    return [r for r in stack.current.values() if r.kind == "leaf" and (r.drifted or r.broken)]
+
+
+def at_risk(catalog: Catalog, resources: list[Resource]) -> list[str]:
+    """The paths of the stateful ones that only a replacement would mend."""
+
+    def is_replaced(resource: Resource) -> bool:
+        kind, properties = catalog[resource.type], resource.properties
+        if resource.finding and not resource.broken:
+            return repair(kind, resource, resource.finding, properties).action == "replace"
+        return decide(kind, resource, properties, resource.metadata, ()).action == "replace"
+
+    return [r.path for r in resources if is_stateful(catalog, r) and is_replaced(r)]
+
+
+def is_stateful(catalog: Catalog, resource: Resource) -> bool:
+    kind = catalog.get(resource.type)
+    return bool(kind and resource.established and kind.is_stateful(reveal(resource.properties)))
+
+
+def consent_needed(paths: list[str]) -> str:
+    more = f" and {len(paths) - 5} more" if len(paths) > 5 else ""
+    return (
+        f"repairing would replace what is stateful: {', '.join(paths[:5])}{more}; "
+        "that needs consent (check --repair --yes, or allow_destroy)"
+    )
