@@ -1,9 +1,10 @@
 """What producers submit, and the replies that they get."""
 
+import re
 import uuid
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from stackroll_schemas.base import Input, Message, Name
 from stackroll_schemas.diagnostics import Diagnostic
@@ -13,12 +14,21 @@ from stackroll_schemas.plans import Plan
 from stackroll_schemas.sources import Adopted, Source
 
 JobId = Annotated[str, Field(pattern=r"^[\x21-\x7e]+$", max_length=200)]
+_TRACEPARENT = r"(?!ff)[0-9a-f]{2}-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}"
+
+
+def _well_formed(traceparent: str | None) -> str | None:
+    """As W3C Trace Context asks: a malformed one is ignored, and a later version is read as this one."""
+    found = re.match(rf"{_TRACEPARENT}($|(?<!^00.{{53}})-)", (traceparent or "").strip())
+    return f"00{found[0][2:55]}" if found else None
 
 
 class BaseJob(Input, Message):
     id: JobId = Field(default_factory=lambda: str(uuid.uuid4()))
     """Makes the job safe to send twice: a repeat gets the first one's outcome."""
     token: str | None = Field(default=None, repr=False)
+    traceparent: Annotated[str | None, AfterValidator(_well_formed)] = None
+    """The W3C trace to continue. By default the HTTP or AMQP header of that name."""
 
 
 class StackJob(BaseJob):

@@ -48,6 +48,7 @@ class Task(TaskRef):
     """For a server whose agent polls, where it is to do so. None if the engine has no public address."""
     deadline: float
     """Seconds since the epoch."""
+    traceparent: str | None = None
 
 
 class TaskBatch(Message):
@@ -69,6 +70,8 @@ class Result(TaskRef):
     """`returned`: the worker has given the task up, so another should take it."""
     granted: bool = False
     """The run had a claim and started. So, whatever its outcome, it may have changed the world."""
+    seconds: float = 0
+    """How long its verb ran."""
     reason: str = ""
     physical_id: str | None = None
     attributes: dict[str, Any] | None = None

@@ -152,7 +152,7 @@ async def test_a_job_whose_properties_cannot_be_decoded_stops_nothing(bus, chann
     properties = Nanoseconds(reply_to="mine", timestamp=event(0).time)
     underlay = await channel.get_underlay_channel()
     await underlay.basic_publish(b"odd", exchange=JOBS_EXCHANGE, properties=properties)
-    assert await eventually(lambda: taken) == [(b"odd", "mine", None)]
+    assert await eventually(lambda: taken) == [(b"odd", "mine", None, None)]
 
 
 async def test_a_delivery_whose_handler_fails_comes_again(bus):

@@ -11,6 +11,7 @@ from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt,
 
 from stackroll_schemas.tasks import Result, Task
 from stackroll_schemas.values import redact
+from stackroll_workers import tracing
 from stackroll_workers.output import RunFailed
 from stackroll_workers.resource_type import Context, Done, Drift, Managed, PermanentError, TemporaryError
 
@@ -76,6 +77,15 @@ async def perform(kind: Managed[Any], ctx: Context, max_attribute_bytes: int) ->
             physical_id=made if isinstance(made, str) else None,
             attributes=error.attributes if isinstance(error, RunFailed) else None,
         )
+
+
+async def perform_in_span(kind: Managed[Any], ctx: Context, max_attribute_bytes: int) -> Result:
+    task = ctx.task
+    details = about(task) | {"project": task.project, "attempt": task.attempt}
+    with tracing.span(f"{task.verb} {task.type}", task.traceparent, details, "CONSUMER") as span:
+        result = await perform(kind, ctx, max_attribute_bytes)
+        span.error = result.reason if result.outcome == "failed" else None
+    return result
 
 
 async def forget(kind: Managed[Any], ctx: Context) -> None:

@@ -4,20 +4,21 @@ import asyncio
 import itertools
 import time
 import uuid
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import structlog
 
 from stackroll_schemas.tasks import Directive, Lease, Result, TaskBatch
+from stackroll_workers import tracing
 from stackroll_workers.lazy import Lazy
 from stackroll_workers.link import Link
 from stackroll_workers.local.durable import create_once
 from stackroll_workers.openstack.credentials import Credentials
-from stackroll_workers.performing import about, forget, perform, result_of
+from stackroll_workers.performing import about, forget, perform, perform_in_span, result_of
 from stackroll_workers.reporter import Reporter, persistently
 from stackroll_workers.resource_type import Context, Managed
 from stackroll_workers.slots import Run, Slots
@@ -33,6 +34,13 @@ _ROUNDS_BEFORE_KEEPING = 2
 """Tasks that have gone back this often have shown that no worker is free."""
 _RENEWALS_PER_LEASE = 4
 _MAX_UNSETTLED = 10_000
+
+
+class Load(NamedTuple):
+    slots: int
+    running: int
+    waiting: int
+    cut_off_for: float
 
 
 class Worker:
@@ -58,6 +66,14 @@ class Worker:
         self._unsettled: OrderedDict[str, Run] = OrderedDict()
         self._chores: set[asyncio.Task[None]] = set()
         self._stopping = False
+        self._traces = tracing.enabled()
+        self.results = Counter[tuple[str, str]]()
+        """By type and outcome."""
+
+    @property
+    def load(self) -> Load:
+        running = sum(run.work is not None for run in self._runs.values())
+        return Load(self._slots.count, running, len(self._runs) - running, self._reporter.cut_off_for)
 
     async def start(self) -> None:
         self._loops = [asyncio.create_task(self._reporter.run()), asyncio.create_task(self._renew_leases())]
@@ -132,8 +148,11 @@ class Worker:
                 run.grant = asyncio.Event()
                 self._renew(run)
                 await run.grant.wait()
-            run.started = True
-            result = await perform(run.kind, run.ctx, self._max_attribute_bytes)
+            run.started, task, began = True, run.ctx.task, time.monotonic()
+            act = perform_in_span if self._traces and task.traceparent else perform
+            result = await act(run.kind, run.ctx, self._max_attribute_bytes)
+            result.seconds = round(time.monotonic() - began, 4)
+            self.results[task.type, result.outcome] += 1
         finally:
             if run.started:  # If it was cut short, it may have had its effect all the same.
                 self._end(run, result or result_of(run.ctx.task, "returned"))

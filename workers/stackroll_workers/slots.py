@@ -34,12 +34,12 @@ class Run:
 
 class Slots:
     def __init__(self, count: int, begin: Callable[[Run], None]) -> None:
-        self._count, self._begin = count, begin
+        self.count, self._begin = count, begin
         self._busy: dict[Run, None] = {}
         self._lines: OrderedDict[str, OrderedDict[tuple[int, int, int], Run]] = OrderedDict()
 
     def add(self, run: Run) -> None:
-        if len(self._busy) < self._count:
+        if len(self._busy) < self.count:
             self._busy[run] = None
             return self._begin(run)
         run.dequeued = asyncio.get_running_loop().create_future()
@@ -70,7 +70,7 @@ class Slots:
             key for key, line in self._lines.items() if next(iter(line.values())).renewed_at is not None
         }
         firsts = {run.ctx.task.stack_id: run for run in reversed(waiting)}
-        room = max(0, min(spare, self._count - len(served)))
+        room = max(0, min(spare, self.count - len(served)))
         return [run for stack_id, run in firsts.items() if stack_id not in served][:room]
 
     def _dequeue(self, run: Run) -> None:

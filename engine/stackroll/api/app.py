@@ -10,17 +10,22 @@ from starlette.exceptions import HTTPException
 from stackroll.api import guests, heat, jobs
 from stackroll.api.common import HTTP_STATUS, answer, gateway_of
 from stackroll.api.dashboard import Dashboard
+from stackroll.api.metrics import show_metrics
 from stackroll.errors import Refused, Unavailable
+from stackroll.monitoring.scraping import ServerMetrics
 from stackroll.service.cloud_errors import CloudUnavailable
 from stackroll.service.gateway import Gateway
 
 
-def create_app(gateway: Gateway) -> FastAPI:
+def create_app(gateway: Gateway, metrics: ServerMetrics | None = None) -> FastAPI:
     # The interactive pages would load their scripts from other hosts.
     app = FastAPI(title="stackroll", docs_url=None, redoc_url=None)
     app.state.gateway = gateway
     app.add_api_route("/healthz", _health, summary="200 once the server can take work")
     app.include_router(guests.router)
+    if metrics:
+        app.state.metrics = metrics
+        app.add_api_route("/metrics", show_metrics, summary="Prometheus metrics", response_class=Response)
     for router in (jobs.router, *heat.ROUTERS):
         app.include_router(router, prefix="/v1/{project}")
     app.mount("/ui", Dashboard())

@@ -10,7 +10,7 @@ from stackroll.api.native import events, inventory, views, watching
 from stackroll.api.native.common import NativeSession, Project, json_body, native_router
 from stackroll.errors import Refused
 from stackroll.racing import first_of
-from stackroll.service.decoding import parse_job
+from stackroll.service.decoding import parse_job, with_trace
 from stackroll.service.submission import refusal_reply
 from stackroll_schemas.jobs import Job, Reply, VerdictJob
 
@@ -56,7 +56,7 @@ async def _submit(request: Request, project: str | None, fixed: dict[str, str], 
     """Every refusal is a reply, as it is over AMQP."""
     gateway, job_id = gateway_of(request), None
     try:
-        job = parse_job(await read_object(request) | fixed)
+        job = parse_job(with_trace(await read_object(request) | fixed, request.headers.get("traceparent")))
         job_id = job.id
         sender = await gateway.sender_of(job, project, token_of(request))
         reply = await gateway.submissions.submit(sender, job)

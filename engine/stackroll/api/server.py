@@ -2,18 +2,18 @@
 
 import asyncio
 import ipaddress
-import socket
 import ssl
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 
 import structlog
-import uvicorn
 
 from stackroll.api.app import create_app
+from stackroll.api.listening import WebServer, listen
 from stackroll.api.loopback import LoopbackOnly
+from stackroll.api.metrics import serving_metrics
 from stackroll.errors import Refused
+from stackroll.monitoring.meter import Meter
+from stackroll.monitoring.scraping import ServerMetrics
 from stackroll.service.amqp_intake import taking_amqp_jobs
 from stackroll.service.engine import running_engine
 from stackroll.service.gateway import Gateway
@@ -25,13 +25,6 @@ from stackroll.settings import Settings
 log = structlog.get_logger()
 
 
-class _Server(uvicorn.Server):
-    @contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        """The caller handles signals, since more than the web server has to stop."""
-        yield
-
-
 async def serve(
     settings: Settings,
     host: str,
@@ -41,6 +34,7 @@ async def serve(
     auth: bool,
     workers: bool,
     tls: tuple[str, str] | None = None,
+    metrics_at: tuple[str, int] | None = None,
 ) -> None:
     if not workers and not settings.broker:
         raise Refused("--no-workers needs STACKROLL_BROKER, or no worker could reach this server")
@@ -51,25 +45,21 @@ async def serve(
     certificate, key = tls or (None, None)
     if tls:
         _check_certificate(*tls)
-    with _listen(host, port, auth) as listener:
+    meter = Meter()
+    with listen(host, port, open_to_all=not auth) as listener:
         address, port = listener.getsockname()[:2]
         url = f"http{'s' if tls else ''}://{f'[{host}]' if ':' in host else host}:{port}"
         if not (settings.public_url or ipaddress.ip_address(address).is_unspecified):
             settings = replace(settings, public_url=url)
-        async with running_engine(settings, workers=workers) as engine:
+        async with running_engine(settings, workers=workers, listeners=[meter]) as engine:
             gateway = Gateway(engine, open_to_all=not auth, keystone=await keystone_of(engine))
-            app = create_app(gateway) if auth else LoopbackOnly(create_app(gateway))
-            config = uvicorn.Config(
-                app,
-                ssl_certfile=certificate,
-                ssl_keyfile=key,
-                log_config=None,
-                access_log=False,
-                lifespan="off",
-                timeout_graceful_shutdown=2,
-            )
-            server = _Server(config)
-            async with taking_amqp_jobs(gateway), asyncio.TaskGroup() as tasks:
+            app = create_app(gateway, metrics := ServerMetrics(engine, meter))
+            server = WebServer(app if auth else LoopbackOnly(app), certificate, key)
+            async with (
+                serving_metrics(metrics_at, metrics.of_everything),
+                taking_amqp_jobs(gateway),
+                asyncio.TaskGroup() as tasks,
+            ):
                 tasks.create_task(server.serve([listener]))
                 chores = [tasks.create_task(chore(engine)) for chore in (prune_regularly, check_regularly)]
                 log.info("serving", url=url)
@@ -87,15 +77,3 @@ def _check_certificate(certificate: str, key: str) -> None:
         ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(certificate, key, password="")
     except OSError as error:
         raise Refused(f"cannot use {certificate} with the key {key}: {error.strerror}") from None
-
-
-def _listen(host: str, port: int, auth: bool) -> socket.socket:
-    try:
-        family, _, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
-        if not auth and not ipaddress.ip_address(address[0]).is_loopback:
-            raise Refused(
-                f"--no-auth makes every caller an admin, so it is refused on {host}, which is not loopback"
-            )
-        return socket.create_server(address, family=family, backlog=2048)
-    except OSError as error:
-        raise Refused(f"cannot listen on {host}:{port}: {error.strerror}") from None

@@ -11,8 +11,8 @@ from stackroll_schemas.tasks import Directive, Report, TaskBatch
 from stackroll_workers.link import Link
 
 Stop = Callable[[], Awaitable[None]]
-JobHandler = Callable[[bytes, str | None, str | None], Awaitable[bool]]
-"""Takes a body, its reply_to and its correlation_id. False sends the message to the dead letters."""
+JobHandler = Callable[[bytes, str | None, str | None, object], Awaitable[bool]]
+"""Takes a body, its reply_to, correlation_id and traceparent. False sends it to the dead letters."""
 
 
 class Oversized(Exception):

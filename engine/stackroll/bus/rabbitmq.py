@@ -99,7 +99,9 @@ class RabbitBus:
 
     async def consume_jobs(self, handle: JobHandler) -> Stop:
         return await self._consume(
-            [topology.JOBS], lambda m: handle(m.body, m.reply_to, m.correlation_id), prefetch=64
+            [topology.JOBS],
+            lambda m: handle(m.body, m.reply_to, m.correlation_id, m.headers.get("traceparent")),
+            prefetch=64,
         )
 
     async def send_tasks(self, batch: TaskBatch) -> None:

@@ -14,11 +14,22 @@ allow_local_option = click.option(
 )
 
 
-def _address(context: click.Context, option: click.Parameter, given: str) -> tuple[str, int]:
+def _address(context: click.Context, option: click.Parameter, given: str | None) -> tuple[str, int] | None:
+    if given is None:
+        return None
     host, _, port = given.rpartition(":")
     if not host or not port.isdecimal() or int(port) > 65535:
         raise click.BadParameter("write it as HOST:PORT")
     return host.strip("[]"), int(port)
+
+
+metrics_option = click.option(
+    "--metrics-listen",
+    "metrics_at",
+    metavar="HOST:PORT",
+    callback=_address,
+    help="Serve every project's /metrics there, to anyone who can reach it.",
+)
 
 
 def _stop_signal() -> "asyncio.Event":
@@ -43,6 +54,7 @@ def _stop_signal() -> "asyncio.Event":
     "--public-url", metavar="URL", help="Where guests reach the server. [default: where it listens]"
 )
 @click.option("--tls", nargs=2, metavar="CERTIFICATE KEY", help="Serve HTTPS, with these PEM files.")
+@metrics_option
 @json_option
 @asynchronous("info", describes=True)
 async def serve(
@@ -53,6 +65,7 @@ async def serve(
     hook_hosts: tuple[str, ...],
     public_url: str | None,
     tls: tuple[str, str] | None,
+    metrics_at: tuple[str, int] | None,
     as_json: bool,
 ) -> None:
     """Run the HTTP API and a coordinator, and take jobs from the broker if there is one."""
@@ -66,7 +79,10 @@ async def serve(
     stop = _stop_signal()
     collect_regularly()
     await once_reachable(
-        lambda: server.serve(settings, *listen, stop, auth=not no_auth, workers=not no_workers, tls=tls), stop
+        lambda: server.serve(
+            settings, *listen, stop, auth=not no_auth, workers=not no_workers, tls=tls, metrics_at=metrics_at
+        ),
+        stop,
     )
 
 
@@ -76,20 +92,25 @@ async def serve(
 )
 @click.option("--concurrency", type=click.IntRange(min=1), help="Tasks at a time. [default: 128]")
 @allow_local_option
+@metrics_option
 @json_option
 @asynchronous("info")
 async def worker(
-    patterns: tuple[str, ...], concurrency: int | None, allow_local: bool, as_json: bool
+    patterns: tuple[str, ...],
+    concurrency: int | None,
+    allow_local: bool,
+    metrics_at: tuple[str, int] | None,
+    as_json: bool,
 ) -> None:
     """Run tasks from the broker. It needs no database."""
+    from stackroll.api.working import work
     from stackroll.servers import once_reachable
-    from stackroll.service.engine import work
     from stackroll.settings import Settings
 
     settings = Settings.from_environment(allow_local=allow_local, concurrency=concurrency)
     stop = _stop_signal()
     collect_regularly()
-    await once_reachable(lambda: work(settings, patterns, stop), stop)
+    await once_reachable(lambda: work(settings, patterns, stop, metrics_at), stop)
 
 
 COMMANDS = (serve, worker)

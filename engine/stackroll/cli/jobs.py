@@ -1,18 +1,18 @@
 """Makes jobs from a command's options."""
 
+import os
 from typing import Any
 
 from stackroll.errors import Refused
 from stackroll.gathering import gather
-from stackroll.service.decoding import parse_job
+from stackroll.service.decoding import parse_job, with_trace
 from stackroll.settings import Settings
 from stackroll_workers.property_types import parse_seconds
 
 
 def job(action: str, **fields: Any) -> Any:
-    return parse_job(
-        {"action": action} | {name: value for name, value in fields.items() if value is not None}
-    )
+    given = {"action": action} | {name: value for name, value in fields.items() if value is not None}
+    return parse_job(with_trace(given, os.environ.get("TRACEPARENT")))
 
 
 def template_job(action: str, stack: str, options: dict[str, Any], **fields: Any) -> Any:

@@ -193,6 +193,7 @@ class Actions:
             if (kind := self._managed(resource)) and not kind.local:
                 lost_runs.remember(self._stack, resource)
             resource.task.losses += 1
+            self._stack.changes.expired_leases += 1
             if resource.task.losses < MAX_LOSSES:
                 self._retry(resource)
             else:

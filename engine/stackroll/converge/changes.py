@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from stackroll.converge.state import Gate, Happening, Resource
+from stackroll.converge.state import Gate, Happening, Operation, Resource
 from stackroll.placement.market import Claim
-from stackroll_schemas.jobs import Reply
+from stackroll_schemas.jobs import JobStatus, Reply
 from stackroll_schemas.sources import Source
 from stackroll_schemas.tasks import Directive, Task
 
@@ -41,6 +41,11 @@ class Changes:
     tasks: list[Task] = field(default_factory=list)
     directives: dict[str, Directive] = field(default_factory=dict)
     """By worker."""
+    # For metrics and traces.
+    ended: list[tuple[Operation, JobStatus]] = field(default_factory=list)
+    decided: list[tuple[Gate, float]] = field(default_factory=list)
+    """The gates that are no longer open, each with the time."""
+    expired_leases: int = 0
 
     @property
     def has_rows(self) -> bool:

@@ -46,6 +46,7 @@ def open_gate(
         members=members,
         opened_at=stack.now,
         deadline=stack.now + reveal(settings["timeout"]),
+        traceparent=operation.traceparent,
     )
     stack.gates[gate.id] = gate
     _announce(stack, gate, "gate.opened", transport=policy_of(gate).transport)
@@ -95,7 +96,9 @@ def close_batch(stack: Stack, policy: str, progress: Progress, outcome: BatchOut
     assert batch
     for gate in gates_of_batch(stack, policy):
         gate.outcome, gate.closed_at = outcome, stack.now
-        gate.status = "void" if gate.status == "open" else gate.status
+        if gate.status == "open":
+            gate.status = "void"
+            stack.changes.decided.append((gate, stack.now))
         stack.changes.gates[gate.id] = gate
         if policy_of(gate).transport == "person":
             finish_gate(stack, gate)
@@ -129,6 +132,7 @@ def _decide(
     stack: Stack, gate: Gate, status: GateStatus, kind: EventKind, by: str, reason: str, **details: Any
 ) -> None:
     gate.status, gate.decided_by, gate.reason = status, by, reason
+    stack.changes.decided.append((gate, stack.now))
     _announce(stack, gate, kind, decided_by=by, **details)
 
 

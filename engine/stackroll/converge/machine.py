@@ -1,5 +1,6 @@
 """The way into the core: one machine for each live stack."""
 
+from collections.abc import Mapping
 from typing import Any, assert_never
 
 from stackroll.converge import authority, gates, requests
@@ -23,6 +24,7 @@ from stackroll.converge.placing import Stage
 from stackroll.converge.plan import plan_and_place
 from stackroll.converge.rehearsal import Rehearsal
 from stackroll.converge.stack import Stack
+from stackroll.converge.state import Resource
 from stackroll.converge.steps import Halt
 from stackroll.errors import Refused
 from stackroll.limits import Limits
@@ -174,6 +176,11 @@ class Machine:
         return [] if self._actions.running else self.stack.header.spent_trusts
 
     @property
+    def running(self) -> Mapping[int, Resource]:
+        """The resources whose tasks are with the workers."""
+        return self._actions.running
+
+    @property
     def idle(self) -> bool:
         """Nothing more can happen to the stack until a job comes."""
         header = self.stack.header
@@ -191,7 +198,7 @@ class Machine:
         return not hooks_asked and not (run and run.pools.next_alarm)
 
     def _take(self, arrived: JobArrived) -> None:
-        job, sequence = arrived.job, self.stack.sequence
+        job, sequence, earlier = arrived.job, self.stack.sequence, self.stack.header.operation
         self._expire_gates()
         self._patrol.give_way()
         try:
@@ -199,6 +206,8 @@ class Machine:
             waits = requests.carry_out(self._operations, arrived)
         except Refused as refusal:
             return self.refuse(job.id, refusal)
+        if (begun := self.stack.header.operation) and begun is not earlier and not begun.cause:
+            begun.traceparent = job.traceparent
         if placements and waits:
             self.stack.accept(placements)
         warnings = arrived.definition.problems.warnings if arrived.definition else []

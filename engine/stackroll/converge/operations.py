@@ -255,7 +255,9 @@ class Operations:
             return self._end(check, "FAILED", repairs.consent_needed(paths), "failed")
         jobs, found, check.jobs = check.jobs, check.findings, []
         self._end(check, "FAILED" if reason else "COMPLETE", reason, "failed")
-        return self.repair(jobs, consent=not check.guards_state, findings=found)
+        return self.repair(
+            jobs, consent=not check.guards_state, findings=found, traceparent=check.traceparent
+        )
 
     def _amiss(self) -> str | None:
         """The first of the resources that have drifted or failed, or else of those that nobody could see."""
@@ -289,6 +291,7 @@ class Operations:
         self._end(operation, "FAILED", reason, "failed")
         completed = self.stack.header.completed
         self.roll_back(completed[-1] if completed else 0, jobs, confined_to, cause=reason, spares_state=True)
+        self.stack.operation.traceparent = operation.traceparent
         undoing.restore_memberships(self.stack, operation)
 
     def _stop(self, outcome: BatchOutcome, reason: str, *, harmless_too: bool) -> None:
@@ -324,6 +327,7 @@ class Operations:
             reason = f"{reason} (rolling back after: {operation.cause})"
         operation.status, operation.reason, operation.ended_at = status, reason, stack.now
         operation.adopt, operation.rollouts = {}, {}
+        stack.changes.ended.append((operation, outcome))
         if header.gone:
             stack.root.attributes = stack.root.data = header.checks = None
             stack.touch(stack.resources[ROOT])

@@ -242,6 +242,8 @@ class Operation:
     abandon: bool = False
     spares_state: bool = False
     """Hold, and do not delete, a stateful resource."""
+    traceparent: str | None = None
+    """Of the job that began it."""
     repairs: bool = False
     """It mends drift or, if it is a check, is followed by an operation that does."""
     guards_state: bool = False
@@ -398,6 +400,7 @@ class Gate:
     closed_at: float | None = None
     finished: bool = False
     """Its batch is over, and its hook has been told."""
+    traceparent: str | None = None
 
 
 class Happening(NamedTuple):

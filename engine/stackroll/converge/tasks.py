@@ -44,4 +44,5 @@ def task_for(stack: Stack, resource: Resource) -> Task:
         authority=authority and authority.revealed(),
         poll_url=poll_url,
         deadline=task.deadline,
+        traceparent=None if task.scheduled else stack.operation.traceparent,
     )

@@ -7,6 +7,7 @@ the changes, and only then do the `Outbox`, the `Feeder` and the `HookCaller` se
 import asyncio
 import time
 from collections import deque
+from collections.abc import Sequence
 from contextlib import suppress
 
 from stackroll.bus.bus import Bus
@@ -16,6 +17,7 @@ from stackroll.coordinator.background import Background
 from stackroll.coordinator.committer import Committer
 from stackroll.coordinator.feeder import Feeder
 from stackroll.coordinator.hook_caller import HookCaller
+from stackroll.coordinator.listener import Listener
 from stackroll.coordinator.outbox import Outbox
 from stackroll.coordinator.owned import Owned
 from stackroll.coordinator.replies import Replies
@@ -52,6 +54,7 @@ class Coordinator:
         *,
         embedded: bool,
         credentials: Credentials | None = None,
+        listeners: Sequence[Listener] = (),
     ) -> None:
         """An embedded coordinator looks only for the stacks that jobs were submitted to through it."""
         self._bus, self._journal, self._lease, self.embedded = bus, store.journal, settings.lease, embedded
@@ -77,6 +80,7 @@ class Coordinator:
             self._hooks,
             self._revoker,
             self.replies,
+            listeners,
             workers_survive=bus.external,
         )
         self._serving, self._background = Background(), Background()
@@ -86,6 +90,10 @@ class Coordinator:
     @property
     def healthy(self) -> bool:
         return self._bus.healthy and self.seating.secure and not self._steward.closing
+
+    @property
+    def unsent(self) -> int:
+        return len(self._outbox)
 
     @property
     def store_trouble(self) -> Unavailable | None:
@@ -196,6 +204,8 @@ class Coordinator:
             self._recently_left.append(owned.id)
             self._hooks.drop(owned.id)
             self._feeder.drop(owned)
+            for listener in self._steward.listeners:
+                listener.left(owned)
             owned.close()
 
     async def _confirm(self, stack_id: str) -> None:

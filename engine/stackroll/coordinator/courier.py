@@ -28,6 +28,7 @@ class Courier:
         policy: GatePolicy,
         sign_with: Sequence[str],
         masked: Collection[str] = (),
+        traceparent: str | None = None,
     ) -> Verdict | None:
         """Gives the verdict if one comes at once, or raises Undelivered.
 
@@ -39,8 +40,9 @@ class Courier:
         if policy.run:
             if not self._settings.allow_local:
                 raise Undelivered("this server does not have --allow-local", "final")
-            return await run_command(policy.run, body, message.type, masked)
+            return await run_command(policy.run, body, message.type, masked, traceparent)
         headers = transports.signed_headers(message.id, body, sign_with)
+        headers |= {"traceparent": traceparent} if traceparent else {}
         if policy.url:
             if not transports.may_call(policy.url, self._settings.hook_hosts):
                 raise Undelivered("this server's --allow-hook-host does not cover it", "final")

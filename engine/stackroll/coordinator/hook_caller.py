@@ -20,9 +20,11 @@ from stackroll.coordinator.signing import gate_token, hook_secrets
 from stackroll.coordinator.transports import Undelivered
 from stackroll.settings import Settings
 from stackroll.store.records import StackRef
+from stackroll_schemas.events import TYPE_PREFIX
 from stackroll_schemas.gates import BatchClosed, GateRequest, Verdict
 from stackroll_schemas.sealing import Keyring
 from stackroll_schemas.values import secret_texts
+from stackroll_workers import tracing
 
 log = structlog.get_logger()
 
@@ -149,12 +151,10 @@ class HookCaller:
         return await retrying(self._attempt, errand)
 
     async def _attempt(self, errand: _Errand) -> Verdict | None:
-        gate, keys = errand.gate, hook_secrets(self._keyring, errand.stack.project)
+        keys = hook_secrets(self._keyring, errand.stack.project)
         await self._confirm(errand.stack.id)
         try:
-            return await self._courier.deliver(
-                errand.message, policy_of(gate), keys, secret_texts(gate.settings)
-            )
+            return await self._deliver(errand, keys)
         except Undelivered as error:
             failure = error
         except Exception as error:  # Or the gate would never be finished, nor its stack let go.
@@ -162,6 +162,14 @@ class HookCaller:
         errand.rejections += failure.trouble == "rejected"
         self._note(errand, "" if failure.trouble == "busy" else str(failure))
         raise failure
+
+    async def _deliver(self, errand: _Errand, keys: list[str]) -> Verdict | None:
+        gate, message, policy = errand.gate, errand.message, policy_of(errand.gate)
+        about = {"stack": errand.stack.name, "gate": gate.name, "transport": policy.transport}
+        name = f"hook {message.type.removeprefix(TYPE_PREFIX)}"
+        with tracing.span(name, gate.traceparent, {**about, "batch": gate.batch}, "CLIENT") as span:
+            secrets = secret_texts(gate.settings)
+            return await self._courier.deliver(message, policy, keys, secrets, span.traceparent)
 
     def _note(self, errand: _Errand, problem: str) -> None:
         """Says what keeps a message from its hook, whenever that changes. "" is nothing."""

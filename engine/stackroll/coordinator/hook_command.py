@@ -16,9 +16,16 @@ _READ_BYTES = 1 << 20
 """The most that a pipe holds, so one read empties it."""
 
 
-async def run_command(argv: Sequence[str], body: bytes, event_type: str, secrets: Collection[str]) -> Verdict:
+async def run_command(
+    argv: Sequence[str],
+    body: bytes,
+    event_type: str,
+    secrets: Collection[str],
+    traceparent: str | None = None,
+) -> Verdict:
     """Exit 0 approves, and anything else aborts. The end of the output is the reason."""
     env = {name: text for name, text in os.environ.items() if not name.startswith(PREFIX)}
+    env |= {"TRACEPARENT": traceparent} if traceparent else {}
     with _Pipes(body + b"\n") as pipes:
         try:
             process = await asyncio.create_subprocess_exec(

@@ -48,6 +48,9 @@ class Outbox:
         self._bus, self._tenure, self._lease, self._tell = bus, tenure, lease, tell
         self._sending = Background()
 
+    def __len__(self) -> int:
+        return len(self._sending)
+
     def send(self, committed: list[tuple[Owned, Changes]]) -> None:
         """Tasks of one type share messages, whichever stacks they are of."""
         tasks: dict[tuple[Seat, str], list[Task]] = {}

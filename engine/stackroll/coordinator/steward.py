@@ -7,6 +7,7 @@ apply twice, and stay with the stack until a turn that had them is committed.
 
 import asyncio
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import structlog
@@ -17,6 +18,7 @@ from stackroll.coordinator.background import describe_bug
 from stackroll.coordinator.committer import Committer
 from stackroll.coordinator.feeder import Feeder
 from stackroll.coordinator.hook_caller import HookCaller
+from stackroll.coordinator.listener import Listener
 from stackroll.coordinator.outbox import Outbox
 from stackroll.coordinator.owned import Owned
 from stackroll.coordinator.replies import Replies
@@ -48,6 +50,7 @@ class Steward:
     hooks: HookCaller
     revoker: Revoker
     replies: Replies
+    listeners: Sequence[Listener]
     workers_survive: bool
     """Whether workers can outlive a coordinator, as those on a broker do."""
     closing: bool = False
@@ -118,6 +121,8 @@ class Steward:
             await self.committer.commit(owned, machine.stack, changes)
         owned.clear_facts(len(facts))
         self._follow_up(owned, machine, changes)
+        for listener in self.listeners:
+            listener.turned(owned, facts, changes)
         if (when := machine.wake_at) is not None:
             if when <= time.time():
                 async with self._backlogs:  # Stacks with more to do go one by one, and all else in between.

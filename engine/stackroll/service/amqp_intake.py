@@ -11,7 +11,7 @@ from stackroll.bus.topology import INTERNAL_PREFIXES
 from stackroll.coordinator.background import Background, describe_bug
 from stackroll.coordinator.outbox import persistently
 from stackroll.errors import Refused, Unavailable
-from stackroll.service.decoding import decode_object, parse_job
+from stackroll.service.decoding import decode_object, parse_job, with_trace
 from stackroll.service.gateway import Gateway
 from stackroll.service.submission import refusal_reply
 from stackroll.store.records import Route
@@ -58,12 +58,14 @@ class _Intake:
             self._store_failed.clear()
             self._stop = await persistently(self._bus.consume_jobs, self._take)
 
-    async def _take(self, body: bytes, reply_to: str | None, correlation_id: str | None) -> bool:
+    async def _take(
+        self, body: bytes, reply_to: str | None, correlation_id: str | None, traceparent: object
+    ) -> bool:
         route = _route(reply_to, correlation_id)
         data, readable = {}, False
         try:
             data = decode_object(body, self._gateway.engine.settings.limits)
-            job, readable = parse_job(data), True
+            job, readable = parse_job(with_trace(data, traceparent)), True
             # Deliveries are handled side by side, so those for one stack line up to keep their order.
             async with self._turns.setdefault(job.stack, asyncio.Lock()):
                 await persistently(self._try_to_file, job, route)

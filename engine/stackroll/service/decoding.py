@@ -66,3 +66,9 @@ def _explain(error: Any, fields: Any) -> Diagnostic:
             message="a stack's name starts with a letter, and has only letters, digits, '_', '.' and '-'"
         )
     return Diagnostic(message=f"the job's field {name!r}: {error['msg']}")
+
+
+def with_trace(data: dict[str, Any], header: object) -> dict[str, Any]:
+    """A job continues the trace that it names or else that of its `traceparent` header."""
+    text = header.decode(errors="replace") if isinstance(header, bytes | bytearray) else header
+    return data | {"traceparent": text} if isinstance(text, str) and not data.get("traceparent") else data

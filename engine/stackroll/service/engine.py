@@ -1,21 +1,21 @@
 """Puts an engine together: its store, its bus, a coordinator and a worker."""
 
-import asyncio
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import Any
 
-import structlog
-
 from stackroll.bus.bus import Bus, open_bus
 from stackroll.coordinator.coordinator import Coordinator
+from stackroll.coordinator.listener import Listener
+from stackroll.coordinator.spans import Spans
 from stackroll.errors import Refused
 from stackroll.service.event_tails import Tails
 from stackroll.settings import Settings
 from stackroll.store.store import Store
 from stackroll_schemas.sealing import Keyring, SealError
+from stackroll_workers import tracing
 from stackroll_workers.catalog import load_catalog
 from stackroll_workers.lazy import Lazy, names_except
 from stackroll_workers.local.durable import create_once
@@ -23,8 +23,6 @@ from stackroll_workers.openstack.credentials import Credentials
 from stackroll_workers.resource_type import Catalog, Managed
 from stackroll_workers.runner import Worker
 from stackroll_workers.software.pushed import NotAllowed
-
-log = structlog.get_logger()
 
 STOP_GRACE_SECONDS = 10.0
 
@@ -38,6 +36,7 @@ class Engine:
     bus: Bus | None = None
     coordinator: Coordinator | None = None
     """None in an engine that only reads."""
+    worker: Worker | None = None
     credentials: Credentials = field(default_factory=Credentials)
     tails: Tails = field(default_factory=Tails)
 
@@ -64,7 +63,12 @@ async def reading_engine(settings: Settings, catalog: Catalog | None = None) -> 
 
 @asynccontextmanager
 async def running_engine(
-    settings: Settings, *, embedded: bool = False, workers: bool = True, catalog: Catalog | None = None
+    settings: Settings,
+    *,
+    embedded: bool = False,
+    workers: bool = True,
+    catalog: Catalog | None = None,
+    listeners: Sequence[Listener] = (),
 ) -> AsyncIterator[Engine]:
     async with reading_engine(settings, catalog) as engine, AsyncExitStack() as stack:
         engine.bus = bus = await open_bus(settings, engine.keyring)
@@ -77,6 +81,7 @@ async def running_engine(
             settings,
             embedded=embedded,
             credentials=engine.credentials,
+            listeners=[*listeners, Spans()] if tracing.enabled() else listeners,
         )
         await coordinator.start()
         stack.push_async_callback(coordinator.stop)
@@ -89,7 +94,7 @@ async def running_engine(
                 settings = replace(settings, allow_local=False, lend_to=())
             shared = engine.credentials if settings is engine.settings else None
             worker = running_worker(settings, bus, engine.catalog, grace=grace, credentials=shared)
-            await stack.enter_async_context(worker)
+            engine.worker = await stack.enter_async_context(worker)
         yield engine
 
 
@@ -128,13 +133,12 @@ async def running_worker(
         await worker.stop(grace)
 
 
-async def work(settings: Settings, patterns: Collection[str], stop: asyncio.Event) -> None:
-    """Be a worker until told to stop."""
+@asynccontextmanager
+async def worker_on_broker(settings: Settings, patterns: Collection[str]) -> AsyncIterator[Worker]:
     if not settings.broker:
         raise Refused("a worker takes its tasks from a broker: set STACKROLL_BROKER")
     bus = await open_bus(settings, load_keyring(settings))
     async with AsyncExitStack() as stack:
         stack.push_async_callback(bus.close)
         worker = await stack.enter_async_context(running_worker(settings, bus, load_catalog(), patterns))
-        log.info("working", worker=worker.id)
-        await stop.wait()
+        yield worker

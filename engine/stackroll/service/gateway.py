@@ -17,7 +17,7 @@ Identify = Callable[[str], Awaitable[Caller]]
 class Gateway:
     def __init__(self, engine: Engine, *, open_to_all: bool, keystone: Identify | None = None) -> None:
         """`keystone` is asked about the tokens that are not stackroll's own."""
-        self.engine, self._open_to_all, self._keystone = engine, open_to_all, keystone
+        self.engine, self.open_to_all, self._keystone = engine, open_to_all, keystone
         self.submissions = Submissions(engine)
         self.followers = Pacer(engine.store.journal)
         self.stopping = asyncio.Event()
@@ -25,7 +25,7 @@ class Gateway:
 
     async def session(self, token: str | None, project: str | None) -> Session:
         """`project` is the one that the request names, if it names one."""
-        if self._open_to_all:
+        if self.open_to_all:
             caller = Caller.admin(project or DEFAULT_PROJECT)
         elif self._keystone and token and not (token.startswith(TOKEN_PREFIX) or is_gate_token(token)):
             caller = await self._keystone(token)
@@ -37,6 +37,6 @@ class Gateway:
 
     async def sender_of(self, job: Job, project: str | None = None, bearer: str | None = None) -> Caller:
         """Even on an open server, a verdict with a wrong token is a mistake and not an admin's override."""
-        if isinstance(job, VerdictJob) and (is_gate_token(job.token) or (self._open_to_all and job.token)):
+        if isinstance(job, VerdictJob) and (is_gate_token(job.token) or (self.open_to_all and job.token)):
             return await self.submissions.hook_caller(job, project)
         return (await self.session(job.token or bearer, project)).caller

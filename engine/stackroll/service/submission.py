@@ -26,6 +26,7 @@ from stackroll.template.definition import Definition
 from stackroll_schemas.jobs import ApplyJob, Job, PlanJob, Reply, VerdictJob
 from stackroll_schemas.plans import Plan
 from stackroll_schemas.sources import Source
+from stackroll_workers import tracing
 
 _FIRST_POLL_SECONDS, _LAST_POLL_SECONDS = 0.005, 0.25
 
@@ -69,9 +70,19 @@ class Submissions:
 
     async def file(self, caller: Caller, job: Job, route: Route | None) -> tuple[Reply, bool]:
         """Makes the job durable. Gives its reply so far, and whether a coordinator will reply by `route`."""
+        about = {"project": caller.project, "stack": job.stack or "", "job": job.id}
+        with tracing.span(f"job {job.action}", job.traceparent, about, "SERVER") as span:
+            reply, routed = await self._file(caller, job, route, span.traceparent)
+            span.error = reply.code
+        return reply, routed
+
+    async def _file(
+        self, caller: Caller, job: Job, route: Route | None, traceparent: str | None
+    ) -> tuple[Reply, bool]:
         engine, inbox = self._engine, self._store.inbox
         assert engine.coordinator
-        digest, *older = digests(engine.keyring, job.model_dump_json(exclude={"token"}).encode())
+        body = job.model_dump_json(exclude={"token", "traceparent"})
+        digest, *older = digests(engine.keyring, body.encode())
         authority = None
         try:
             address, definition = await self._prepare(caller, job)
@@ -79,7 +90,8 @@ class Submissions:
                 known = await inbox.record(caller.project, address, digest, caller.name, time.time())
             else:
                 authority = await authority_for(engine, caller, job, address, definition)
-                queued = Queued(job.model_copy(update={"token": None}), caller.name, route, 0, authority)
+                stored = job.model_copy(update={"token": None, "traceparent": traceparent})
+                queued = Queued(stored, caller.name, route, 0, authority)
                 filed = await inbox.file(
                     queued, digest, address, engine.coordinator.seating.own.id, time.time()
                 )

@@ -1,0 +1,1 @@
+"""Prometheus metrics. Only servers and workers import this."""
