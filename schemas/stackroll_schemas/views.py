@@ -38,6 +38,8 @@ class StackDetail(StackSummary):
     resources: dict[str, int]
     """How many resources, at any depth, have each status."""
     waiting_for: list[str]
+    progress: list[str] = []
+    """Where a running operation stands: the failure that it is dealing with, and each rollout's batch."""
     obstacles: list[str] = []
     """What keeps a running operation back that should not: a missing worker, or a hook that is down."""
 

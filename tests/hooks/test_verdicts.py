@@ -86,8 +86,10 @@ async def test_only_the_first_final_verdict_with_the_gates_own_token_counts(sess
         first = await hook.request(1)
         gate, token = first["gate"], first["token"]
         for body, status, words in [
-            ({}, 401, "needs a token"),
-            ({"token": "guess"}, 401, "unknown"),
+            ({}, 401, "of the gate's request"),
+            ({"token": "guess"}, 401, "of the gate's request"),
+            ({"token": token[1:]}, 401, "of the gate's request"),
+            ({"token": await token_for(session, "admin"), "reason": " "}, 400, "takes a reason"),
             ({"token": "srg_" + "0" * 64}, 403, "not that of this gate"),
             ({"token": token[:-1]}, 403, "not that of this gate"),
             ({"token": await token_for(session, "reader")}, 403, "approver"),

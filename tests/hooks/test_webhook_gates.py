@@ -67,7 +67,9 @@ async def test_after_these_answers_the_gate_stays_open_and_the_hook_is_not_asked
         job = await start_rollout(session, {"smoke": {"url": url}}, count=1)
         gate = (await hook.request())["gate"]
         await eventually(lambda: not session.engine.coordinator._hooks.busy, "the call to end")
-        assert (await run(session, VerdictJob(gate=gate, verdict="abort"))).status == "completed"
+        assert (
+            await run(session, VerdictJob(gate=gate, verdict="abort", reason="mute"))
+        ).status == "completed"
         assert (await session.outcome(job)).status == "failed"
     assert len(hook.requests) == 1
 
@@ -147,7 +149,7 @@ async def test_a_batch_needs_all_its_gates_and_one_abort_tells_every_hook_that_w
 
         async def answer(name, verdict):
             (gate,) = [gate for gate in await session.gates("app") if gate.name == name]
-            await run(session, VerdictJob(gate=gate.gate, verdict=verdict))
+            await run(session, VerdictJob(gate=gate.gate, verdict=verdict, reason="by hand"))
 
         await silent.request(1)
         await answer("boss", "approve")

@@ -81,7 +81,7 @@ async def perform(kind: Managed[Any], ctx: Context, max_attribute_bytes: int) ->
 
 async def perform_in_span(kind: Managed[Any], ctx: Context, max_attribute_bytes: int) -> Result:
     task = ctx.task
-    details = about(task) | {"project": task.project, "attempt": task.attempt}
+    details = {**about(task), "project": task.project, "attempt": task.attempt}
     with tracing.span(f"{task.verb} {task.type}", task.traceparent, details, "CONSUMER") as span:
         result = await perform(kind, ctx, max_attribute_bytes)
         span.error = result.reason if result.outcome == "failed" else None

@@ -4,10 +4,24 @@ import sys
 
 import click
 
-from stackroll.cli import changing, daemons, demo_command, hook, inventory, operating, reading, tokens, types
+from stackroll.cli import (
+    changing,
+    completion,
+    daemons,
+    demo_command,
+    hook,
+    inventory,
+    operating,
+    reading,
+    tokens,
+    types,
+)
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.group(
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    epilog="Example: stackroll up web -t web.yaml",
+)
 @click.version_option(package_name="stackroll")
 def main() -> None:
     """Converge stacks of resources, and roll changes through them in batches that hooks approve.
@@ -19,6 +33,17 @@ def main() -> None:
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
 
 
-for module in (changing, reading, operating, inventory, types, hook, daemons, tokens, demo_command):
+for module in (
+    changing,
+    reading,
+    operating,
+    inventory,
+    types,
+    hook,
+    daemons,
+    tokens,
+    demo_command,
+    completion,
+):
     for command in module.COMMANDS:
-        main.add_command(command)
+        main.add_command(completion.with_completion(command))

@@ -9,7 +9,7 @@ from stackroll.cli.running import asynchronous, json_option
 file_argument = click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
 
 
-@click.group()
+@click.group(epilog="Example: stackroll admin backup stackroll-monday.db")
 def admin() -> None:
     """Back up, restore, prune, rotate the key, and read dead letters."""
 

@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import TYPE_CHECKING
 
-from stackroll.client import Backend, Client
+from stackroll.client import Client
 from stackroll.errors import Refused
 from stackroll.settings import Settings
 from stackroll_schemas.base import PROJECT_PATTERN, PROJECT_RULE
@@ -18,6 +18,7 @@ from stackroll_schemas.diagnostics import Diagnostic
 from stackroll_schemas.sources import Source
 
 if TYPE_CHECKING:
+    from stackroll.service.session import Session
     from stackroll.store.store import Store
 
 _PATIENCE_SECONDS = 3
@@ -39,7 +40,7 @@ def embedded_settings() -> Settings:
 
 
 @asynccontextmanager
-async def connect(*, changing: bool = False) -> AsyncIterator[Backend]:
+async def connect(*, changing: bool = False) -> AsyncIterator["Client | Session"]:
     if server := _server():
         async with server:
             yield server

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from stackroll.cli.tally import is_own_failure
 from stackroll_schemas.events import Event
 from stackroll_schemas.jobs import Reply
 
@@ -21,7 +22,7 @@ class Ending:
     def note(self, events: Iterable[Event]) -> None:
         for event in events:
             kind, data = event.kind, event.data
-            if kind == "resource.failed" and data["kind"] == "leaf" and data["action"] != "CHECK":
+            if kind == "resource.failed" and is_own_failure(data) and data["action"] != "CHECK":
                 self._failures.setdefault(event.subject or "", data["reason"])
             elif kind == "rollout.held":
                 self._held, self._cause = True, self._cause or data["reason"]
@@ -43,14 +44,15 @@ class Ending:
             yield from self._aftermath(reply, self._cause)
 
     def _other_failures(self, cause: str) -> Iterator[str]:
-        others = [
-            f"  also {path}: {reason}"
-            for path, reason in self._failures.items()
-            if not cause.startswith(f"{path}: ") and reason != cause
-        ]
-        yield from others[:_LISTED_FAILURES]
-        if len(others) > _LISTED_FAILURES:
-            yield f"  and {len(others) - _LISTED_FAILURES} more; see: stackroll resources {self._stack}"
+        by_reason: dict[str, list[str]] = {}
+        for path, reason in self._failures.items():
+            if not cause.startswith(f"{path}: ") and reason != cause:
+                by_reason.setdefault(reason, []).append(path)
+        others = list(by_reason.items())
+        for reason, (path, *alike) in others[:_LISTED_FAILURES]:
+            yield f"  also {path}{f' and {len(alike):,} more' if alike else ''}: {reason}"
+        if unlisted := sum(len(paths) for _, paths in others[_LISTED_FAILURES:]):
+            yield f"  and {unlisted:,} more; see: stackroll resources {self._stack}"
 
     def _aftermath(self, reply: Reply, cause: str) -> Iterator[str]:
         stack, last = self._stack, self._last

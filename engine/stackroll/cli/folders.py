@@ -7,38 +7,48 @@ embedded engine is whichever command runs next, and `approve` or `rollback` may 
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
-from stackroll.client import Backend, Client
+from stackroll.client import Client
 from stackroll_schemas.jobs import ApplyJob, Job, VerdictJob
 
 if TYPE_CHECKING:
     from stackroll.service.session import Session
 
 
-async def enter(backend: Backend, job: Job) -> None:
-    if isinstance(backend, Client) or isinstance(job, ApplyJob):
-        return
-    stack = job.stack
-    if isinstance(job, VerdictJob):
-        stack = next((gate.stack for gate in await backend.gates() if gate.gate == job.gate), None)
-    if stack:
-        with suppress(OSError):  # A server made the stack, or the folder is gone.
-            os.chdir(os.fsdecode(_record(backend, stack).read_bytes()))
+class Folders:
+    """Those of a server, which has its own working folder, so there is nothing to do."""
+
+    async def enter(self, job: Job) -> None: ...
+
+    def remember(self, stack: str) -> None: ...
+
+    def forget(self, stack: str) -> None: ...
 
 
-def remember(backend: Backend, stack: str) -> None:
-    if not isinstance(backend, Client):
-        record = _record(backend, stack)
+class _Recorded(Folders):
+    def __init__(self, session: "Session") -> None:
+        self._session = session
+
+    async def enter(self, job: Job) -> None:
+        stack = job.stack
+        if isinstance(job, VerdictJob):
+            stack = next((gate.stack for gate in await self._session.gates() if gate.gate == job.gate), None)
+        if stack and not isinstance(job, ApplyJob):
+            with suppress(OSError):  # A server made the stack, or the folder is gone.
+                os.chdir(os.fsdecode(self._record(stack).read_bytes()))
+
+    def remember(self, stack: str) -> None:
+        record = self._record(stack)
         record.parent.mkdir(parents=True, exist_ok=True)
         record.write_bytes(bytes(Path.cwd()))
 
+    def forget(self, stack: str) -> None:
+        self._record(stack).unlink(missing_ok=True)
 
-def forget(backend: Backend, stack: str) -> None:
-    if not isinstance(backend, Client):
-        _record(backend, stack).unlink(missing_ok=True)
+    def _record(self, stack: str) -> Path:
+        return self._session.engine.settings.home / "folders" / f"{self._session.caller.project}.{stack}"
 
 
-def _record(embedded: Backend, stack: str) -> Path:
-    session = cast("Session", embedded)
-    return session.engine.settings.home / "folders" / f"{session.caller.project}.{stack}"
+def folders_of(backend: "Client | Session") -> Folders:
+    return Folders() if isinstance(backend, Client) else _Recorded(backend)

@@ -2,10 +2,13 @@
 
 import asyncio
 import signal
+import sys
 import uuid
+from typing import TYPE_CHECKING
 
-from stackroll.cli import drift, folders, plans
+from stackroll.cli import drift, plans
 from stackroll.cli.asking import can_ask, require_consent
+from stackroll.cli.folders import folders_of
 from stackroll.cli.printing import print_diagnostics, print_json, say, show
 from stackroll.cli.progress import progress_display
 from stackroll.cli.running import FAILED
@@ -15,29 +18,32 @@ from stackroll.client.transport import unless_refused
 from stackroll.errors import Refused
 from stackroll_schemas.jobs import ApplyJob, DeleteJob, Job, PlanJob, Reply
 
+if TYPE_CHECKING:
+    from stackroll.service.session import Session
 
-async def carry_out(backend: Backend, job: Job, *, as_json: bool = False) -> Reply:
+
+async def carry_out(backend: "Client | Session", job: Job, *, as_json: bool = False) -> Reply:
     """Raises Refused if the job is, and says why if it fails."""
     if command := asyncio.current_task():
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, command.cancel)
-    stack = job.stack
+    stack, folders = job.stack, folders_of(backend)
     try:
-        await folders.enter(backend, job)
+        await folders.enter(job)
         accepted = unless_refused(await backend.submit(job))
         if isinstance(job, ApplyJob):
-            folders.remember(backend, job.stack)
+            folders.remember(job.stack)
         print_diagnostics(accepted.diagnostics)
         if accepted.sequence is None:  # It needed no coordinator, as when a verdict is repeated.
             return accepted
         stack = accepted.stack
-        with progress_display() as display:
+        with progress_display(sys.stderr) as display:
             watch = Watch(backend, accepted, display)
             reply = await watch.until_the_end()
     except asyncio.CancelledError:
         say(f"Interrupted. {_how_to_go_on(backend, job, stack or 'STACK')}")
         raise
     if isinstance(job, DeleteJob) and reply.status == "completed":
-        folders.forget(backend, job.stack)
+        folders.forget(job.stack)
     if reply.findings and not as_json:
         show("\n".join(drift.describe(reply.findings)))
     for line in watch.ending.describe(reply):
@@ -45,7 +51,7 @@ async def carry_out(backend: Backend, job: Job, *, as_json: bool = False) -> Rep
     return reply
 
 
-async def carry_out_with_consent(backend: Backend, job: ApplyJob) -> Reply:
+async def carry_out_with_consent(backend: "Client | Session", job: ApplyJob) -> Reply:
     """If the job would destroy something, show its plan and ask. The yes holds for that plan alone."""
     try:
         return await carry_out(backend, job)

@@ -32,7 +32,7 @@ project_option = click.option(
 )
 
 
-@click.group()
+@click.group(epilog="Example: stackroll hook test -- ./probe.sh")
 def hook() -> None:
     """Try out a hook, and get the secret that it checks requests with."""
 

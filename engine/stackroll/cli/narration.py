@@ -1,6 +1,7 @@
 """An event in one line."""
 
 from collections.abc import Mapping
+from itertools import groupby, islice
 from typing import Any
 
 from stackroll_schemas.events import Event
@@ -24,14 +25,15 @@ def narrate(event: Event) -> str:
         case "drift":
             text = f"{event.subject}  {data.get('finding', 'is as wanted again')}"
         case "operation":
-            text = f"{event.stack}  {data['action']}_{data['status']} (revision {data['revision']})"
+            text = f"stack {event.stack}  {data['action']}_{data['status']} (revision {data['revision']})"
         case "batch" if verb == "started":
             members = name_members(data["members"])
-            text = f"{batch_name(data)} started: {members}; {data['in_service']} stay in service"
+            text = f"{batch_name(data)} started: {members}; {in_service(data)}"
         case "batch":
             text = f"{batch_name(data)} {data['outcome']}"
         case "gate":
-            by = f" by {data['decided_by']}" if "decided_by" in data and verb != "expired" else ""
+            who = data.get("decided_by") if verb != "expired" else None
+            by = "" if not who else " by its hook" if who == f"hook {data['name']}" else f" by {who}"
             waits = (
                 _WAITS.get(data.get("transport", ""), "").format(gate=data["gate"])
                 if verb == "opened"
@@ -40,7 +42,8 @@ def narrate(event: Event) -> str:
             text = f"{batch_name(data)}: gate {data['name']} {verb}{by}{waits}"
         case _:
             text = f"{noun} {verb} by {data['by']}" if "by" in data else f"{noun} {verb}"
-    return f"{text}: {reason}" if (reason := data.get("reason")) else text
+    reason = " | ".join(data.get("reason", "").splitlines())  # A script's output may have many.
+    return f"{text}: {reason}" if reason else text
 
 
 def stamped(event: Event, *, with_stack: bool = False) -> str:
@@ -54,6 +57,12 @@ def batch_name(data: dict[str, Any]) -> str:
     )
 
 
+def in_service(data: dict[str, Any]) -> str:
+    floor = f" (floor {data['floor']:,})" if data["floor"] else ""
+    return f"{data['in_service']:,} stay in service{floor}"
+
+
 def name_members(members: Mapping[str, str]) -> str:
-    named = [f"{action} {path}" for path, action in list(members.items())[:_NAMED]]
-    return ", ".join(named) + (f" and {len(members) - _NAMED} more" if len(members) > _NAMED else "")
+    runs = groupby(islice(members, _NAMED), members.__getitem__)
+    named = [f"{action} {', '.join(paths)}" for action, paths in runs]
+    return ", ".join(named) + (f" and {len(members) - _NAMED:,} more" if len(members) > _NAMED else "")

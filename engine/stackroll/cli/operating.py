@@ -6,7 +6,9 @@ import click
 
 from stackroll.cli.running import asynchronous, json_option
 
-reason_option = click.option("-m", "--reason", default="", help="Why. It is kept with your name.")
+reason_option = click.option(
+    "-m", "--reason", default="", help="Why. It is kept with your name, and a hook's gate needs one."
+)
 
 
 async def operate(action: str, done: str, *, as_json: bool, **fields: Any) -> int:

@@ -53,6 +53,16 @@ def as_text(value: Any) -> str:
     return value if isinstance(value, str) else "" if value is None else to_json(value).decode()
 
 
+def duration(seconds: float) -> str:
+    """As a template would write it, to the two largest units."""
+    parts, left = list[str](), max(round(seconds), 0)
+    for unit, size in (("d", 86400), ("h", 3600), ("m", 60), ("s", 1)):
+        count, left = divmod(left, size)
+        if count or parts:
+            parts.append(f"{count}{unit}" if count else "")
+    return "".join(parts[:2]) or "0s"
+
+
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     """Plain columns, which stay quick at 100,000 rows and suit grep."""
     cells = [[plain(as_text(cell)).replace("\n", " ") for cell in row] for row in rows]

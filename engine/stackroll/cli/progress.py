@@ -1,143 +1,98 @@
-"""Shows a job's events as they come: a live summary on a terminal, and plain lines in a pipe."""
+"""Shows events as they come: over a live summary on a terminal, and as plain lines in a pipe.
 
-import sys
+Past a few screens of them, resources are counted and not listed, so that batches and gates stay in view.
+"""
+
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
-from itertools import islice
-from typing import TYPE_CHECKING
+from typing import TextIO
 
-from stackroll.cli.narration import batch_name, narrate, stamped
-from stackroll.cli.printing import plain, say
+from stackroll.cli.narration import stamped
+from stackroll.cli.printing import duration, plain, say
+from stackroll.cli.tally import Tally, is_own_failure
 from stackroll_schemas.events import Event
 
-if TYPE_CHECKING:
-    from rich.console import RenderableType
-    from rich.text import Text
-
-_SHOWN_RUNNING = 8
-_LISTED_RESOURCES = 200
-"""Past this many, a terminal counts the resources that complete and does not list them."""
-_COLOURS = {"failed": "red", "aborted": "red", "expired": "red", "held": "yellow", "approved": "green"}
+_LISTED = {"resource.started": 200, "resource.completed": 200, "resource.failed": 20}
+"""In one operation."""
 
 
 class Lines:
+    look_every = 10.0
+    """Seconds between two accounts of how far a busy operation has come."""
+
+    def __init__(self, stream: TextIO, *, with_stack: bool = False, folds: bool = True) -> None:
+        self._stream, self._with_stack, self._folds = stream, with_stack, folds
+        self._listed: dict[str, Counter[str]] = {}
+        self.tallies: dict[str, Tally] = {}
+        """By stack id, the operations that are running."""
+
     def show(self, events: list[Event]) -> None:
-        sys.stderr.write("".join(f"{plain(stamped(event))}\n" for event in events))
-        sys.stderr.flush()
+        lines = []
+        for event in events:
+            self._note(event, kind := event.kind)
+            if text := self._line(event, kind):
+                lines.append((plain(text), kind))
+        self._write(lines)
 
     def notice(self, text: str) -> None:
         say(text)
+
+    def account_for(self, tally: Tally) -> None:
+        standing = "; ".join(line.text for line in (tally.counts(), *tally.batches()))
+        elapsed = duration(time.time() - tally.began)
+        say(f"{time.strftime('%H:%M:%S')}  stack {tally.stack}  after {elapsed}: {standing}")
 
     @contextmanager
     def paused(self) -> Iterator[None]:
         """While a question is on the screen."""
         yield
 
+    def _note(self, event: Event, kind: str) -> None:
+        key, data = event.stackid, event.data
+        if kind == "operation.started":
+            title = f"{data['action'].lower()}, revision {data['revision']}"
+            self.tallies[key] = Tally(event.stack, event.time.timestamp(), title)
+        elif kind.startswith("operation."):
+            self.tallies.pop(key, None)
+            self._listed.pop(key, None)
+        elif tally := self.tallies.get(key):
+            tally.note(event, kind)
 
-class Summary(Lines):
-    def __init__(self) -> None:
-        from rich.console import Console
-        from rich.live import Live
-        from rich.spinner import Spinner
+    def _line(self, event: Event, kind: str) -> str | None:
+        if self._folds and kind in _LISTED:
+            if not self._is_news(event, kind):
+                return None
+            if (listed := self._listed.get(event.stackid)) is None:
+                listed = self._listed[event.stackid] = Counter()
+            listed[kind] += 1
+            if (past := listed[kind] - _LISTED[kind]) > 0:
+                others = f"further {kind} events are only counted; see: stackroll events {event.stack}"
+                return f"{event.time.astimezone():%H:%M:%S}  ({others})" if past == 1 else None
+        return stamped(event, with_stack=self._with_stack)
 
-        self._began, self._done, self._failed = time.monotonic(), 0, 0
-        self._running: dict[str, str] = {}
-        self._rollouts: dict[str, str] = {}
-        self._spinner = Spinner("dots")
-        self._withheld: list[Text] | None = None
-        self._console = Console(stderr=True, highlight=False)
-        self._new_live = partial(Live, console=self._console, get_renderable=self._render, transient=True)
-        self._live = self._new_live()
+    def _is_news(self, event: Event, kind: str) -> bool:
+        return kind != "resource.failed" or is_own_failure(event.data)
 
-    def start(self) -> None:
-        # A new one each time: one that was stopped would erase as many lines as it last had.
-        self._live = self._new_live()
-        self._live.start(refresh=True)
-
-    def stop(self) -> None:
-        self._live.stop()
-
-    def show(self, events: list[Event]) -> None:
-        from rich.text import Text
-
-        noted = (event for event in events if self._note(event))
-        self._print([Text(plain(stamped(e)), _COLOURS.get(e.kind.partition(".")[2], "")) for e in noted])
-
-    def notice(self, text: str) -> None:
-        from rich.text import Text
-
-        self._print([Text(plain(text), "yellow")])
-
-    @contextmanager
-    def paused(self) -> Iterator[None]:
-        self.stop()
-        withheld: list[Text] = []
-        self._withheld = withheld
-        try:
-            yield
-        finally:
-            self._withheld = None
-            self._print(withheld)
-            self.start()
-
-    def _print(self, lines: "list[Text]") -> None:
-        from rich.text import Text
-
-        if self._withheld is not None:
-            self._withheld += lines
-        elif lines:  # The terminal wraps them, so that a command or an id can be copied whole.
-            self._console.print(Text("\n").join(lines), soft_wrap=True)
-
-    def _note(self, event: Event) -> bool:
-        """Whether the event deserves a line of its own."""
-        data, path = event.data, event.subject or ""
-        if event.kind == "resource.started":
-            if data["kind"] == "leaf":
-                self._running[path] = data["action"].lower()
-            return False
-        if event.kind in ("resource.completed", "resource.failed"):
-            self._running.pop(path, None)
-            if event.kind == "resource.failed" and data["kind"] != "leaf":
-                return False  # It only repeats what went wrong inside.
-            self._failed += event.kind == "resource.failed"
-            self._done += event.kind == "resource.completed"
-            return event.kind == "resource.failed" or self._done <= _LISTED_RESOURCES
-        if event.kind == "batch.closed":
-            self._rollouts.pop(data["policy"], None)
-        elif "policy" in data:
-            self._rollouts[data["policy"]] = (
-                narrate(event) if event.kind == "gate.opened" else batch_name(data)
-            )
-        return True
-
-    def _render(self) -> "RenderableType":
-        from rich.console import Group
-        from rich.text import Text
-
-        running, rollouts = dict(self._running), list(self._rollouts.values())
-        failed = f", {self._failed} failed" if self._failed else ""
-        self._spinner.update(
-            text=Text(
-                f"{self._done} done, {len(running)} running{failed}  {time.monotonic() - self._began:.0f} s"
-            )
-        )
-        lines = [
-            *rollouts[:_SHOWN_RUNNING],
-            *(f"{verb} {path}" for path, verb in islice(running.items(), _SHOWN_RUNNING)),
-        ]
-        return Group(self._spinner, *(Text(f"  {plain(line)}", "dim", no_wrap=True) for line in lines))
+    def _write(self, lines: list[tuple[str, str]]) -> None:
+        """Each with the kind of its event."""
+        self._stream.write("".join(f"{text}\n" for text, _ in lines))
+        self._stream.flush()
 
 
 @contextmanager
-def progress_display() -> Iterator[Lines]:
-    if sys.stderr.isatty():
-        summary = Summary()
-        summary.start()
-        try:
-            yield summary
-        finally:
-            summary.stop()
-    else:
-        yield Lines()
+def progress_display(
+    stream: TextIO, *, with_stack: bool = False, folds_in_pipe: bool = True
+) -> Iterator[Lines]:
+    if not stream.isatty():
+        yield Lines(stream, with_stack=with_stack, folds=folds_in_pipe)
+        return
+    from stackroll.cli.summary import Summary
+
+    summary = Summary(stream, with_stack=with_stack)
+    summary.start()
+    try:
+        yield summary
+    finally:
+        summary.stop()

@@ -1,6 +1,5 @@
 """Commands that only read."""
 
-import sys
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any
 
@@ -44,15 +43,11 @@ async def list_stacks(as_json: bool) -> None:
 async def show(stack: str, as_json: bool) -> None:
     """Show a stack's state, and what it is waiting for."""
     from stackroll.cli.printing import print_json, print_table
+    from stackroll.cli.showing import describe_stack
 
-    found = await read(lambda backend: backend.show(stack))
     if as_json:
-        return print_json(found)
-    names = ("name", "id", "description", "status", "reason", "revision", "paused", "tags", "updated_at")
-    rows = [(name.replace("_", " "), value) for name in names if (value := getattr(found, name))]
-    rows += [("resources", f"{count} {status}") for status, count in sorted(found.resources.items())]
-    rows += [(f"parameter {name}", value) for name, value in found.parameters.items()]
-    return print_table((), [*rows, *(("waiting for", wait) for wait in found.waiting_for)])
+        return print_json(await read(lambda backend: backend.show(stack)))
+    return print_table((), await read(lambda backend: describe_stack(backend, stack)))
 
 
 @click.command(epilog="Example: stackroll outputs web --json")
@@ -112,23 +107,15 @@ async def resources(stack: str, path: str | None, as_json: bool) -> None:
 async def events(
     stack: str | None, follow: bool, resource: str | None, types: tuple[str, ...], as_json: bool
 ) -> None:
-    """Print the events of one stack, or of all."""
-    from stackroll.cli.narration import stamped
-    from stackroll.cli.printing import plain
+    """Print the events of one stack, or of all. On a terminal, --follow keeps a summary under them."""
+    from stackroll.cli.event_lists import follow_with_progress, print_events
     from stackroll.event_filters import event_filter
 
     only = event_filter(resource, types)
-
-    async def print_all(backend: "Backend") -> None:
-        async for page in backend.event_pages(stack, 0, follow=follow, only=only):
-            for _, event in page:
-                if as_json:
-                    sys.stdout.buffer.write(event.encode() + b"\n")
-                else:
-                    print(plain(stamped(event, with_stack=not stack)))
-            sys.stdout.flush()
-
-    await read(print_all)
+    if follow and not (as_json or resource or types):
+        await read(lambda backend: follow_with_progress(backend, stack))
+    else:
+        await read(lambda backend: print_events(backend, stack, only, follow=follow, as_json=as_json))
 
 
 @click.command(epilog="Example: stackroll history web")

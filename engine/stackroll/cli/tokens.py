@@ -7,7 +7,7 @@ from stackroll.cli.reading import print_records
 from stackroll.cli.running import asynchronous, json_option
 
 
-@click.group()
+@click.group(epilog="Example: stackroll token create --role admin")
 def token() -> None:
     """Make, list and revoke the tokens that a server accepts."""
 

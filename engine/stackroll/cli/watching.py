@@ -8,17 +8,16 @@ from typing import NoReturn
 from stackroll.cli import gate_prompts
 from stackroll.cli.asking import can_ask
 from stackroll.cli.endings import Ending
+from stackroll.cli.lookout import keep_lookout
 from stackroll.cli.progress import Lines
+from stackroll.cli.tally import Tally
 from stackroll.client import Backend
 from stackroll.errors import Unavailable
 from stackroll.racing import first_of
 from stackroll_schemas.jobs import Reply
 from stackroll_schemas.views import GateView
 
-_QUIET_SECONDS, _LONG_QUIET_SECONDS = 1.5, 10
 _RETRY_SECONDS = 1
-_IDLE_PER_LOOK = 20
-"""A look at a stack reads all of it, so a large one is looked at more rarely."""
 
 
 class Watch:
@@ -29,9 +28,13 @@ class Watch:
         self._left_open: set[str] = set()
         """The gates for which the person has been told how to answer elsewhere."""
         self.ending = Ending(accepted)
+        if not accepted.final:  # It may have joined an operation, whose start it will not see.
+            display.tallies[self._stack] = Tally(accepted.stack or "", time.time())
 
     async def until_the_end(self) -> Reply:
-        reply = await first_of(self._outcome(), self._follow(), self._attend_gates(), self._seek_obstacles())
+        reply = await first_of(
+            self._outcome(), self._follow(), self._attend_gates(), keep_lookout(self._backend, self._display)
+        )
         with suppress(Unavailable):  # The outcome is known, and matters more than the last lines.
             await self._show_events(follow=False)
             self._leave_open(await self._persons_gates())
@@ -97,24 +100,3 @@ class Watch:
             if gate.gate not in self._left_open:
                 self._left_open.add(gate.gate)
                 self._display.notice(gate_prompts.instructions(gate))
-
-    async def _seek_obstacles(self) -> NoReturn:
-        """A hook that is down or a missing worker makes no event, so look when none has come for a while."""
-        known: list[str] = []
-        pause, cost = _QUIET_SECONDS, 0.0
-        while True:
-            seen = self._seen
-            await asyncio.sleep(max(pause, cost * _IDLE_PER_LOOK))
-            if self._seen != seen:
-                pause = _QUIET_SECONDS
-                continue
-            began = time.monotonic()
-            try:
-                found = (await self._backend.show(self._stack)).obstacles
-                cost = time.monotonic() - began
-            except Unavailable as error:
-                found = [f"{error}; still trying"]
-            for obstacle in found:
-                if obstacle not in known:
-                    self._display.notice(f"warning: {obstacle}")
-            known, pause = found, min(pause * 2, _LONG_QUIET_SECONDS)

@@ -12,6 +12,10 @@ from stackroll.service.submission import Submissions, is_gate_token
 from stackroll_schemas.jobs import Job, VerdictJob
 
 Identify = Callable[[str], Awaitable[Caller]]
+_VERDICT_NEEDS_TOKEN = (
+    "a verdict needs the `token` of the gate's request, unchanged and in the body, "
+    "or else a person's token that is still valid"
+)
 
 
 class Gateway:
@@ -39,4 +43,9 @@ class Gateway:
         """Even on an open server, a verdict with a wrong token is a mistake and not an admin's override."""
         if isinstance(job, VerdictJob) and (is_gate_token(job.token) or (self.open_to_all and job.token)):
             return await self.submissions.hook_caller(job, project)
-        return (await self.session(job.token or bearer, project)).caller
+        try:
+            return (await self.session(job.token or bearer, project)).caller
+        except Refused as refusal:
+            if isinstance(job, VerdictJob) and refusal.code == "unauthorized":  # Most likely it is a hook.
+                raise Refused(_VERDICT_NEEDS_TOKEN, refusal.code) from None
+            raise

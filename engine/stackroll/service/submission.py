@@ -177,6 +177,10 @@ class Submissions:
             raise _no_gate(job.gate)
         if caller.gate != job.gate and policy_of(gate).transport != "person":
             caller.require("admin", "answer a gate that belongs to a hook")
+            if gate.status == "open" and job.verdict != "wait" and not job.reason.strip():
+                raise Refused(
+                    f"gate {gate.name!r} belongs to a hook, and overriding it takes a reason (--reason)"
+                )
         if gate.status == "open":
             return Address(caller.project, id=stack.ref.id)
         check_repeat(gate, job)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from stackroll.converge import findings
 from stackroll.converge.gates import policy_of
-from stackroll.converge.state import Gate, Header, Resource
+from stackroll.converge.state import Gate, Header, Operation, Resource
 from stackroll.coordinator.gate_messages import subject
 from stackroll.store.queries import StoredStack
 from stackroll.store.records import StackRef, moment, summarise
@@ -58,8 +58,26 @@ def stack_detail(
             status_of(resource) for resource in resources if resource.path and resource.current
         ),
         waiting_for=list(_waits(stack.header, resources, gates, attended)),
+        progress=list(_progress(stack.header.running)) if stack.header.running else [],
         obstacles=list(_obstacles(resources, gates)) if stack.header.running else [],
     )
+
+
+def _progress(running: Operation) -> Iterator[str]:
+    if running.cause:
+        yield f"rolling back after: {running.cause}"
+    if running.failure:
+        yield f"stopping, once what has started has ended: {running.failure}"
+    for name, at in running.rollouts.items():
+        if batch := at.batch:
+            counts = f"{batch.in_service} in service (floor {batch.floor})"
+            yield f"{name}: batch {at.opened}/{at.batches} ({_some(list(at.actions))}), {counts}"
+        else:
+            yield f"{name}: {at.opened} of {at.batches} batches done"
+
+
+def _some(paths: list[str]) -> str:
+    return ", ".join(paths[:_NAMED]) + (f" and {len(paths) - _NAMED} more" if len(paths) > _NAMED else "")
 
 
 def _obstacles(resources: list[Resource], gates: list[Gate]) -> Iterator[str]:
@@ -110,5 +128,4 @@ def _waits(header: Header, resources: list[Resource], gates: list[Gate], attende
     for kind, count in Counter(resource.type for resource in untaken.values()).items() if attended else ():
         yield f"a worker for {kind}: {count} queued, which none has taken"
     if paths := [resource.path for resource in busy if resource.id not in untaken]:
-        more = f" and {len(paths) - _NAMED} more" if len(paths) > _NAMED else ""
-        yield f"work on {', '.join(paths[:_NAMED])}{more}"
+        yield f"work on {_some(paths)}"
