@@ -13,7 +13,7 @@ from stackroll_workers.guests.deployments import REACH, as_instance, as_signal
 from stackroll_workers.guests.errands import Errand, Outcome, RunByAgent
 from stackroll_workers.software.model import POLLING, instance_type
 
-_LAST_CALL_SECONDS = 120
+LAST_CALL_SECONDS = 120
 """For a delete script on a server that may be dead. An idle agent polls every 30 s."""
 
 
@@ -56,7 +56,7 @@ def begin(
     signing.give_key(stack, resource)
     _record(stack, resource, errand, offered=True)
     name = repr(server.path) if server else f"the server {mask(resource.aimed_at['server'])!r:.80}"
-    until = stack.now + _LAST_CALL_SECONDS if verb == "delete" and _is_written_off(resource, server) else None
+    until = stack.now + LAST_CALL_SECONDS if verb == "delete" and _is_written_off(resource, server) else None
     return Wait(f"the agent of {name}", until) if errand.awaited else untouched
 
 

@@ -1,0 +1,85 @@
+"""A deployment on a Fleet::Server goes by that server's own transport."""
+
+import pytest
+
+from stackroll_schemas.inventory import Inventory
+from tests.guests.support import EVERY_ACTION, deployed, heat, script
+from tests.support.engines import apply_job
+from tests.support.sshd import ssh_servers
+
+SERVER = {"server": {"type": "Fleet::Server", "properties": {"flavor": "small"}}}
+SCRIPT = """#!/bin/sh
+echo "$deploy_action $v" >>"$HOME/runs"
+echo "$v" >"$heat_outputs_path.result"
+case $v in bad) echo refused >"$heat_outputs_path.oops" ;; worse) echo no space >&2; exit 7 ;; esac
+"""
+
+
+def template(value):
+    config = script(SCRIPT, ["result", {"name": "oops", "error_output": True}])
+    return deployed(config, SERVER, input_values={"v": value}, actions=EVERY_ACTION)
+
+
+async def load(site, connect):
+    providers = {"h1": {"resources": {"VCPU": 8}, "connect": connect}}
+    await site.session.inventory.load(
+        Inventory(providers=providers, flavors={"small": {"resources": {"VCPU": 1}}})
+    )
+
+
+@pytest.fixture
+async def local(site, tmp_path, monkeypatch):
+    """The home of the host."""
+    monkeypatch.setenv("HOME", str(tmp_path))
+    await load(site, "local")
+    return tmp_path
+
+
+async def test_it_runs_at_every_action_with_heats_attributes(site, local):
+    for value in ("a", "b"):
+        await site.end(await site.start(template(value)))
+    attributes = await site.attributes("app")
+    assert attributes == {
+        "result": "b\n",
+        "oops": None,
+        "deploy_stdout": "",
+        "deploy_stderr": "",
+        "deploy_status_code": 0,
+    }
+    [listed] = (await site.api.get("/software_deployments"))["software_deployments"]
+    assert (listed["action"], listed["output_values"]) == ("UPDATE", attributes)
+    for action in ("check", "suspend", "unsuspend", "delete"):
+        await site.end(await site.ask(action))
+    assert (local / "runs").read_text() == "CREATE a\nUPDATE b\nSUSPEND b\nRESUME b\nDELETE b\n"
+
+
+@pytest.mark.parametrize(
+    ("value", "reason"), [("bad", "oops: refused"), ("worse", "exited with code 7: no space")]
+)
+async def test_it_fails_as_it_would_with_an_agent(site, local, value, reason):
+    assert (await site.end(await site.start(template(value)), "failed")).endswith(reason)
+
+
+async def test_a_software_component_runs_the_config_of_each_action(site, local):
+    parts = [
+        {"actions": [word], "tool": "script", "config": f"echo {word} >>runs"}
+        for word in ("CREATE", "DELETE")
+    ]
+    await site.end(await site.start(deployed(heat("SoftwareComponent", configs=parts), SERVER)))
+    await site.end(await site.ask("delete"))
+    assert (local / "runs").read_text() == "CREATE\nDELETE\n"
+
+
+async def test_a_template_cannot_say_how_a_server_is_reached(site):
+    reply = await site.session.submit(apply_job(deployed(**{"$reach": "local"})))
+    assert "no property '$reach'" in reply.reason
+
+
+@pytest.mark.slow
+async def test_it_runs_over_ssh(site, monkeypatch):
+    with ssh_servers(1) as fleet:
+        for name, value in fleet.env.items():
+            monkeypatch.setenv(name, value)
+        await load(site, fleet[0].url)
+        await site.end(await site.start(template("a")))
+        assert (fleet[0].home / "runs").read_text() == "CREATE a\n"
