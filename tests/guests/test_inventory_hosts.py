@@ -1,8 +1,10 @@
 """A deployment on a Fleet::Server goes by that server's own transport."""
 
+import json
+
 import pytest
 
-from stackroll_schemas.inventory import Inventory
+from stackroll_schemas.inventory import InventoryFile
 from tests.guests.support import EVERY_ACTION, deployed, heat, script
 from tests.support.engines import apply_job
 from tests.support.sshd import ssh_servers
@@ -22,9 +24,8 @@ def template(value):
 
 async def load(site, connect):
     providers = {"h1": {"resources": {"VCPU": 8}, "connect": connect}}
-    await site.session.inventory.load(
-        Inventory(providers=providers, flavors={"small": {"resources": {"VCPU": 1}}})
-    )
+    inventory = {"providers": providers, "flavors": {"small": {"resources": {"VCPU": 1}}}}
+    await site.session.inventory.load(InventoryFile(text=json.dumps(inventory)))
 
 
 @pytest.fixture

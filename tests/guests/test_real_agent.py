@@ -3,10 +3,10 @@
 import json
 
 import pytest
-from tests.support.openstack_client import openstack_client
 
 from tests.guests.agent import running_agent
 from tests.guests.support import deployment, heat, script
+from tests.support.openstack_client import openstack_client
 from tests.support.templates import attr, hot, outputs
 from tests.support.waiting import wait_until
 

@@ -1,6 +1,12 @@
+import json
+
+from sqlalchemy import select
+
+from stackroll.store.tables import software
 from tests.guests.support import deployed, deployment, heat, script
 from tests.support.guests import inputs_of
 from tests.support.templates import hot
+from tests.support.waiting import eventually
 
 
 async def post(site, kind, **body):
@@ -65,3 +71,32 @@ async def test_another_project_cannot_deploy_to_a_server_or_use_a_config(site):
     site.api = owner
     job = await site.start(hot({"server": heat("DeployedServer"), "app": deployment(config=config)}))
     assert "there is no software config" in await site.end(job, "failed")
+
+
+async def test_a_server_whose_id_is_hidden_is_reached_and_not_stored_in_the_clear(site):
+    await site.end(await site.start(hot({"server": heat("DeployedServer")}), "base"))
+    server = (await site.row("server", "base")).physical_id
+    app = heat("SoftwareDeployment", server={"get_param": "id"})
+    template = hot({"app": app}, parameters={"id": {"type": "string", "hidden": True}})
+    job = await site.start(template, parameters={"id": server})
+    await (await site.guest(stack="base")).answer()
+    await site.end(job)
+    [stored] = await site.engine.store.database.read(lambda c: c.scalars(select(software.c.server_id)).all())
+    assert stored != server
+
+
+async def test_an_adopted_stack_keeps_its_outputs_runs_nothing_and_has_a_new_url(site):
+    old = await site.create(deployed(script(outputs=["result"])), result="kept")
+    data = await site.api.call("DELETE", f"{await site.url()}/abandon")
+    await eventually(lambda: _is_empty(site))
+    await site.api.create(data["template"], adopt_stack_data=json.dumps(data), until="ADOPT_COMPLETE")
+    assert (await site.attributes("app"))["result"] == "kept"
+    assert (await site.http.get(old.url)).status_code == 404
+    assert await (guest := await site.guest()).new_runs() == []
+    job = await site.start(deployed(script(outputs=["result"]), input_values={"v": 2}))
+    assert inputs_of(await guest.answer())["deploy_action"] == "UPDATE"
+    await site.end(job)
+
+
+async def _is_empty(site):
+    return not await site.session.stacks()

@@ -132,8 +132,11 @@ async def test_a_scaling_policy_has_a_signed_url(site):
 
 async def test_with_no_public_address_a_template_for_guests_is_refused(tmp_path):
     async with admin_session(settings_for(tmp_path), embedded=True) as session:
-        reply = await apply(session, deployed(more={"handle": heat("WaitConditionHandle")}))
-    assert (reply.status, len(reply.diagnostics)) == ("refused", 3)
+        sections = {"components": {"agent": {"config": "true"}}, "hosting": {"agent": "server"}}
+        reply = await apply(
+            session, deployed(more={"handle": heat("WaitConditionHandle")}, sections=sections)
+        )
+    assert (reply.status, len(reply.diagnostics)) == ("refused", 4)
     assert all(found.line and "STACKROLL_PUBLIC_URL" in found.hint for found in reply.diagnostics)
 
 

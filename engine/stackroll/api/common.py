@@ -7,6 +7,7 @@ from fastapi import Depends, Request, Response
 from pydantic_core import to_json
 from starlette.requests import ClientDisconnect
 
+from stackroll.converge.waits import signal_too_large
 from stackroll.errors import Refused
 from stackroll.service.decoding import decode_object, max_body_bytes, too_large
 from stackroll.service.gateway import Gateway
@@ -56,8 +57,8 @@ async def read_object(request: Request, *, is_signal: bool = False) -> dict[str,
     limits, body = gateway_of(request).engine.settings.limits, bytearray()
 
     def check(size: int) -> None:
-        if is_signal and size > (limit := limits.max_attribute_bytes):
-            raise Refused(f"the signal is past the limit max_attribute_bytes ({limit})", "too_large")
+        if is_signal and size > limits.max_attribute_bytes:
+            raise signal_too_large(limits.max_attribute_bytes)
         if size > max_body_bytes(limits):
             raise too_large(size, limits)
 

@@ -241,7 +241,7 @@ class Actions:
     def _introduce(self, resource: Resource, kind: type[ResourceType[Any]]) -> None:
         """Let guests and Heat's clients find a new resource."""
         if kind.listed_as:
-            server = reveal(resource.properties.get("server"))
+            server = resource.properties.get("server")
             self._stack.changes.listings[resource.id] = Listing(kind.listed_as, server, self._stack.now)
         elif signing.polls(kind, resource.properties):
             signing.give_key(self._stack, resource)

@@ -8,6 +8,7 @@ from stackroll.placement.market import Claim
 from stackroll_schemas.jobs import JobStatus, Reply
 from stackroll_schemas.sources import Source
 from stackroll_schemas.tasks import Directive, Task
+from stackroll_schemas.values import Value
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,7 +23,7 @@ class Listing(NamedTuple):
     """How a resource is found among its project's software."""
 
     kind: str
-    server: str | None
+    server: Value
     created_at: float
 
 

@@ -38,6 +38,8 @@ def begin(
     assert resource.task
     verb, properties = resource.task.verb, reveal(resource.aimed_at)
     untouched = Outcome(resource.attributes or {})
+    if server:
+        resource.remember(own_server=True)
     if not kind.runs_on(verb, properties):
         return untouched
     try:
@@ -117,8 +119,11 @@ def _record(stack: Stack, resource: Resource, errand: Errand, *, offered: bool) 
 
 def _has_nobody_to_ask(resource: Resource, server: Resource | None) -> bool:
     """A delete must not wait for an agent that has never answered, or whose server is known to be gone."""
-    heard_from = resource.established or (resource.guest_run and resource.guest_run.answered)
-    return not heard_from or bool(not resource.host and server and server.broken and server.action == "CHECK")
+    if not (resource.established or (resource.guest_run and resource.guest_run.answered)):
+        return True
+    if server is None:  # It went early, since its replacement needed something that it held.
+        return bool(resource.remembered("own_server"))
+    return not resource.host and server.broken and server.action == "CHECK"
 
 
 def _is_written_off(instance: Resource, server: Resource | None) -> bool:

@@ -4,6 +4,8 @@ import math
 from contextlib import suppress
 from typing import Any
 
+from pydantic_core import to_json
+
 from stackroll.converge import undoing
 from stackroll.converge.confined import outermost
 from stackroll.converge.hooks import clear_hook
@@ -13,6 +15,7 @@ from stackroll.converge.reading import member_order
 from stackroll.converge.stack import Stack
 from stackroll.converge.state import SWEPT, Resource, split_id
 from stackroll.converge.steps import Halt
+from stackroll.converge.waits import signal_too_large
 from stackroll.errors import Refused, suggest
 from stackroll.template.deployment_groups import DEPLOYMENT_GROUPS
 from stackroll.template.scope import child_path
@@ -92,6 +95,8 @@ def signal(operations: Operations, job: SignalJob) -> None:
     if not isinstance(job.data, dict | None):
         raise Refused("the data of a signal must be a JSON object")
     max_bytes = operations.limits.max_attribute_bytes
+    if len(to_json(job.data)) > max_bytes:
+        raise signal_too_large(max_bytes)
     return operations.actions.waits.signal(resource, job.data or {}, job.target, max_bytes)
 
 

@@ -193,7 +193,10 @@ class Leaf(Node):
         if self.walk.between_batches:
             raise Deferred
         if self.may_change(action) and not self.walk.run.vacates(copy, self):
-            self.walk.discard(copy, retained=copy.retain)
+            if copy.task:  # An agent has been asked to delete it already.
+                self.walk.actions.waits.carry_on(copy)
+            else:
+                self.walk.discard(copy, retained=copy.retain)
             if copy.task:
                 self.walk.actions.wait(copy, self)
             else:

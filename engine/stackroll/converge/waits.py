@@ -12,6 +12,7 @@ from stackroll.converge.addresses import Token
 from stackroll.converge.objects import Objects
 from stackroll.converge.stack import Stack
 from stackroll.converge.state import Resource, Wait, split_id
+from stackroll.errors import Refused
 from stackroll_schemas.values import reveal
 from stackroll_workers.guests.errands import Outcome, RunByAgent
 from stackroll_workers.guests.wait_conditions import Handle
@@ -117,6 +118,10 @@ class Waits:
             found = self._stack.resources.get(split_id(token.owner)[1])
         kind = found and self._catalog.get(found.type)
         return found if kind and issubclass(kind, Handle) else None
+
+
+def signal_too_large(limit: int) -> Refused:
+    return Refused(f"the signal is past the limit max_attribute_bytes ({limit})", "too_large")
 
 
 def _wait_of(resource: Resource) -> Wait:

@@ -18,7 +18,7 @@ from stackroll.service.levels import Level
 from stackroll.service.session import Session
 from stackroll_schemas.sealing import SealError
 from stackroll_schemas.values import MASK, Secret, Value, marks, mask, reveal
-from stackroll_workers.resource_type import Catalog, Managed
+from stackroll_workers.resource_type import Catalog, Computed
 
 _SEALED = "sealed_values"
 
@@ -82,7 +82,7 @@ def _describe(
 
 def _entry(resource: Resource, catalog: Catalog) -> dict[str, Value]:
     kind, data = catalog.get(resource.type), {}
-    if resource.kind == "leaf" and (kind is None or issubclass(kind, Managed)):
+    if resource.kind == "leaf" and not (kind and issubclass(kind, Computed)):
         # What follows from the properties is worked out again. A generated secret is the point of the data.
         foreseen = kind.foresee(reveal(resource.properties)) if kind else {}
         generated = kind.secret_attributes if kind else frozenset()

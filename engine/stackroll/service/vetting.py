@@ -1,5 +1,7 @@
 """Compiles a source and refuses it, with every problem at once, unless this engine can run it."""
 
+from collections.abc import Iterator
+
 from stackroll.converge.addresses import HOW_TO_GET_ONE, NO_ADDRESS
 from stackroll.coordinator.transports import may_call
 from stackroll.limits import Limits
@@ -8,6 +10,7 @@ from stackroll.service.decoding import too_large
 from stackroll.settings import Settings
 from stackroll.template.check import Findings, check
 from stackroll.template.definition import Definition
+from stackroll.template.document import Place
 from stackroll_schemas.sources import Source
 from stackroll_workers.guests.deployments import Deployment
 from stackroll_workers.guests.errands import Addressed
@@ -50,13 +53,8 @@ def _check_permissions(definition: Definition, findings: Findings, settings: Set
             problems.error(
                 place / "type", f"{name} acts on the server's own machine", "start it with --allow-local"
             )
-    for name, place in findings.types.items() if not settings.public_url else ():
-        kind = definition.catalog[name]
-        polled = issubclass(kind, Deployment) and not definition.places_servers
-        if polled or (issubclass(kind, Addressed) and kind.needs_address):
-            problems.error(
-                place / "type", f"{name} needs an agent or a signal, and {NO_ADDRESS}", HOW_TO_GET_ONE
-            )
+    for what, place in _for_guests(definition.catalog, findings) if not settings.public_url else ():
+        problems.error(place, f"{what} needs an agent or a signal, and {NO_ADDRESS}", HOW_TO_GET_ONE)
     for declared in findings.policies:
         for name, gate in declared.policy.gates.items():
             place = declared.place / "gates" / name
@@ -71,3 +69,14 @@ def _check_permissions(definition: Definition, findings: Findings, settings: Set
                 problems.error(
                     place, f"gate {name!r} uses a queue, and there is no broker", "set STACKROLL_BROKER"
                 )
+
+
+def _for_guests(catalog: Catalog, findings: Findings) -> Iterator[tuple[str, Place]]:
+    for name, place in findings.types.items():
+        kind = catalog[name]
+        if (issubclass(kind, Addressed) and kind.needs_address) or (
+            issubclass(kind, Deployment) and findings.only_agents
+        ):
+            yield name, place / "type"
+    if findings.hosting and findings.only_agents:
+        yield "a component on such a server", findings.hosting

@@ -21,6 +21,7 @@ from stackroll.store.database import Bulk, Database, dialect_insert, upsert
 from stackroll.store.inventory import write_claims
 from stackroll.store.records import Commit, Loaded, Queued, Route, Seat, StackRef, summarise
 from stackroll.store.seats import fence
+from stackroll.store.software import server_column
 from stackroll.store.tables import events, feed, feed_ends, gates, jobs, resources, software, stacks
 from stackroll_schemas.jobs import Reply
 
@@ -253,7 +254,9 @@ class Journal:
         for serial, listing in changes.listings.items():
             name = (stack.project, serial_id(key, serial))
             if listing:
-                rows[_LISTINGS].append((*name, listing.kind, None, listing.server, listing.created_at, b""))
+                rows[_LISTINGS].append(
+                    (*name, listing.kind, None, server_column(listing.server), listing.created_at, b"")
+                )
             else:
                 rows[_UNLISTINGS].append(name)
         for revision in changes.revisions:

@@ -4,6 +4,7 @@ One that was made on its own is a sealed record. One of a stack is a resource, a
 it only lets the resource be found by its id, or by its server's.
 """
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, Literal, NamedTuple
@@ -17,6 +18,7 @@ from stackroll.store.codec import Codec
 from stackroll.store.database import Database
 from stackroll.store.records import StackRef
 from stackroll.store.tables import resources, software, stacks
+from stackroll_schemas.values import Secret, Value
 
 Kind = Literal["config", "deployment"]
 Record = dict[str, Any]
@@ -34,6 +36,11 @@ class OfStack(NamedTuple):
     @property
     def id(self) -> str:
         return serial_id(self.stack.id, self.resource.id)
+
+
+def server_column(server_id: Value) -> str | None:
+    """An id that came from a hidden parameter is stored as its digest."""
+    return hashlib.sha256(server_id.value.encode()).hexdigest() if type(server_id) is Secret else server_id
 
 
 def read_resources(connection: Connection, codec: Codec, ids: Collection[str]) -> dict[str, OfStack]:
@@ -75,7 +82,9 @@ class SoftwareRecords:
     async def all(self, kind: Kind, server_id: str | None = None) -> list[Record | OfStack]:
         """The oldest first."""
         chosen = (software.c.project == self._project) & (software.c.kind == kind)
-        return await self._read(chosen if server_id is None else chosen & (software.c.server_id == server_id))
+        if server_id is not None:
+            chosen &= software.c.server_id.in_([server_id, server_column(Secret(server_id))])
+        return await self._read(chosen)
 
     async def change(self, kind: Kind, record_id: str, edit: Callable[[Record], Record]) -> Record:
         def update(connection: Connection) -> Record:

@@ -23,10 +23,10 @@ from stackroll.template.scope import Scope, bind_parameters, child_path, lineage
 from stackroll.template.template import Template
 from stackroll.template.versions import STACKROLL
 from stackroll.template.wanted import Undetermined, Wanted, refuse_external, want
-from stackroll_schemas.values import UNKNOWN, Value
+from stackroll_schemas.values import UNKNOWN, Value, reveal
 from stackroll_workers.heat.inline_stack import InlineStack
 from stackroll_workers.resource_type import ResourceType
-from stackroll_workers.software.model import Reachable
+from stackroll_workers.software.model import POLLING, Reachable
 
 
 @dataclass(slots=True)
@@ -35,6 +35,10 @@ class Findings:
 
     types: dict[str, Place] = field(default_factory=dict)
     policies: list[DeclaredPolicy] = field(default_factory=list)
+    hosting: Place | None = None
+    """That of one of its components."""
+    only_agents: bool = True
+    """It has no server that a worker might reach."""
 
 
 def check(definition: Definition, *, values_required: bool = True) -> Findings:
@@ -101,6 +105,7 @@ class _Checker:
             with self._problems.collecting(component.place):
                 self._components.check(component, scope)
         for hosting in scope.graph.hosting.values():
+            self.findings.hosting = hosting.place if hosting.servers else self.findings.hosting
             servers = sum(self._sizes.get(child_path(path, server)) or 0 for server in hosting.servers)
             self._count(copies * (1 + (min(1, servers) if hosting.once else servers)), hosting.place)
         if "OS::stack_id" in template.outputs:
@@ -201,6 +206,7 @@ class _Checker:
             self.findings.types.setdefault(implementation.name, wanted.place)
             if issubclass(implementation, Reachable):
                 self._components.note_server(path)
+                self.findings.only_agents &= implementation.reach(reveal(wanted.properties)) == POLLING
             if wanted.update_policy and not implementation.placeholder:
                 message = f"{implementation.name} takes no update_policy"
                 self._problems.error(wanted.place / "update_policy", message, "a group does")

@@ -4,6 +4,8 @@ import json
 from collections.abc import Mapping, Set
 from typing import Annotated, Any, Final, Literal
 
+from pydantic import Field
+
 from stackroll_schemas.tasks import Verb
 from stackroll_schemas.values import reveal
 from stackroll_workers.guests.errands import Errand, Outcome, RunByAgent, failure_of, printed, variable
@@ -19,6 +21,8 @@ REACH: Final = "$reach"
 
 _OF_A_RUN: Final = {"deploy_stdout": "stdout", "deploy_stderr": "stderr", "deploy_status_code": "exit_code"}
 """Every deployment's attributes, with their names in a component."""
+
+ServerId = Annotated[String, Field(pattern=r"^[^\x00-\x1f]{1,255}$")]
 
 
 class DeploymentSettings(PropertyModel):
@@ -42,7 +46,7 @@ class StructureSettings(PropertyModel):
 
 
 class DeploymentProperties(DeploymentSettings):
-    server: Annotated[String, ForcesReplacement]
+    server: Annotated[ServerId, ForcesReplacement]
     """The id of a server whose agent polls, or of a Fleet::Server of this stack."""
 
 
