@@ -63,7 +63,7 @@ def fields(item, *names):
 async def is_repaired(session, *complaints):
     """`check` names each of the resources, and after a repair has nothing to say."""
     assert await drift(session)
-    drifted = {row.path for row in await session.resources("app") if row.drift}
+    drifted = {row.path for row in await session.resources("app") if row.finding}
     assert drifted == set(complaints)
     assert not await drift(session, repair=True, allow_destroy=True)
     return not await drift(session)
