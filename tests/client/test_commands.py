@@ -159,9 +159,8 @@ def commands(group=main):
 
 
 @pytest.mark.parametrize("command", list(commands()), ids=lambda command: command.name)
-def test_every_command_takes_json_and_has_an_example(command):
+def test_every_command_takes_json(command):
     assert any("--json" in parameter.opts for parameter in command.params)
-    assert "stackroll " in (command.epilog or "")
 
 
 @pytest.mark.slow

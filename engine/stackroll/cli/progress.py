@@ -1,6 +1,6 @@
 """Shows events as they come: over a live summary on a terminal, and as plain lines in a pipe.
 
-Past a few screens of them, resources are counted and not listed, so that batches and gates stay in view.
+Past a certain number, resources are counted and not listed, so that batches and gates stay in view.
 """
 
 import time
@@ -14,11 +14,10 @@ from stackroll.cli.printing import duration, plain, say
 from stackroll.cli.tally import Tally, is_own_failure
 from stackroll_schemas.events import Event
 
-_LISTED = {"resource.started": 200, "resource.completed": 200, "resource.failed": 20}
-"""In one operation."""
-
 
 class Lines:
+    most = {"resource.started": 200, "resource.completed": 200, "resource.failed": 20}
+    """How many of each are listed in one operation."""
     look_every = 10.0
     """Seconds between two accounts of how far a busy operation has come."""
 
@@ -61,13 +60,13 @@ class Lines:
             tally.note(event, kind)
 
     def _line(self, event: Event, kind: str) -> str | None:
-        if self._folds and kind in _LISTED:
+        if self._folds and kind in self.most:
             if not self._is_news(event, kind):
                 return None
             if (listed := self._listed.get(event.stackid)) is None:
                 listed = self._listed[event.stackid] = Counter()
             listed[kind] += 1
-            if (past := listed[kind] - _LISTED[kind]) > 0:
+            if (past := listed[kind] - self.most[kind]) > 0:
                 others = f"further {kind} events are only counted; see: stackroll events {event.stack}"
                 return f"{event.time.astimezone():%H:%M:%S}  ({others})" if past == 1 else None
         return stamped(event, with_stack=self._with_stack)

@@ -37,6 +37,7 @@ _STYLES = {
 
 
 class Summary(Lines):
+    most = {"resource.started": 0, "resource.completed": 30, "resource.failed": 10}
     look_every = 0.5
 
     def __init__(self, stream: TextIO, *, with_stack: bool) -> None:
