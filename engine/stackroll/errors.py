@@ -1,6 +1,6 @@
 """The errors that stackroll raises on purpose. Any other exception is a bug."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from itertools import islice
 
@@ -42,3 +42,7 @@ def suggest(word: object, choices: Iterable[str]) -> str | None:
     if close := get_close_matches(str(word)[:_MAX_LENGTH].casefold(), by_folded, n=1):
         return f"did you mean {by_folded[close[0]]!r}?"
     return f"choose from: {', '.join(sorted(known))}" if 0 < len(known) <= _MAX_LISTED else None
+
+
+def name_some(names: Sequence[str], most: int = 5) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

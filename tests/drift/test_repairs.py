@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from stackroll_schemas.values import MASK
 from tests.drift.support import changes, edit, findings, lose
 from tests.support.bench import Bench
+from tests.support.hosting import HostingBench, component, on_web
 from tests.support.templates import attr, group, hot, rollout, thing
 
 SIGN_OFF = {"sign_off": {"when": "after_batch"}}
@@ -202,3 +203,18 @@ def test_a_repair_survives_a_crash_at_any_point_and_touches_only_what_drifted(ha
     assert (bench.replies[job].status, {f.path for f in bench.replies[job].findings}) == ("completed", harmed)
     assert {entry.split()[1] for entry in changes(bench)} - {"lb"} == harmed
     assert (len(bench.objects()), len(bench.objects()["lb"]), bench.do("check").status) == (5, 4, "completed")
+
+
+@pytest.mark.parametrize("policies", [{}, rollout("web", min_in_service=1)])
+def test_a_server_that_is_gone_comes_back_with_its_components(policies):
+    bench = HostingBench()
+    bench.apply(on_web({"app": component() | {"delete": "stop"}}, policies=policies))
+    [instance] = [path for path, row in bench.stack.current.items() if row.host == "web/1"]
+    lose(bench, "web/1", instance)
+    bench.submit("check", repair=True)
+    for task in list(bench.queued):  # Nothing answers for the component.
+        Bench.claim(bench, task)
+    bench.finish(instance, fail=True)
+    bench.settle()
+    assert (bench.status, bench.stack.operation.reason, findings(bench)) == ("UPDATE_COMPLETE", "", {})
+    assert bench.objects("server")[instance] == bench.stack.current["web/1"].physical_id

@@ -67,7 +67,7 @@ async def perform(kind: Managed[Any], ctx: Context, max_attribute_bytes: int) ->
         reason = redact(reason, task.secrets or ()).encode(errors="replace").decode()[:_MAX_REASON]
         # No traceback: its messages may quote a secret.
         log.info("task failed", **about(task), reason=reason)
-        if isinstance(error, Drift) and task.verb == "check":
+        if isinstance(error, Drift) and task.verb in ("check", "update"):
             return result_of(task, "failed", reason=reason, **_drift(error, max_attribute_bytes))
         made = getattr(done, "physical_id", None)  # If only its attributes were at fault, the object exists.
         return result_of(

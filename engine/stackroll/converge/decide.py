@@ -58,7 +58,9 @@ def repair(
     kind: type[ResourceType[Any]], have: Resource, finding: Finding, properties: dict[str, Value]
 ) -> Decision:
     changed = changed_properties(have.properties, properties) | finding.found.keys()
-    in_place = finding.kind == "changed" and kind.change(reveal(properties), changed) is not Change.REPLACE
+    plain = reveal(properties)
+    in_place = finding.kind == "changed" and kind.change(plain, changed) is not Change.REPLACE
+    in_place = in_place and not kind.outgrows(reveal(have.properties), plain)
     return Decision("update" if in_place else "replace", changed, finding.reason)
 
 
@@ -76,7 +78,8 @@ def _compare(kind: type[ResourceType[Any]], have: Resource, properties: dict[str
     if needed is Change.UPDATE and kind.outgrows(reveal(have.properties), plain):
         return Decision("replace", changed, "a value changes that it cannot take in place")
     if have.broken:
-        retried = kind.retried_in_place and have.action == "UPDATE"
+        past_mending = have.finding and have.finding.kind in ("gone", "broken")
+        retried = kind.retried_in_place and have.action == "UPDATE" and not past_mending
         in_place = retried and Change.REPLACE not in (needed, kind.change(plain, set()))
         return Decision(
             "update" if in_place else "replace", changed, f"its last {have.action.lower()} failed"

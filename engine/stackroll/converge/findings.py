@@ -1,6 +1,5 @@
 """What checks find: how it is kept on a resource, counted, and shown."""
 
-from collections.abc import Iterable
 from typing import Any
 
 from pydantic_core import to_json
@@ -54,15 +53,19 @@ def note(stack: Stack, resource: Resource, finding: Finding | None) -> None:
         stack.announce("drift.cleared", resource, "")
 
 
-def with_findings(stack: Stack) -> list[Resource]:
-    """Drift first."""
-    found = (resource for resource in stack.current.values() if resource.finding)
-    return sorted(found, key=lambda resource: (not resource.drifted, resource.id))
+def first_amiss(stack: Stack) -> str | None:
+    """Of the resources that have drifted or failed, or else of those that nobody could see."""
+    leaves = [r for r in stack.current.values() if r.kind == "leaf" and (r.broken or r.finding)]
+    if not leaves:
+        return None
+    first = min(leaves, key=lambda resource: not (resource.broken or resource.drifted))
+    reason = first.finding.reason if first.finding and not first.broken else first.reason
+    return f"{first.path}: {reason}{f' (and {len(leaves) - 1} more)' if len(leaves) > 1 else ''}"
 
 
 def count(stack: Stack) -> None:
     if checks := stack.header.checks:
-        found = with_findings(stack)
+        found = _with_findings(stack)
         checks.drifted = sum(resource.drifted for resource in found)
         checks.unchecked, stack.changes.header = len(found) - checks.drifted, True
 
@@ -83,14 +86,20 @@ def view(resource: Resource) -> FindingView | None:
     )
 
 
-def listing(resources: Iterable[Resource]) -> list[dict[str, Any]]:
+def listing(stack: Stack) -> list[dict[str, Any]]:
     """As many as fit in a reply."""
     listed, room = [], _MAX_REPORT_BYTES
-    for shown in filter(None, map(view, resources)):
+    for shown in filter(None, map(view, _with_findings(stack))):
         listed.append(shown.model_dump())
         if (room := room - len(to_json(shown))) < 0:
             break
     return listed
+
+
+def _with_findings(stack: Stack) -> list[Resource]:
+    """Drift first."""
+    found = (resource for resource in stack.current.values() if resource.finding)
+    return sorted(found, key=lambda resource: (not resource.drifted, resource.id))
 
 
 def _shown(value: Value) -> Value:

@@ -26,7 +26,7 @@ from stackroll.converge.rehearsal import Rehearsal
 from stackroll.converge.stack import Stack
 from stackroll.converge.state import Resource
 from stackroll.converge.steps import Halt
-from stackroll.errors import Refused
+from stackroll.errors import Refused, name_some
 from stackroll.limits import Limits
 from stackroll.placement.market import Market
 from stackroll.template.definition import Definition
@@ -247,5 +247,4 @@ class Machine:
 def _consent_needed(plan: Plan) -> str:
     harms = [f"{'' if c.certain else 'may '}{c.action} {c.path}" for c in plan.changes if c.destroys]
     harms += [f"drop the policy {name}" for name in plan.dropped_policies]
-    more = f" and {len(harms) - 5} more" if len(harms) > 5 else ""
-    return f"this needs consent (--yes, or allow_destroy): {', '.join(harms[:5])}{more}"
+    return f"this needs consent (--yes, or allow_destroy): {name_some(harms)}"

@@ -10,6 +10,7 @@ from stackroll.converge.run import Run
 from stackroll.converge.stack import Stack
 from stackroll.converge.state import DEFAULT_TIMEOUT, ROOT, SWEPT, Checks, Operation
 from stackroll.converge.steps import Halt, WalkAgain
+from stackroll.errors import name_some
 from stackroll.limits import Limits
 from stackroll.template.definition import EMPTY_SOURCE, Definition
 from stackroll.template.document import TemplateError
@@ -103,13 +104,12 @@ class Operations:
         action: Action = "ROLLBACK" if last and last.action == "ROLLBACK" else "UPDATE"
         if not (last and (last.repairs or last.guards_state)):
             resources = self.stack.current.values()
-            carried["guards_state"] = any(r.drifted and r.failed_its_check for r in resources)
+            carried["guards_state"] = any(r.drifted and r.status == "FAILED" for r in resources)
         return self.begin(action, self.stack.header.revision, jobs, **(carried | options))
 
     def repair(self, jobs: list[str], *, consent: bool, **options: Any) -> None:
         needy = [resource.path for resource in repairs.in_need(self.stack)]
-        more = f" and {len(needy) - 3} more" if len(needy) > 3 else ""
-        reason = f"repairing {', '.join(needy[:3])}{more}" if needy else ""
+        reason = f"repairing {name_some(needy)}" if needy else ""
         self.converge_again(jobs, repairs=True, guards_state=not consent, reason=reason, **options)
 
     def walk_again(self) -> None:
@@ -232,13 +232,10 @@ class Operations:
         if operation.failure is not None:
             return self.fail_now(operation)
         ahead = self._arrive(operation, run) if run.top else []
-        if operation.repairs and (left := self._amiss()):
+        if operation.repairs and (left := findings.first_amiss(self.stack)):
             return self._end(operation, "COMPLETE", f"not repaired: {left}", "failed")
         if operation.cause:
-            more = f" and {len(ahead) - 5} more" if len(ahead) > 5 else ""
-            note = (
-                f"; outside the pool, and so not rolled back: {', '.join(ahead[:5])}{more}" if ahead else ""
-            )
+            note = f"; outside the pool, and so not rolled back: {name_some(ahead)}" if ahead else ""
             return self._end(operation, "COMPLETE", f"rolled back: {operation.cause}{note}", "failed")
         return self._end(operation, "COMPLETE", "", "completed")
 
@@ -246,7 +243,7 @@ class Operations:
         stack, header = self.stack, self.stack.header
         header.checks = header.checks or Checks()
         header.checks.checked_at = stack.now
-        check.findings, check.failure = findings.listing(findings.with_findings(stack)), self._amiss()
+        check.findings, check.failure = findings.listing(stack), findings.first_amiss(stack)
         needy, reason = repairs.in_need(stack), check.failure or ""
         if not (check.repairs and (needy or header.unfinished)):
             failed = check.failure is not None
@@ -258,15 +255,6 @@ class Operations:
         return self.repair(
             jobs, consent=not check.guards_state, findings=found, traceparent=check.traceparent
         )
-
-    def _amiss(self) -> str | None:
-        """The first of the resources that have drifted or failed, or else of those that nobody could see."""
-        leaves = [r for r in self.stack.current.values() if r.kind == "leaf" and (r.broken or r.finding)]
-        if not leaves:
-            return None
-        first = min(leaves, key=lambda resource: not (resource.broken or resource.drifted))
-        reason = first.finding.reason if first.finding and not first.broken else first.reason
-        return f"{first.path}: {reason}{f' (and {len(leaves) - 1} more)' if len(leaves) > 1 else ''}"
 
     def _arrive(self, operation: Operation, run: Run) -> list[str]:
         """The walk has succeeded. Gives the resources that it was not to take to its revision."""

@@ -3,6 +3,7 @@
 from stackroll.converge.decide import decide, repair
 from stackroll.converge.stack import Stack
 from stackroll.converge.state import Header, Resource
+from stackroll.errors import name_some
 from stackroll_schemas.values import reveal
 from stackroll_workers.resource_type import Catalog
 
@@ -37,8 +38,7 @@ def is_stateful(catalog: Catalog, resource: Resource) -> bool:
 
 
 def consent_needed(paths: list[str]) -> str:
-    more = f" and {len(paths) - 5} more" if len(paths) > 5 else ""
     return (
-        f"repairing would replace what is stateful: {', '.join(paths[:5])}{more}; "
+        f"repairing would replace what is stateful: {name_some(paths)}; "
         "that needs consent (check --repair --yes, or allow_destroy)"
     )

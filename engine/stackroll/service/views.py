@@ -9,6 +9,7 @@ from stackroll.converge import findings
 from stackroll.converge.gates import policy_of
 from stackroll.converge.state import Gate, Header, Operation, Resource
 from stackroll.coordinator.gate_messages import subject
+from stackroll.errors import name_some
 from stackroll.store.queries import StoredStack
 from stackroll.store.records import StackRef, moment, summarise
 from stackroll_schemas.values import mask
@@ -71,13 +72,9 @@ def _progress(running: Operation) -> Iterator[str]:
     for name, at in running.rollouts.items():
         if batch := at.batch:
             counts = f"{batch.in_service} in service (floor {batch.floor})"
-            yield f"{name}: batch {at.opened}/{at.batches} ({_some(list(at.actions))}), {counts}"
+            yield f"{name}: batch {at.opened}/{at.batches} ({name_some(list(at.actions))}), {counts}"
         else:
             yield f"{name}: {at.opened} of {at.batches} batches done"
-
-
-def _some(paths: list[str]) -> str:
-    return ", ".join(paths[:_NAMED]) + (f" and {len(paths) - _NAMED} more" if len(paths) > _NAMED else "")
 
 
 def _obstacles(resources: list[Resource], gates: list[Gate]) -> Iterator[str]:
@@ -128,4 +125,4 @@ def _waits(header: Header, resources: list[Resource], gates: list[Gate], attende
     for kind, count in Counter(resource.type for resource in untaken.values()).items() if attended else ():
         yield f"a worker for {kind}: {count} queued, which none has taken"
     if paths := [resource.path for resource in busy if resource.id not in untaken]:
-        yield f"work on {_some(paths)}"
+        yield f"work on {name_some(paths)}"
