@@ -38,6 +38,8 @@ def test_the_installed_package_is_found_tested_and_used(stackroll):
     stackroll("up", "names", "-t", folder / "stack.yaml", "-p", f"file={folder}/hosts")
     (folder / "hosts").write_text((folder / "hosts").read_text().replace("192.0.2.1", "192.0.2.9"))
     stackroll("check", "names", code=1)
+    stackroll("check", "names", "--repair")
+    assert sorted(re.findall(r"192\S+", (folder / "hosts").read_text())) == ["192.0.2.1", "192.0.2.2"]
 
 
 def test_the_manual_quotes_the_example():

@@ -4,17 +4,21 @@ import json
 import os
 import signal
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
 import pytest
-import yaml
 
 from stackroll.errors import Refused
+from stackroll.service.session import Session
 from stackroll.service.vetting import vet
+from stackroll_schemas.inventory import InventoryFile
+from stackroll_schemas.jobs import CheckJob
 from stackroll_schemas.sources import Source
+from stackroll_schemas.values import MASK
 from stackroll_workers.catalog import load_catalog
-from tests.support.engines import settings_for
+from tests.support.engines import admin_session, apply, run, settings_for
 from tests.support.sshd import ssh_servers
 from tests.support.templates import attr, hot, outputs
 from tests.support.waiting import wait_until
@@ -24,17 +28,23 @@ UP = ("up", "app", "-t", "app.yaml")
 SERVER = {"box": {"type": "Fleet::Server", "properties": {"flavor": "any"}}}
 
 
-def load_inventory(command, connect):
+def inventory(connect):
     provider = {"resources": {"VCPU": 1}, "connect": connect}
-    inventory = {"providers": {"h1": provider}, "flavors": {"any": {"resources": {"VCPU": 1}}}}
-    command("inventory", "load", command.write("inventory.yaml", json.dumps(inventory)))
+    return json.dumps({"providers": {"h1": provider}, "flavors": {"any": {"resources": {"VCPU": 1}}}})
 
 
-def write_stack(command, config=HELD, sections=None, **software):
+def stack(config=HELD, sections=None, **software):
     components = {"step": {"config": config, "outputs": ["result"], **software}}
     results = outputs(result=attr("step", "resource.0.result"))
-    template = hot(SERVER, components=components, hosting={"step": "box"}, outputs=results, **sections or {})
-    command.write("app.yaml", yaml.dump(template))
+    return hot(SERVER, components=components, hosting={"step": "box"}, outputs=results, **sections or {})
+
+
+def load_inventory(command, connect):
+    command("inventory", "load", command.write("inventory.yaml", inventory(connect)))
+
+
+def write_stack(command, *arguments, **software):
+    command.write("app.yaml", json.dumps(stack(*arguments, **software)))
 
 
 @pytest.fixture(params=["local", "ssh"])
@@ -162,3 +172,29 @@ def test_a_template_cannot_choose_where_a_script_runs(name):
         )
         with pytest.raises(Refused, match=f"unknown resource type '{name}'"):
             vet(source, load_catalog(), settings_for(Path()))
+
+
+@pytest.fixture
+async def session(local):
+    async with admin_session(settings_for(local.folder)) as session:
+        await session.inventory.load(InventoryFile(text=inventory("local")))
+        yield session
+
+
+async def test_an_output_that_an_update_keeps_stays_secret(session):
+    software = {"inputs": {"password": {"get_param": "password"}}, "update": "true"}
+    script = 'echo "db://$password@h" > "$heat_outputs_path.result"'
+    template = stack(script, {"parameters": {"password": {"type": "string", "hidden": True}}}, **software)
+    for password in ("hunter2", "rotated"):
+        assert (await apply(session, template, parameters={"password": password})).status == "completed"
+        reader = Session(session.engine, replace(session.caller, role="reader"))
+        assert (await reader.outputs("app")).values == {"result": MASK}
+    assert (await session.outputs("app")).values == {"result": "db://hunter2@h"}
+
+
+async def test_a_repair_runs_an_unready_instance_again_and_deletes_nothing(session, local):
+    await apply(session, stack("echo ran >> log; touch up", ready="[ -e up ]", delete="echo deleted >> log"))
+    (local.home / "up").unlink()
+    assert (await run(session, CheckJob(stack="app"))).status == "failed"
+    assert (await run(session, CheckJob(stack="app", repair=True))).status == "completed"
+    assert local.log == ["ran", "ran"]

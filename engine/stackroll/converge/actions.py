@@ -225,7 +225,9 @@ class Actions:
         self._stack.touch(resource)
 
     def _concealed(self, resource: Resource, attributes: Value) -> Value:
-        return concealed(self._catalog.get(resource.type), resource.properties, attributes)
+        return concealed(
+            self._catalog.get(resource.type), resource.properties, attributes, resource.attributes
+        )
 
     def _compute(self, kind: type[Computed[Any]], properties: dict[str, Value]) -> dict[str, Value]:
         return computed(kind, properties)
