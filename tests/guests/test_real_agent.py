@@ -6,13 +6,17 @@ import pytest
 
 from tests.guests.agent import running_agent
 from tests.guests.support import deployment, heat, script
+from tests.support.commands import ROOT
+from tests.support.guides import run_examples
 from tests.support.openstack_client import openstack_client
 from tests.support.templates import attr, hot, outputs
 from tests.support.waiting import wait_until
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
-SERVER = hot({"server": heat("DeployedServer")}, outputs=outputs(agent=attr("server", "os_collect_config")))
+GUIDE = (ROOT / "docs/guests.md").read_text(encoding="utf-8").split("\n## ")
+FIRST_GUEST, FIRST_DEPLOYMENT = GUIDE[1].partition("```ini")[0], GUIDE[2]
+SERVER = {"server": heat("DeployedServer")}
 GREET = """#!/bin/sh
 echo "$deploy_action greet" >>"$ROOT/runs"
 printf 'hello %s' "$who" >"$heat_outputs_path.greeting"
@@ -29,7 +33,7 @@ COMPONENT = {
 def application(who):
     greet = deployment(input_values={"who": who}, actions=["CREATE", "UPDATE", "DELETE"])
     return hot(
-        SERVER["resources"] | {"config": script(GREET, ["greeting"]), "greet": greet},
+        SERVER | {"config": script(GREET, ["greeting"]), "greet": greet},
         components={"app": COMPONENT},
         hosting={"app": "server"},
         outputs=outputs(port=attr("app", "port"), printed=attr("app", "stdout")),
@@ -41,7 +45,7 @@ def machine(stackroll):
     """The folder of the server of the stack `app`, whose agent is running."""
     token = stackroll.json("token", "create", "--role", "member")["token"]
     stackroll.env |= {"STACKROLL_URL": stackroll.serve().url, "STACKROLL_TOKEN": token}
-    up(stackroll, SERVER)
+    run_examples(stackroll, FIRST_GUEST)
     with running_agent(root := stackroll.folder / "machine", stackroll.json("outputs", "app")["agent"]):
         yield root
 
@@ -68,11 +72,16 @@ def test_it_runs_a_deployment_and_a_component_through_their_life(stackroll, mach
     assert "/guests/" not in "".join(log.read_text() for log in stackroll.folder.glob("process-*.log"))
 
 
+def test_an_embedded_command_runs_the_guides_deployment_through_a_server_on_its_store(stackroll, machine):
+    stackroll.env["STACKROLL_PUBLIC_URL"] = stackroll.env.pop("STACKROLL_URL")
+    run_examples(stackroll, FIRST_DEPLOYMENT)
+
+
 def test_the_openstack_command_deploys_to_it_and_shows_a_stacks_software(stackroll, machine):
     endpoint, token = f"{stackroll.env['STACKROLL_URL']}/v1/default", stackroll.env["STACKROLL_TOKEN"]
     login = {"OS_AUTH_TYPE": "admin_token", "OS_ENDPOINT": endpoint, "OS_TOKEN": token}
     failing = {"config": script("#!/bin/sh\necho no space >&2; exit 7"), "broken": deployment()}
-    ending = up(stackroll, hot(SERVER["resources"] | failing), code=1)
+    ending = up(stackroll, hot(SERVER | failing), code=1)
     assert "broken: the script exited with code 7: no space" in ending.stderr
     stackroll.write("greet.sh", GREET)
     stackroll.write("ports.yaml", "{inputs: [{name: who}], outputs: [{name: greeting}]}")
