@@ -49,6 +49,7 @@ async def test_a_repeatable_script_runs_again_but_never_beside_itself(target):
     await asyncio.wait([later], timeout=0.2)
     target.let_go()
     await later
+    target.kill_run()  # Its timer is left.
     assert target.log == ["ran", "finished", "ran", "finished"]
 
 
