@@ -10,9 +10,9 @@ from stackroll_schemas.views import ResourceView, Role, StackDetail, StackSummar
 
 T = TypeVar("T")
 
-StackState = Literal["waiting", "failed", "running", "complete"]
+StackState = Literal["waiting", "failed", "drifted", "running", "complete"]
 """The most urgent first. `waiting` is for a person, and `failed` includes an update that was rolled back."""
-State = Literal["pending", "running", "failed", "complete"]
+State = Literal["pending", "running", "failed", "drifted", "complete"]
 BatchState = BatchOutcome | Literal["open", "planned"]
 Tally = dict[State, int]
 """How many resources are in each state. Groups and nested templates only hold others, and do not count."""
@@ -99,6 +99,10 @@ class Overview(StackDetail):
     gates: Page[GateCard]
     failures: Page[Tile]
     """The first to fail comes first."""
+    drift: Page[Tile]
+    cause: str | None
+    """Why the running operation is stopping, or is a rollback."""
+    stopping: bool
 
 
 class Box(Model):

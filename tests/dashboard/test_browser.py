@@ -252,6 +252,17 @@ async def test_see_what_a_revision_changed_and_go_back(site, page, client, fleet
     await eventually(lambda: fleet.releases == ["v1"] * 3)
 
 
+async def test_find_drift_and_repair_it(site, page, fleet):
+    (fleet.folder / "member-1").write_text(MARKUP)
+    await sign_in(page, site.tokens["member"], fleet.name)
+    await confirm(page, "Check for drift", "Check")
+    await now(page).get_by_role("link", name="web/1").click()
+    await expect(page.get_by_role("complementary")).to_contain_text(f"contentWantedv1Found{MARKUP}")
+    await confirm(page, "Repair", "Repair")
+    await eventually(lambda: fleet.releases == ["v1"] * 3)
+    await expect(now(page)).not_to_contain_text("rifted")
+
+
 async def test_a_wrong_token_is_refused_and_a_revoked_one_is_signed_out(site, page):
     await sign_in(page, "sr_wrong")
     await expect(page.get_by_role("alert")).to_contain_text("unknown")

@@ -10,7 +10,7 @@ from stackroll.api.app import create_app
 from stackroll.service.gateway import Gateway
 from stackroll.service.watching import layout
 from stackroll_schemas.inventory import InventoryFile
-from stackroll_schemas.jobs import PauseJob, VerdictJob
+from stackroll_schemas.jobs import CheckJob, PauseJob, VerdictJob
 from tests.support.engines import admin_session, apply, apply_job, run, settings_for
 from tests.support.templates import attr, group, hot, rollout, simulated
 from tests.support.waiting import eventually
@@ -242,6 +242,30 @@ async def test_a_fold_tells_of_a_failure_deep_inside_and_opens(session, view):
     assert [tile["path"] for tile in (await view("contents", inside="web"))["tiles"]["items"]] == ["web/0"]
     assert [box["tile"]["path"] for box in (await view("graph", inside="web/0"))["boxes"]] == ["web/0/app"]
     assert (await view("contents", deep=True, search="TESTresource"))["states"] == {"failed": 1}
+
+
+async def test_drift_shows_on_the_board_and_through_a_fold(session, view, tmp_path):
+    file = {"type": "Local::File", "properties": {"path": f"{tmp_path}/f%index%", "content": "right"}}
+    await apply(session, hot({"files": group(2, file)}))
+    (tmp_path / "f1").write_text("wrong")
+    await run(session, CheckJob(stack="app"))
+    overview, [box] = await view("overview"), (await view("graph"))["boxes"]
+    assert (await view("/board"))["states"] == {"drifted": 1}
+    assert ([tile["path"] for tile in overview["drift"]["items"]], overview["failures"]["total"]) == (
+        ["files/1"],
+        0,
+    )
+    assert (box["tile"]["state"], box["tile"]["inside"]) == ("drifted", {"complete": 1, "drifted": 1})
+
+
+async def test_a_rollback_under_way_says_what_caused_it(session, view):
+    await begin_rollout(session, gates={"drain": {"when": "before_batch"}})
+    await answer(session, 1, "approve")
+    await answer(session, 2, "abort")
+    await at_gate(session, 1)
+    overview = await view("overview")
+    assert (overview["status"], overview["gates"]["items"][0]["on_abort"]) == ("ROLLBACK_IN_PROGRESS", "hold")
+    assert "'drain' of batch 2 was aborted" in overview["cause"]
 
 
 async def test_no_view_grows_with_the_stack(session, view):

@@ -8,7 +8,7 @@ import { gateCard } from "../parts/gate.js";
 import { badge, isRunning, mark, stackStatusName } from "../parts/status.js";
 import { ago, andMore, choices, empty, pager, searchBox, table } from "../parts/widgets.js";
 
-const STATES = { waiting: "Needs a person", failed: "Failed", running: "In progress", complete: "Complete" };
+const STATES = { waiting: "Needs a person", failed: "Failed", drifted: "Drifted", running: "In progress", complete: "Complete" };
 
 export const load = ({ options }) => get("/views/board", options);
 export const isAtRest = () => true;
@@ -54,6 +54,7 @@ function row(stack) {
 
 function details(stack) {
   if (stack.gate) return `At the gate ${stack.gate}`;
+  if (stack.state === "drifted") return `${count(stack.checks.drifted, "resource differs", "resources differ")} from the template`;
   if (stack.paused && !isRunning(stack) && !stack.reason) return "Paused: its next rollout will wait";
   return stack.reason || stack.description;
 }

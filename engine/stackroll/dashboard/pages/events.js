@@ -53,6 +53,10 @@ const TELLERS = {
     if (["started", "completed", "failed"].includes(verb)) return [STATE_OF[status], link, statusName(`${action}_${status}`), note(type)];
     return [verb === "paused" ? "waiting" : "complete", link, capital(verb), hook && note(`at the hook ${hook}`)];
   },
+  drift(verb, { resource, finding }, route) {
+    const look = verb === "cleared" ? "complete" : finding === "unchecked" ? "failed" : "drifted";
+    return [look, resourceLink(route, resource), { complete: "No drift any more", failed: "Not checked", drifted: "Drifted" }[look]];
+  },
   batch(verb, { batch, batches, policy, members, outcome, in_service: serving, floor }) {
     const title = h("b", `Batch ${number(batch)} of ${number(batches)} ${outcome ?? "started"}`);
     if (outcome) return [outcome === "completed" ? "complete" : "failed", title, note(policy)];

@@ -23,8 +23,8 @@ const WAITS = 5;
 
 export function now(stack, route, caller) {
   const waits = { items: stack.waiting_for.slice(0, WAITS), total: stack.waiting_for.length };
-  const reason = stack.reason.replace(/^(held|rolled back): /, "");
-  const isRepeated = stack.failures.items.some((tile) => reason.includes(tile.reason));
+  const reason = stack.cause ?? stack.reason.replace(/^(held|rolled back): /, "");
+  const isRepeated = [...stack.failures.items, ...stack.drift.items].some((tile) => reason.includes(tile.reason));
   return h(
     "section.card.now",
     { class: stack.state, "aria-label": "Now" },
@@ -36,7 +36,8 @@ export function now(stack, route, caller) {
       actionOf(stack) === "UPDATE" && changesButton(stack, stack.revision, "See the changes"),
     ),
     reason && !isRepeated && fact("Cause", h("p.reason", reason)),
-    stack.failures.total > 0 && fact("Failed", failures(stack.failures, route)),
+    stack.failures.total > 0 && fact("Failed", troubles(stack.failures, "failed", route)),
+    stack.drift.total > 0 && fact("Drifted", troubles(stack.drift, "drifted", route)),
     stack.obstacles.length > 0 && fact("Held up by", stack.obstacles.map((text) => h("p.caution", icon("warning"), capital(text)))),
     waits.total > 0 && fact("Waiting for", [waits.items.map((text) => h("p", capital(text))), andMore(waits)]),
     stack.gates.items.map((gate) => gateCard(gate, caller)),
@@ -52,6 +53,8 @@ function headline(stack) {
   const { revision, rolling, status } = stack;
   const action = actionOf(stack);
   const goal = ["UPDATE", "ROLLBACK"].includes(action) && revision > 0 ? ` to revision ${revision}` : "";
+  if (stack.stopping) return "Stopping, once what has started has ended";
+  if (stack.state === "drifted") return `${count(stack.checks.drifted, "resource has", "resources have")} drifted`;
   if (!isRunning(stack)) {
     if (stack.held) return `Held on the way${goal}`;
     return status.endsWith("_FAILED") ? statusName(status) : statusName(status) + goal;
@@ -66,15 +69,21 @@ function headline(stack) {
 
 function byline(stack) {
   const size = count(sum(stack.tally), "resource");
-  if (!isRunning(stack)) return [ago(stack.updated_at), ` · ${size}`, stack.paused && " · paused, so its next rollout will wait"];
+  if (!isRunning(stack)) {
+    return [`${size} · last operation `, ago(stack.updated_at), checks(stack.checks), stack.paused && " · paused, so its next rollout will wait"];
+  }
   const pools = stack.rolling
     .filter(({ phase }) => phase)
     .map(({ policy, phase }) => ` · ${stack.rolling.length > 1 ? policy : "the batch"} is ${PHASES[phase]}`);
   return [`Running for ${span(secondsSince(stack.updated_at))} · ${size}`, pools];
 }
 
-function failures({ items, total }, route) {
-  const all = href({ stack: route.stack, tab: "resources", options: { state: "failed", deep: true } });
+function checks(known) {
+  return known && [known.checked_at && [" · checked ", ago(known.checked_at)], known.every && ` · checks every ${span(known.every)}`];
+}
+
+function troubles({ items, total }, state, route) {
+  const all = href({ stack: route.stack, tab: "resources", options: { state, deep: true } });
   const failure = (tile) =>
     h(
       "div.failure",
@@ -82,5 +91,5 @@ function failures({ items, total }, route) {
       h("p.reason", tile.reason),
       h("a.button.small", { href: amended(route, { resource: tile.path }) }, "Details"),
     );
-  return [items.map(failure), total > items.length && h("a", { href: all }, `See all ${number(total)} failures`)];
+  return [items.map(failure), total > items.length && h("a", { href: all }, `See all ${number(total)}`)];
 }

@@ -21,18 +21,19 @@ export function view(resource, route) {
     "aside.panel",
     { key: path, tabindex: -1, "aria-label": `Resource ${path}`, "aria-keyshortcuts": "r" },
     h("header", h("h2", path), h("a.tool", close, icon("cross"))),
-    h("p.links", tile && badge(tile.state, statusName(resource.status)), link("events", "Its events"), tile && tile.kind !== "leaf" && link("graph", "Open")),
+    h("p.links", tile && badge(tile.state, tile.state === "drifted" ? "Drifted" : statusName(resource.status)), link("events", "Its events"), tile && tile.kind !== "leaf" && link("graph", "Open")),
     tile ? details(resource, route) : empty("pending", "It does not exist now", "It has yet to be created, or has been deleted."),
   );
 }
 
 function details(resource, route) {
-  const { tile, reason, placement } = resource;
+  const { tile, reason, finding, placement } = resource;
   const { stdout, stderr, exit_code: exitCode, ...others } = tile.kind === "leaf" ? resource.attributes : {};
   const attributes = Object.entries(tile.kind === "leaf" ? others : resource.attributes);
   const isOld = tile.state === "failed" && exitCode == null; // Only a component keeps a failed run's output.
   return [
-    reason && part("Reason", h("pre", { class: tile.state === "failed" && "problem" }, reason)),
+    finding && part("What the last check found", [h("p.reason", finding.reason), h("ul.differences", finding.differences.map(difference))]),
+    reason && reason !== finding?.reason && part("Reason", h("pre", { class: tile.state === "failed" && "problem" }, reason)),
     stderr && part("Standard error", output(stderr)),
     stdout && part(isOld ? "Output of the last run that succeeded" : "Standard output", output(stdout)),
     facts([
@@ -50,6 +51,10 @@ function details(resource, route) {
     neighbours("Needed by", resource.needed_by, route),
     attributes.length > 0 && part(tile.kind === "template" ? "Outputs" : "Attributes", facts(attributes.map(([name, value]) => [name, h("pre.value", asText(value))]))),
   ];
+}
+
+function difference({ name, wanted, found }) {
+  return h("li", h("code", name), facts([["Wanted", h("pre.value.complete", asText(wanted))], ["Found", h("pre.value.drifted", asText(found))]]));
 }
 
 function part(title, content) {

@@ -18,6 +18,8 @@ export function controls(stack, caller) {
       ? button("Resume", "play", resume, { class: "primary", "aria-keyshortcuts": "p" })
       : stack.rolling.length > 0 && button("Pause", "pause", pause, { "aria-keyshortcuts": "p" }),
     running && button("Cancel", "stop", cancel, { class: "risky", "aria-keyshortcuts": "c" }),
+    stack.state === "drifted" && button("Repair", "check", repair, { class: "primary" }),
+    !running && !unfinished && button("Check for drift", "search", check),
     unfinished && button("Roll back", "undo", rollBack),
   );
 }
@@ -57,6 +59,27 @@ function cancel(stack) {
     confirm: "Cancel the operation",
     tone: "danger",
     act: ({ rollback }) => order(stack, { action: "cancel", rollback: Boolean(rollback) }),
+  });
+}
+
+function check(stack) {
+  ask({
+    title: `Check ${stack.name} for drift?`,
+    body: h("p", "Each resource is compared with the world, and none is changed. The next update mends what is found."),
+    confirm: "Check",
+    act: () => order(stack, { action: "check" }),
+  });
+}
+
+function repair(stack) {
+  ask({
+    title: `Repair ${stack.name}?`,
+    body: [
+      h("p", "It is checked again, and what has drifted is updated or replaced, by the batches of its policies."),
+      option("checkbox", "destroy", "Replace stateful resources if need be", "Otherwise the repair holds before it would lose data."),
+    ],
+    confirm: "Repair",
+    act: ({ destroy }) => order(stack, { action: "check", repair: true, allow_destroy: Boolean(destroy) }),
   });
 }
 

@@ -62,14 +62,15 @@ function deadline(gate) {
 
 function answer(gate, verdict) {
   const approving = verdict === "approve";
+  const overrides = gate.transport !== "person";
   const verb = approving ? "Approve" : "Abort";
   ask({
     title: `${verb} batch ${gate.batch} of ${gate.stack}?`,
     body: [
       h("p", approving ? effectOfApproval(gate) : effectOfAbort(gate)),
       h("p.members", members(gate)),
-      gate.transport !== "person" && h("p.caution", `This overrides the hook of ${gate.name}, and is recorded under your name.`),
-      h("label.field", "Reason, for the record (optional)", h("input", { name: "reason", maxlength: 4096, autocomplete: "off" })),
+      overrides && h("p.caution", `This overrides the hook of ${gate.name}, and is recorded under your name.`),
+      h("label.field", `Reason, for the record${overrides ? "" : " (optional)"}`, h("input", { name: "reason", required: overrides, maxlength: 4096, autocomplete: "off" })),
     ],
     confirm: `${verb} batch ${gate.batch}`,
     tone: approving ? "primary" : "danger",

@@ -8,6 +8,7 @@ const PATHS = {
   failed: `${RING}M5.8 5.8l4.4 4.4M10.2 5.8l-4.4 4.4`,
   waiting: `${RING}M8 4.6V8l2.3 1.5`,
   running: "M14.25 8A6.25 6.25 0 1 1 8 1.75",
+  drifted: `${RING}M5 8.2c1-2 2-1.4 3-.2s2 1.8 3-.2`,
   pending: RING,
   warning: "M8 2l6.5 11.5h-13zM8 6.5v3M8 11.5v.01",
   check: "M3 8.5l3.3 3.3L13 4.5",

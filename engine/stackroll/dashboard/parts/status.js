@@ -15,7 +15,7 @@ const VERBS = {
   ADOPT: ["adopting", "adopted"],
 };
 
-export const STATE_NAMES = { failed: "Failed", running: "In progress", pending: "Not started", complete: "Complete" };
+export const STATE_NAMES = { failed: "Failed", drifted: "Drifted", running: "In progress", pending: "Not started", complete: "Complete" };
 export const STATE_OF = { IN_PROGRESS: "running", COMPLETE: "complete", FAILED: "failed" };
 
 export const isRunning = (stack) => stack.status.endsWith("_IN_PROGRESS");
@@ -30,6 +30,7 @@ export function statusName(status) {
 }
 
 export function stackStatusName(stack) {
+  if (stack.state === "drifted") return STATE_NAMES.drifted;
   if (stack.state !== "waiting") return statusName(stack.status);
   if (!isRunning(stack)) return "Held";
   return stack.gate ? "Needs approval" : "Paused";
@@ -43,7 +44,7 @@ export function mark(state) {
   return h("span.mark", { class: state, role: "img", "aria-label": STATE_NAMES[state] ?? "Waiting" }, icon(state));
 }
 
-const BAR_ORDER = ["complete", "failed", "running", "pending"];
+const BAR_ORDER = ["complete", "failed", "drifted", "running", "pending"];
 
 export function tallyBar(tally) {
   const present = BAR_ORDER.filter((state) => tally[state]);

@@ -32,8 +32,9 @@ export function tileBox(tile, route, name, attributes) {
 }
 
 function caption({ type, kind, state, status, reason, inside }) {
-  if (inside.failed) return `${number(inside.failed)} of ${number(sum(inside))} failed`;
-  if (state === "failed") return reason || statusName(status);
+  const amiss = state === "failed" || state === "drifted";
+  if (amiss && inside[state]) return `${number(inside[state])} of ${number(sum(inside))} ${state}`;
+  if (amiss) return reason || statusName(status);
   if (kind === "leaf" || state === "pending") return type;
   return count(sum(inside), "resource");
 }

@@ -46,7 +46,10 @@ def state_of(stack: StackSummary, *, asks: bool) -> StackState:
     if running:
         return "running"
     undone = stack.status == "ROLLBACK_COMPLETE" and stack.reason  # One that was asked for has no reason.
-    return "failed" if undone or stack.status.endswith("_FAILED") else "complete"
+    drifted = stack.checks and stack.checks.drifted
+    if undone or (stack.status.endswith("_FAILED") and not (drifted and stack.status == "CHECK_FAILED")):
+        return "failed"
+    return "drifted" if drifted else "complete"
 
 
 async def open_gates(session: Session, stack_id: str | None = None) -> list[tuple[StackRef, Gate]]:

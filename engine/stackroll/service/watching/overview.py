@@ -5,7 +5,7 @@ from stackroll.service.session import Session
 from stackroll.service.views import stack_detail
 from stackroll.service.watching.board import awaits_person, gate_cards, open_gates, state_of
 from stackroll.service.watching.paging import page_of
-from stackroll.service.watching.tree import Tree
+from stackroll.service.watching.tree import Tree, own_state
 from stackroll_schemas.watching import Overview, Rolling
 
 _FAILURES, _POOLS = 3, 5
@@ -20,7 +20,10 @@ async def overview(session: Session, stack: str) -> Overview:
         len(resources) > LARGE_STACK,
         lambda: (stack_detail(found, resources, [], attended=attended), Tree(resources)),
     )
-    failed = sorted((r for r in tree.resources if r.broken), key=lambda r: r.updated_at)
+    drifted = [r for r in tree.resources if r.drifted and own_state(r) == "drifted"]
+    failed = sorted(
+        (r for r in tree.resources if r.broken and own_state(r) == "failed"), key=lambda r: r.updated_at
+    )
     asking = next((gate.name for _, gate in gates if awaits_person(gate)), None)
     return Overview(
         **dict(detail),
@@ -33,4 +36,7 @@ async def overview(session: Session, stack: str) -> Overview:
         ][:_POOLS],
         gates=await gate_cards(session, gates),
         failures=page_of(failed, tree.tile, _FAILURES),
+        drift=page_of(drifted, tree.tile, _FAILURES),
+        cause=running.failure or running.cause if running else None,
+        stopping=bool(running and running.failure),
     )

@@ -13,7 +13,14 @@ Only = Literal["milestones", "failures", "operations"]
 _ENTRIES = 100
 _KINDS: dict[Only, list[EventKind]] = {
     "milestones": [k for k in get_args(EventKind) if k not in ("resource.started", "resource.completed")],
-    "failures": ["operation.failed", "resource.failed", "gate.aborted", "gate.expired", "rollout.held"],
+    "failures": [
+        "operation.failed",
+        "resource.failed",
+        "gate.aborted",
+        "gate.expired",
+        "rollout.held",
+        "drift.found",
+    ],
     "operations": ["operation.started", "operation.completed", "operation.failed"],
 }
 

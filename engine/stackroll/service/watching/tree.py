@@ -15,11 +15,13 @@ from stackroll_schemas.watching import State, Tile
 T = TypeVar("T")
 
 STATES: dict[Status, State] = {"IN_PROGRESS": "running", "FAILED": "failed", "COMPLETE": "complete"}
-TELLING_FIRST: tuple[State, ...] = ("failed", "running", "pending", "complete")
+TELLING_FIRST: tuple[State, ...] = ("failed", "running", "drifted", "pending", "complete")
 _REASON_LENGTH = 300
 
 
 def own_state(resource: Resource) -> State:
+    if resource.drifted and (resource.status == "COMPLETE" or resource.failed_its_check):
+        return "drifted"
     unstarted = resource.action == "INIT" and resource.status == "COMPLETE"
     return "pending" if unstarted else STATES[resource.status]
 
@@ -47,18 +49,25 @@ class Tree:
         return Counter([own_state(resource)]) if resource.kind == "leaf" else self.tallies[resource.path]
 
     def state(self, resource: Resource) -> State:
-        """A fold never hides a failure."""
-        hides_one = resource.kind != "leaf" and self.tallies[resource.path]["failed"]
-        return "failed" if hides_one else own_state(resource)
+        """A fold never hides a failure, nor drift once it is at rest."""
+        own = own_state(resource)
+        if resource.kind == "leaf":
+            return own
+        inside = self.tallies[resource.path]
+        if inside["failed"]:
+            return "failed"
+        return "drifted" if inside["drifted"] and own != "running" and not resource.broken else own
 
     def tile(self, resource: Resource) -> Tile:
+        state = self.state(resource)
+        reason = resource.finding.reason if resource.finding and state == "drifted" else resource.reason
         return Tile(
             path=resource.path,
             type=resource.declared_type,
             kind=resource.kind,
-            state=self.state(resource),
+            state=state,
             status=status_of(resource),
-            reason=resource.reason[:_REASON_LENGTH],
+            reason=reason[:_REASON_LENGTH],
             inside=self.tallies.get(resource.path, {}),
         )
 
