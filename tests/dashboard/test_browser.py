@@ -211,7 +211,8 @@ async def test_pause_resume_and_cancel_by_the_keyboard(site, page, client, fleet
 
 async def test_a_dialog_answers_only_the_gate_that_it_was_opened_for(site, page, client, fleet):
     await client.submit(fleet.job("v2", SIGN_OFF))
-    await sign_in(page, site.tokens["approver"], fleet.name)
+    await sign_in(page, site.tokens["approver"], f"{fleet.name}/graph?inside=gone")
+    await expect(page.get_by_text("There is no resource 'gone'")).to_be_visible()  # The gate is still there.
     await gate(page, 1).get_by_role("button", name="Abort").click()
     await client.approve((await client.gates(fleet.name))[0].gate)
     await expect(page.locator("article.gate")).to_contain_text("batch 2 of 2")

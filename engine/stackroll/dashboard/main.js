@@ -82,7 +82,12 @@ function startAfresh() {
 function draw() {
   const { shown, signedOut } = state;
   document.title = [shown?.page.title(shown.data), "stackroll"].filter(Boolean).join(" · ");
-  render(document.getElementById("page"), signedOut === undefined ? shell(state, signOut) : signIn(signedOut, { onSignedIn: startAfresh, onRefused }));
+  render(
+    document.getElementById("page"),
+    signedOut === undefined
+      ? shell(state, signOut)
+      : signIn(signedOut, { onSignedIn: startAfresh, onRefused }),
+  );
 }
 
 /** A hidden tab gives up its stream, since a browser has only six connections for each server. */

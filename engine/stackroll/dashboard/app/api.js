@@ -27,7 +27,10 @@ export async function request(path, query, options) {
   noteServerTime(response.headers.get("Date"));
   if (response.ok) return response;
   const body = await response.json().catch(() => ({})); // A proxy answers in its own way.
-  throw new Problem(response.status, body.error?.message ?? body.reason ?? `the answer was ${response.status}`);
+  throw new Problem(
+    response.status,
+    body.error?.message ?? body.reason ?? `the answer was ${response.status}`,
+  );
 }
 
 export async function get(path, query, options) {

@@ -32,7 +32,9 @@ function described(children) {
 function patchChildren(parent, children) {
   const unused = Map.groupBy(parent.childNodes, (node) => identity(drawn.get(node)));
   for (const nodes of unused.values()) nodes.reverse();
-  const nodes = children.map((child) => patch(unused.get(identity(child))?.pop() ?? create(parent, child), child));
+  const nodes = children.map((child) =>
+    patch(unused.get(identity(child))?.pop() ?? create(parent, child), child),
+  );
   for (const node of [...unused.values()].flat()) node.remove();
   let next = parent.firstChild;
   for (const node of nodes) {
@@ -67,7 +69,8 @@ function patch(node, wanted) {
 
 function set(element, name, value) {
   if (name.startsWith("on")) element[name] = value;
-  else if (name === "style") element.style.cssText = value ?? ""; // The policy forbids the attribute itself.
+  else if (name === "style")
+    element.style.cssText = value ?? ""; // The policy forbids the attribute itself.
   else if (name === "value") element.value = element === document.activeElement ? element.value : value;
   else if (value === false || value == null) element.removeAttribute(name);
   else element.setAttribute(name, value === true ? "" : value);

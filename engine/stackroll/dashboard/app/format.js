@@ -1,6 +1,11 @@
 // Numbers and times in words.
 
-const UNITS = [["d", 86400], ["h", 3600], ["min", 60], ["s", 1]];
+const UNITS = [
+  ["d", 86400],
+  ["h", 3600],
+  ["min", 60],
+  ["s", 1],
+];
 const HEADER_PRECISION = 3000;
 const numbers = new Intl.NumberFormat("en");
 const clock = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
@@ -31,7 +36,8 @@ export function span(seconds, units = 2) {
 }
 
 export const number = (amount) => numbers.format(amount);
-export const count = (amount, noun, plural = `${noun}s`) => `${number(amount)} ${amount === 1 ? noun : plural}`;
+export const count = (amount, noun, plural = `${noun}s`) =>
+  `${number(amount)} ${amount === 1 ? noun : plural}`;
 export const sum = (tally) => Object.values(tally).reduce((total, amount) => total + amount, 0);
 export const percent = (part, whole) => `${whole ? (100 * part) / whole : 0}%`;
 export const timeOfDay = (time) => clock.format(new Date(time));

@@ -27,7 +27,11 @@ export function listen(stack, onChange) {
 
 async function follow(stack, stopped, heard) {
   const silent = new AbortController();
-  const response = await request("/events/stream", { stack }, { signal: AbortSignal.any([stopped, silent.signal]) });
+  const response = await request(
+    "/events/stream",
+    { stack },
+    { signal: AbortSignal.any([stopped, silent.signal]) },
+  );
   const reader = response.body.getReader();
   for (;;) {
     const watchdog = setTimeout(() => silent.abort(), SILENCE);

@@ -9,7 +9,11 @@ import { STATE_OF, mark, statusName } from "../parts/status.js";
 import { trail } from "../parts/tiles.js";
 import { choices, empty, resourceLink } from "../parts/widgets.js";
 
-const FILTERS = [["", "All"], ["milestones", "Milestones"], ["failures", "Failures"]];
+const FILTERS = [
+  ["", "All"],
+  ["milestones", "Milestones"],
+  ["failures", "Failures"],
+];
 
 export function load({ stack, options: { before, only, inside } }) {
   return stackView(stack, "timeline", { before, only, inside });
@@ -23,8 +27,16 @@ export function view({ entries, earlier }, route) {
     "section.card",
     h("div.toolbar", trail(route), choices(route, "only", FILTERS)),
     entries.length === 0 && empty("waiting", "No such events"),
-    [...days].map(([name, ofDay]) => [h("h3.day", name), h("ol.timeline", { key: name }, ofDay.map((entry) => line(entry, route)))]),
-    (before || earlier) && h("nav.pager", before && link("Latest", null), earlier && link("Earlier", earlier)),
+    [...days].map(([name, ofDay]) => [
+      h("h3.day", name),
+      h(
+        "ol.timeline",
+        { key: name },
+        ofDay.map((entry) => line(entry, route)),
+      ),
+    ]),
+    (before || earlier) &&
+      h("nav.pager", before && link("Latest", null), earlier && link("Earlier", earlier)),
   );
 }
 
@@ -50,20 +62,39 @@ const TELLERS = {
   },
   resource(verb, { resource, type, action, status, hook }, route) {
     const link = resourceLink(route, resource);
-    if (["started", "completed", "failed"].includes(verb)) return [STATE_OF[status], link, statusName(`${action}_${status}`), note(type)];
-    return [verb === "paused" ? "waiting" : "complete", link, capital(verb), hook && note(`at the hook ${hook}`)];
+    if (["started", "completed", "failed"].includes(verb))
+      return [STATE_OF[status], link, statusName(`${action}_${status}`), note(type)];
+    return [
+      verb === "paused" ? "waiting" : "complete",
+      link,
+      capital(verb),
+      hook && note(`at the hook ${hook}`),
+    ];
   },
   drift(verb, { resource, finding }, route) {
     const look = verb === "cleared" ? "complete" : finding === "unchecked" ? "failed" : "drifted";
-    return [look, resourceLink(route, resource), { complete: "No drift any more", failed: "Not checked", drifted: "Drifted" }[look]];
+    return [
+      look,
+      resourceLink(route, resource),
+      { complete: "No drift any more", failed: "Not checked", drifted: "Drifted" }[look],
+    ];
   },
   batch(verb, { batch, batches, policy, members, outcome, in_service: serving, floor }) {
     const title = h("b", `Batch ${number(batch)} of ${number(batches)} ${outcome ?? "started"}`);
     if (outcome) return [outcome === "completed" ? "complete" : "failed", title, note(policy)];
-    return ["running", title, note(`${policy} · ${count(members, "member")} · ${number(serving)} in service, floor ${number(floor)}`)];
+    return [
+      "running",
+      title,
+      note(`${policy} · ${count(members, "member")} · ${number(serving)} in service, floor ${number(floor)}`),
+    ];
   },
   gate(verb, { name, batch, decided_by: by, passed }) {
-    const look = verb === "approved" || passed ? "complete" : ["opened", "extended"].includes(verb) ? "waiting" : "failed";
+    const look =
+      verb === "approved" || passed
+        ? "complete"
+        : ["opened", "extended"].includes(verb)
+          ? "waiting"
+          : "failed";
     return [look, h("b", `Gate ${name} ${verdictBy(verb, by, name)}`), note(`batch ${number(batch)}`)];
   },
   rollout(verb, { by }) {

@@ -25,8 +25,13 @@ export function view({ graph, listed }, route) {
     h(
       "div.toolbar",
       trail(route),
-      boxes.some((box) => box.stands_for_type) && h("span.muted", "Too many to draw one by one, so they are folded by type"),
-      (width > ROOMY.width || height > ROOMY.height) && choices(route, "zoom", [["", "Close up"], ["whole", "Whole graph"]]),
+      boxes.some((box) => box.stands_for_type) &&
+        h("span.muted", "Too many to draw one by one, so they are folded by type"),
+      (width > ROOMY.width || height > ROOMY.height) &&
+        choices(route, "zoom", [
+          ["", "Close up"],
+          ["whole", "Whole graph"],
+        ]),
     ),
     boxes.length === 0
       ? empty("group", "No resources")
@@ -36,7 +41,11 @@ export function view({ graph, listed }, route) {
           h(
             "div.graph",
             { class: route.options.zoom === "whole" && "whole", style: sizes },
-            h("svg", { viewBox: `0 0 ${width} ${height}`, "aria-hidden": "true" }, arrows.map((one) => arrow(one, boxes, route))),
+            h(
+              "svg",
+              { viewBox: `0 0 ${width} ${height}`, "aria-hidden": "true" },
+              arrows.map((one) => arrow(one, boxes, route)),
+            ),
             boxes.toSorted((a, b) => a.x - b.x || a.y - b.y).map((one) => box(one, route)),
           ),
         ),
@@ -59,5 +68,9 @@ function box({ x, y, tile, stands_for_type: byType }, route) {
   const style = `--x: ${x}; --y: ${y}`;
   if (!byType) return tileBox(tile, route, lastName(tile.path), { style });
   const { type } = tile;
-  return tileBox(tile, route, type.split("::").at(-1), { style, key: `/${type}`, href: amended(route, { type }) });
+  return tileBox(tile, route, type.split("::").at(-1), {
+    style,
+    key: `/${type}`,
+    href: amended(route, { type }),
+  });
 }

@@ -6,7 +6,16 @@ import { amended, href } from "../app/route.js";
 import { changesButton } from "../parts/changes.js";
 import { gateCard } from "../parts/gate.js";
 import { icon } from "../parts/icons.js";
-import { actionOf, isAllComplete, isRunning, mark, statusName, tallyBar, tallyLegend } from "../parts/status.js";
+import {
+  actionOf,
+  causeOf,
+  isAllComplete,
+  isRunning,
+  mark,
+  statusName,
+  tallyBar,
+  tallyLegend,
+} from "../parts/status.js";
 import { ago, andMore, resourceLink } from "../parts/widgets.js";
 
 const PHASES = {
@@ -23,8 +32,10 @@ const WAITS = 5;
 
 export function now(stack, route, caller) {
   const waits = { items: stack.waiting_for.slice(0, WAITS), total: stack.waiting_for.length };
-  const reason = stack.cause ?? stack.reason.replace(/^(held|rolled back): /, "");
-  const isRepeated = [...stack.failures.items, ...stack.drift.items].some((tile) => reason.includes(tile.reason));
+  const reason = causeOf(stack);
+  const isRepeated = [...stack.failures.items, ...stack.drift.items].some((tile) =>
+    reason.includes(tile.reason),
+  );
   return h(
     "section.card.now",
     { class: stack.state, "aria-label": "Now" },
@@ -38,8 +49,13 @@ export function now(stack, route, caller) {
     reason && !isRepeated && fact("Cause", h("p.reason", reason)),
     stack.failures.total > 0 && fact("Failed", troubles(stack.failures, "failed", route)),
     stack.drift.total > 0 && fact("Drifted", troubles(stack.drift, "drifted", route)),
-    stack.obstacles.length > 0 && fact("Held up by", stack.obstacles.map((text) => h("p.caution", icon("warning"), capital(text)))),
-    waits.total > 0 && fact("Waiting for", [waits.items.map((text) => h("p", capital(text))), andMore(waits)]),
+    stack.obstacles.length > 0 &&
+      fact(
+        "Held up by",
+        stack.obstacles.map((text) => h("p.caution", icon("warning"), capital(text))),
+      ),
+    waits.total > 0 &&
+      fact("Waiting for", [waits.items.map((text) => h("p", capital(text))), andMore(waits)]),
     stack.gates.items.map((gate) => gateCard(gate, caller)),
     andMore(stack.gates, "gates"),
   );
@@ -54,12 +70,14 @@ function headline(stack) {
   const action = actionOf(stack);
   const goal = ["UPDATE", "ROLLBACK"].includes(action) && revision > 0 ? ` to revision ${revision}` : "";
   if (stack.stopping) return "Stopping, once what has started has ended";
-  if (stack.state === "drifted") return `${count(stack.checks.drifted, "resource has", "resources have")} drifted`;
+  if (stack.state === "drifted")
+    return `${count(stack.checks.drifted, "resource has", "resources have")} drifted`;
   if (!isRunning(stack)) {
     if (stack.held) return `Held on the way${goal}`;
     return status.endsWith("_FAILED") ? statusName(status) : statusName(status) + goal;
   }
-  const doing = action === "UPDATE" && rolling.length ? `Rolling out revision ${revision}` : statusName(status) + goal;
+  const doing =
+    action === "UPDATE" && rolling.length ? `Rolling out revision ${revision}` : statusName(status) + goal;
   if (rolling.length !== 1) return doing;
   const [{ batch, batches, phase }] = rolling;
   const where = `batch ${number(batch)} of ${number(batches)}`;
@@ -70,7 +88,12 @@ function headline(stack) {
 function byline(stack) {
   const size = count(sum(stack.tally), "resource");
   if (!isRunning(stack)) {
-    return [`${size} · last operation `, ago(stack.updated_at), checks(stack.checks), stack.paused && " · paused, so its next rollout will wait"];
+    return [
+      `${size} · last operation `,
+      ago(stack.updated_at),
+      checks(stack.checks),
+      stack.paused && " · paused, so its next rollout will wait",
+    ];
   }
   const pools = stack.rolling
     .filter(({ phase }) => phase)
@@ -79,7 +102,12 @@ function byline(stack) {
 }
 
 function checks(known) {
-  return known && [known.checked_at && [" · checked ", ago(known.checked_at)], known.every && ` · checks every ${span(known.every)}`];
+  return (
+    known && [
+      known.checked_at && [" · checked ", ago(known.checked_at)],
+      known.every && ` · checks every ${span(known.every)}`,
+    ]
+  );
 }
 
 function troubles({ items, total }, state, route) {

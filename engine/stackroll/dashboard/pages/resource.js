@@ -15,14 +15,27 @@ export function load({ stack, options: { resource: path } }) {
 
 export function view(resource, route) {
   const { path, tile } = resource;
-  const close = { href: amended(route, { resource: null }), "aria-label": "Close", title: "Close", "aria-keyshortcuts": "Escape" };
-  const link = (tab, text) => h("a.button.small", { href: href({ stack: route.stack, tab, options: { inside: path } }) }, text);
+  const close = {
+    href: amended(route, { resource: null }),
+    "aria-label": "Close",
+    title: "Close",
+    "aria-keyshortcuts": "Escape",
+  };
+  const link = (tab, text) =>
+    h("a.button.small", { href: href({ stack: route.stack, tab, options: { inside: path } }) }, text);
   return h(
     "aside.panel",
     { key: path, tabindex: -1, "aria-label": `Resource ${path}`, "aria-keyshortcuts": "r" },
     h("header", h("h2", path), h("a.tool", close, icon("cross"))),
-    h("p.links", tile && badge(tile.state, tile.state === "drifted" ? "Drifted" : statusName(resource.status)), link("events", "Its events"), tile && tile.kind !== "leaf" && link("graph", "Open")),
-    tile ? details(resource, route) : empty("pending", "It does not exist now", "It has yet to be created, or has been deleted."),
+    h(
+      "p.links",
+      tile && badge(tile.state, tile.state === "drifted" ? "Drifted" : statusName(resource.status)),
+      link("events", "Its events"),
+      tile && tile.kind !== "leaf" && link("graph", "Open"),
+    ),
+    tile
+      ? details(resource, route)
+      : empty("pending", "It does not exist now", "It has yet to be created, or has been deleted."),
   );
 }
 
@@ -32,8 +45,14 @@ function details(resource, route) {
   const attributes = Object.entries(tile.kind === "leaf" ? others : resource.attributes);
   const isOld = tile.state === "failed" && exitCode == null; // Only a component keeps a failed run's output.
   return [
-    finding && part("What the last check found", [h("p.reason", finding.reason), h("ul.differences", finding.differences.map(difference))]),
-    reason && reason !== finding?.reason && part("Reason", h("pre", { class: tile.state === "failed" && "problem" }, reason)),
+    finding &&
+      part("What the last check found", [
+        h("p.reason", finding.reason),
+        h("ul.differences", finding.differences.map(difference)),
+      ]),
+    reason &&
+      reason !== finding?.reason &&
+      part("Reason", h("pre", { class: tile.state === "failed" && "problem" }, reason)),
     stderr && part("Standard error", output(stderr)),
     stdout && part(isOld ? "Output of the last run that succeeded" : "Standard output", output(stdout)),
     facts([
@@ -44,17 +63,31 @@ function details(resource, route) {
       resource.physical_id && ["Id", resource.physical_id],
       resource.runs_on && ["Runs on", resourceLink(route, resource.runs_on)],
       placement && ["Host", placement.host],
-      ...Object.entries(placement?.topology ?? {}).filter(([level]) => level !== "host").map(([level, name]) => [capital(level), name]),
+      ...Object.entries(placement?.topology ?? {})
+        .filter(([level]) => level !== "host")
+        .map(([level, name]) => [capital(level), name]),
     ]),
-    tile.kind !== "leaf" && part("Inside", h("div.progress", tallyBar(tile.inside), tallyLegend(tile.inside))),
+    tile.kind !== "leaf" &&
+      part("Inside", h("div.progress", tallyBar(tile.inside), tallyLegend(tile.inside))),
     neighbours("Depends on", resource.needs, route),
     neighbours("Needed by", resource.needed_by, route),
-    attributes.length > 0 && part(tile.kind === "template" ? "Outputs" : "Attributes", facts(attributes.map(([name, value]) => [name, h("pre.value", asText(value))]))),
+    attributes.length > 0 &&
+      part(
+        tile.kind === "template" ? "Outputs" : "Attributes",
+        facts(attributes.map(([name, value]) => [name, h("pre.value", asText(value))])),
+      ),
   ];
 }
 
 function difference({ name, wanted, found }) {
-  return h("li", h("code", name), facts([["Wanted", h("pre.value.complete", asText(wanted))], ["Found", h("pre.value.drifted", asText(found))]]));
+  return h(
+    "li",
+    h("code", name),
+    facts([
+      ["Wanted", h("pre.value.complete", asText(wanted))],
+      ["Found", h("pre.value.drifted", asText(found))],
+    ]),
+  );
 }
 
 function part(title, content) {
@@ -67,7 +100,10 @@ function output(text) {
 }
 
 function facts(pairs) {
-  return h("dl.facts", pairs.filter(Boolean).map(([name, value]) => [h("dt", name), h("dd", value)]));
+  return h(
+    "dl.facts",
+    pairs.filter(Boolean).map(([name, value]) => [h("dt", name), h("dd", value)]),
+  );
 }
 
 function neighbours(title, page, route) {

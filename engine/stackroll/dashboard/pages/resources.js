@@ -16,9 +16,17 @@ export function view({ states, tiles }, route) {
   const filters = Object.entries(STATE_NAMES).map(([value, name]) => [value, name, states[value] ?? 0]);
   return h(
     "section.card",
-    h("div.toolbar", trail(route), choices(route, "state", [["", "All", sum(states)], ...filters]), searchBox(route, "Search paths and types")),
+    h(
+      "div.toolbar",
+      trail(route),
+      choices(route, "state", [["", "All", sum(states)], ...filters]),
+      searchBox(route, "Search paths and types"),
+    ),
     tiles.total > 0
-      ? h("ul.tiles", tiles.items.map((tile) => h("li", { key: tile.path }, tileBox(tile, route, tile.path))))
+      ? h(
+          "ul.tiles",
+          tiles.items.map((tile) => h("li", { key: tile.path }, tileBox(tile, route, tile.path))),
+        )
       : empty(search || state ? "search" : "group", search || state ? "No resource matches" : "No resources"),
     pager(route, tiles),
   );

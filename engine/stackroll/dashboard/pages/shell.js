@@ -15,8 +15,18 @@ export function shell({ caller, shown, refused, outage, loading }, signOut) {
       "header.top",
       { class: loading && "loading" },
       h("a.brand", { href: "#/" }, h("img", { src: "icon.svg", alt: "" }), h("span", "stackroll")),
-      h("nav.trail", { "aria-label": "Where you are" }, h("a", { href: "#/", "aria-keyshortcuts": "s" }, "Stacks"), stack && [icon("next"), h("b", stack)]),
-      (shown || outage) && h("span.pulse", { class: outage ? "failed" : "complete", role: "status" }, outage ? "Reconnecting" : "Live"),
+      h(
+        "nav.trail",
+        { "aria-label": "Where you are" },
+        h("a", { href: "#/", "aria-keyshortcuts": "s" }, "Stacks"),
+        stack && [icon("next"), h("b", stack)],
+      ),
+      (shown || outage) &&
+        h(
+          "span.pulse",
+          { class: outage ? "failed" : "complete", role: "status" },
+          outage ? "Reconnecting" : "Live",
+        ),
       caller && h("span.caller", h("b", caller.name), h("span.muted", `${caller.role} of ${caller.project}`)),
       tool("Keyboard shortcuts", "keys", showHelp, "?"),
       tool("Light or dark", "theme", switchTheme, "t"),
@@ -27,13 +37,26 @@ export function shell({ caller, shown, refused, outage, loading }, signOut) {
       "main",
       { key: stack, class: outage && "stale", "aria-busy": loading && "true" },
       shown?.page.view(shown.data, shown.route, caller),
-      refused && h("div.card", empty("search", capital(refused.problem.message), refused.problem.status === 404 && "It may have been deleted. ", h("a", { href: "#/" }, "See all stacks"))),
+      refused &&
+        h(
+          "div.card",
+          empty(
+            "search",
+            capital(refused.problem.message),
+            refused.problem.status === 404 && "It may have been deleted. ",
+            h("a", { href: "#/" }, "See all stacks"),
+          ),
+        ),
     ),
   ];
 }
 
 function tool(label, picture, onclick, key) {
-  return h("button.tool", { key: label, title: label, "aria-label": label, "aria-keyshortcuts": key, onclick }, icon(picture));
+  return h(
+    "button.tool",
+    { key: label, title: label, "aria-label": label, "aria-keyshortcuts": key, onclick },
+    icon(picture),
+  );
 }
 
 function outageNotice(outage, shown) {

@@ -13,13 +13,22 @@ export function signIn(notice, { onSignedIn, onRefused }) {
     try {
       await get("/views/caller", {}, { headers: { Authorization: `Bearer ${given}` } });
     } catch (problem) {
-      return onRefused(problem.status === 401 ? "That token is unknown, or was revoked." : capital(problem.message));
+      return onRefused(
+        problem.status === 401 ? "That token is unknown, or was revoked." : capital(problem.message),
+      );
     }
     keepToken(given, { forGood: form.elements.keep.checked });
     onSignedIn();
   }
 
-  const field = { id: "token", type: "password", required: true, autofocus: true, autocomplete: "current-password", pattern: " *[!-~]+ *" };
+  const field = {
+    id: "token",
+    type: "password",
+    required: true,
+    autofocus: true,
+    autocomplete: "current-password",
+    pattern: " *[!-~]+ *",
+  };
   return h(
     "main.sign-in",
     { key: "sign-in" },
@@ -33,6 +42,10 @@ export function signIn(notice, { onSignedIn, onRefused }) {
       h("label.option", h("input", { id: "keep", type: "checkbox" }), "Stay signed in after this tab closes"),
       h("button.button.primary", "Sign in"),
     ),
-    h("p.muted", "To make a token, run this on the server's machine:", h("code", "stackroll token create --role approver")),
+    h(
+      "p.muted",
+      "To make a token, run this on the server's machine:",
+      h("code", "stackroll token create --role approver"),
+    ),
   );
 }

@@ -12,7 +12,11 @@ export function changesButton(stack, revision, label) {
 
 function show({ revision, base, changes }) {
   const list = changes.total ? h("ul.changes", changes.items.map(change)) : h("p", "Its source is the same.");
-  ask({ title: `Revision ${revision}, against revision ${base}`, body: [list, andMore(changes)], dismiss: "Close" });
+  ask({
+    title: `Revision ${revision}, against revision ${base}`,
+    body: [list, andMore(changes)],
+    dismiss: "Close",
+  });
 }
 
 function change({ path, old, new: value }) {

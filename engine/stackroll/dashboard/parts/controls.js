@@ -11,7 +11,12 @@ export function controls(stack, caller) {
   const running = isRunning(stack);
   const unfinished = stack.held || ["UPDATE_FAILED", "ROLLBACK_FAILED"].includes(stack.status);
   const button = (label, picture, act, attributes) =>
-    h("button.button", { key: label, onclick: () => act(stack), ...attributes, ...needing(caller, "member") }, icon(picture), label);
+    h(
+      "button.button",
+      { key: label, onclick: () => act(stack), ...attributes, ...needing(caller, "member") },
+      icon(picture),
+      label,
+    );
   return h(
     "div.controls",
     stack.paused || stack.held
@@ -32,7 +37,10 @@ function order(stack, job) {
 function pause(stack) {
   ask({
     title: `Pause ${stack.name}?`,
-    body: h("p", "The open batch finishes, and no other starts until someone resumes. An open gate keeps its deadline."),
+    body: h(
+      "p",
+      "The open batch finishes, and no other starts until someone resumes. An open gate keeps its deadline.",
+    ),
     confirm: "Pause the rollout",
     act: () => order(stack, { action: "pause" }),
   });
@@ -48,12 +56,18 @@ function resume(stack) {
 }
 
 function cancel(stack) {
-  const undoable = { UPDATE: "The whole stack returns to the last revision that completed.", CREATE: "All that it has created is deleted." };
+  const undoable = {
+    UPDATE: "The whole stack returns to the last revision that completed.",
+    CREATE: "All that it has created is deleted.",
+  };
   const undoing = undoable[actionOf(stack)];
   ask({
     title: `Cancel the operation on ${stack.name}?`,
     body: [
-      h("p", "Nothing more starts, and the actions that are running finish. Members that the open batch has begun to change stay out of service."),
+      h(
+        "p",
+        "Nothing more starts, and the actions that are running finish. Members that the open batch has begun to change stay out of service.",
+      ),
       undoing && option("checkbox", "rollback", "Then roll back", undoing),
     ],
     confirm: "Cancel the operation",
@@ -65,7 +79,10 @@ function cancel(stack) {
 function check(stack) {
   ask({
     title: `Check ${stack.name} for drift?`,
-    body: h("p", "Each resource is compared with the world, and none is changed. The next update mends what is found."),
+    body: h(
+      "p",
+      "Each resource is compared with the world, and none is changed. The next update mends what is found.",
+    ),
     confirm: "Check",
     act: () => order(stack, { action: "check" }),
   });
@@ -75,8 +92,16 @@ function repair(stack) {
   ask({
     title: `Repair ${stack.name}?`,
     body: [
-      h("p", "It is checked again, and what has drifted is updated or replaced, by the batches of its policies."),
-      option("checkbox", "destroy", "Replace stateful resources if need be", "Otherwise the repair holds before it would lose data."),
+      h(
+        "p",
+        "It is checked again, and what has drifted is updated or replaced, by the batches of its policies.",
+      ),
+      option(
+        "checkbox",
+        "destroy",
+        "Replace stateful resources if need be",
+        "Otherwise the repair stops before it would lose data.",
+      ),
     ],
     confirm: "Repair",
     act: ({ destroy }) => order(stack, { action: "check", repair: true, allow_destroy: Boolean(destroy) }),
@@ -87,8 +112,16 @@ export function rollBack(stack, revision) {
   ask({
     title: `Roll ${stack.name} back?`,
     body: [
-      h("p", `The whole stack returns to ${revision ? `revision ${revision}` : "the last revision that completed"}, by the batches of its policies.`),
-      option("checkbox", "destroy", "Delete stateful resources if need be", "Otherwise the rollback holds before it would lose data."),
+      h(
+        "p",
+        `The whole stack returns to ${revision ? `revision ${revision}` : "the last revision that completed"}, by the batches of its policies.`,
+      ),
+      option(
+        "checkbox",
+        "destroy",
+        "Delete stateful resources if need be",
+        "Otherwise the rollback holds before it would lose data.",
+      ),
     ],
     confirm: "Roll back",
     tone: "danger",

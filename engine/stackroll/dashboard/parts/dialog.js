@@ -13,7 +13,10 @@ export function ask({ title, body, confirm, tone = "primary", act, dismiss = "Go
     event.preventDefault();
     const fields = Object.fromEntries(new FormData(event.target));
     draw({ busy: true });
-    await act(fields).then(() => dialog.close(), (problem) => draw({ problem }));
+    await act(fields).then(
+      () => dialog.close(),
+      (problem) => draw({ problem }),
+    );
   }
 
   function draw({ busy, problem }) {
@@ -30,7 +33,11 @@ export function ask({ title, body, confirm, tone = "primary", act, dismiss = "Go
 }
 
 export function option(type, name, title, explanation, attributes = {}) {
-  return h("label.option", h("input", { type, name, ...attributes }), h("span", h("b", title), h("span.muted", explanation)));
+  return h(
+    "label.option",
+    h("input", { type, name, ...attributes }),
+    h("span", h("b", title), h("span.muted", explanation)),
+  );
 }
 
 export function tell(problem) {

@@ -16,7 +16,16 @@ export function gateCard(gate, caller, { withStack } = {}) {
   const role = gate.transport === "person" ? "approver" : "admin";
   const when = gate.when === "before_batch" ? "before" : "after";
   const button = (verdict, tone, key, ...label) =>
-    h("button.button", { class: tone, "aria-keyshortcuts": key, onclick: () => answer(gate, verdict), ...needing(caller, role) }, label);
+    h(
+      "button.button",
+      {
+        class: tone,
+        "aria-keyshortcuts": key,
+        onclick: () => answer(gate, verdict),
+        ...needing(caller, role),
+      },
+      label,
+    );
   return h(
     "article.gate",
     { key: gate.gate, "aria-label": `Gate ${gate.name} of batch ${gate.batch}` },
@@ -24,9 +33,15 @@ export function gateCard(gate, caller, { withStack } = {}) {
       "div.question",
       h(
         "h3",
-        withStack && [h("a", { href: href({ stack: gate.stack }), "data-step": true }, gate.stack), h("span.muted", " · ")],
+        withStack && [
+          h("a", { href: href({ stack: gate.stack }), "data-step": true }, gate.stack),
+          h("span.muted", " · "),
+        ],
         `Gate ${gate.name}`,
-        h("span.muted", ` waits for ${ASKED[gate.transport]}, ${when} batch ${number(gate.batch)} of ${number(gate.batches)}`),
+        h(
+          "span.muted",
+          ` waits for ${ASKED[gate.transport]}, ${when} batch ${number(gate.batch)} of ${number(gate.batches)}`,
+        ),
       ),
       h("p.members", members(gate)),
       gate.reason && h("p.reason", gate.reason),
@@ -69,8 +84,13 @@ function answer(gate, verdict) {
     body: [
       h("p", approving ? effectOfApproval(gate) : effectOfAbort(gate)),
       h("p.members", members(gate)),
-      overrides && h("p.caution", `This overrides the hook of ${gate.name}, and is recorded under your name.`),
-      h("label.field", `Reason, for the record${overrides ? "" : " (optional)"}`, h("input", { name: "reason", required: overrides, maxlength: 4096, autocomplete: "off" })),
+      overrides &&
+        h("p.caution", `This overrides the hook of ${gate.name}, and is recorded under your name.`),
+      h(
+        "label.field",
+        `Reason, for the record${overrides ? "" : " (optional)"}`,
+        h("input", { name: "reason", required: overrides, maxlength: 4096, autocomplete: "off" }),
+      ),
     ],
     confirm: `${verb} batch ${gate.batch}`,
     tone: approving ? "primary" : "danger",
@@ -86,6 +106,9 @@ function effectOfApproval(gate) {
 }
 
 function effectOfAbort(gate) {
-  const then = gate.on_abort === "hold" ? "everything stays as it is until someone resumes or rolls back" : "what it has changed is rolled back";
+  const then =
+    gate.on_abort === "hold"
+      ? "everything stays as it is until someone resumes or rolls back"
+      : "what it has changed is rolled back";
   return `The ${gate.rollback ? "rollback" : "rollout"} stops at once, and ${then}.`;
 }

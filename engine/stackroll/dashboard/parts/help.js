@@ -17,7 +17,13 @@ const SHORTCUTS = [
 ];
 
 export function showHelp() {
-  const entry = ([keys, meaning]) => [h("dt", keys.map((key) => (key === "…" ? key : h("kbd", key)))), h("dd", meaning)];
+  const entry = ([keys, meaning]) => [
+    h(
+      "dt",
+      keys.map((key) => (key === "…" ? key : h("kbd", key))),
+    ),
+    h("dd", meaning),
+  ];
   ask({
     title: "Keyboard",
     body: [h("dl.shortcuts", SHORTCUTS.map(entry)), h("p.muted", "Whatever changes a stack asks first.")],

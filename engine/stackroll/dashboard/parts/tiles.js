@@ -42,7 +42,10 @@ function caption({ type, kind, state, status, reason, inside }) {
 export function trail(route) {
   const { inside, type } = route.options;
   const names = inside ? inside.split("/") : [];
-  const step = (name, index) => [icon("next"), h("a", { href: insideLink(route, names.slice(0, index + 1).join("/")) }, name)];
+  const step = (name, index) => [
+    icon("next"),
+    h("a", { href: insideLink(route, names.slice(0, index + 1).join("/")) }, name),
+  ];
   return h(
     "nav.trail",
     { "aria-label": "Inside" },

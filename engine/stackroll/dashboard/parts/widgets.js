@@ -10,7 +10,11 @@ let typing;
 
 export function ago(time) {
   const seconds = secondsSince(time);
-  return h("time", { datetime: time, title: `${day(time)}, ${timeOfDay(time)}` }, seconds < 5 ? "just now" : `${span(seconds, 1)} ago`);
+  return h(
+    "time",
+    { datetime: time, title: `${day(time)}, ${timeOfDay(time)}` },
+    seconds < 5 ? "just now" : `${span(seconds, 1)} ago`,
+  );
 }
 
 export function empty(picture, title, ...advice) {
@@ -22,7 +26,11 @@ export function choices(route, option, all, chosen = route.options[option] ?? ""
   const link = ([value, name, amount]) =>
     h(
       "a",
-      { key: value, href: amended(route, { [option]: value, offset: null, before: null }), "aria-current": value === chosen && "true" },
+      {
+        key: value,
+        href: amended(route, { [option]: value, offset: null, before: null }),
+        "aria-current": value === chosen && "true",
+      },
       name,
       amount !== undefined && h("span.amount", { class: amount > 0 && value }, number(amount)),
     );
@@ -32,17 +40,30 @@ export function choices(route, option, all, chosen = route.options[option] ?? ""
 export function searchBox(route, label) {
   const oninput = ({ target }) => {
     clearTimeout(typing);
-    const go = () => target.isConnected && location.replace(amended(currentRoute(), { search: target.value, offset: null }));
+    const go = () =>
+      target.isConnected && location.replace(amended(currentRoute(), { search: target.value, offset: null }));
     typing = setTimeout(go, TYPING_PAUSE);
   };
-  const input = { type: "search", placeholder: label, "aria-label": label, "aria-keyshortcuts": "/", spellcheck: "false" };
-  return h("label.search", icon("search"), h("input", { ...input, value: route.options.search ?? "", oninput }), h("kbd", "/"));
+  const input = {
+    type: "search",
+    placeholder: label,
+    "aria-label": label,
+    "aria-keyshortcuts": "/",
+    spellcheck: "false",
+  };
+  return h(
+    "label.search",
+    icon("search"),
+    h("input", { ...input, value: route.options.search ?? "", oninput }),
+    h("kbd", "/"),
+  );
 }
 
 export function pager(route, { items, offset, total, limit }, ...more) {
   if (items.length === total) return null;
   const end = offset + items.length;
-  const link = (text, to, possible) => h("a.button.small", { href: possible && amended(route, { offset: to }) }, text);
+  const link = (text, to, possible) =>
+    h("a.button.small", { href: possible && amended(route, { offset: to }) }, text);
   return h(
     "nav.pager",
     { "aria-label": "Pages" },
@@ -64,10 +85,31 @@ export function resourceLink(route, path) {
 /** A resource as a square, or as a label where there is room. Only the first of a row is a tab stop. */
 export function cell(route, { path, state, part = path }, index, { labelled, note }) {
   const words = `${path}: ${note}`;
-  const attributes = { key: path, class: state, href: amended(route, { resource: part }), title: words, "aria-label": words };
-  return h(labelled ? "a.chip" : "a.cell", { ...attributes, tabindex: index > 0 && "-1", "data-step": true }, labelled && [icon(state), h("span", path)]);
+  const attributes = {
+    key: path,
+    class: state,
+    href: amended(route, { resource: part }),
+    title: words,
+    "aria-label": words,
+  };
+  return h(
+    labelled ? "a.chip" : "a.cell",
+    { ...attributes, tabindex: index > 0 && "-1", "data-step": true },
+    labelled && [icon(state), h("span", path)],
+  );
 }
 
 export function table(name, headings, rows) {
-  return h("table", { class: name }, h("thead", h("tr", headings.map((text) => h("th", { scope: "col" }, text)))), h("tbody", rows));
+  return h(
+    "table",
+    { class: name },
+    h(
+      "thead",
+      h(
+        "tr",
+        headings.map((text) => h("th", { scope: "col" }, text)),
+      ),
+    ),
+    h("tbody", rows),
+  );
 }
