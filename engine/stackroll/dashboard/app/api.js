@@ -6,7 +6,8 @@ import { token } from "./token.js";
 
 const PROJECT = new URLSearchParams(location.search).get("project") ?? "~";
 const ROOT = `../v1/${encodeURIComponent(PROJECT)}`;
-const PATIENCE = 60_000;
+const PATIENCE = 30_000;
+const PATIENCE_WITH_JOBS = 300_000; // A large job is rehearsed before it is accepted.
 
 /** `status` is 0 if no answer came. */
 export class Problem extends Error {
@@ -43,7 +44,11 @@ export function stackView(stack, view, query) {
 
 export function submit(job) {
   const headers = { "Content-Type": "application/json" };
-  return request("/jobs", {}, { method: "POST", headers, body: JSON.stringify(job) });
+  return request(
+    "/jobs",
+    {},
+    { method: "POST", headers, body: JSON.stringify(job), signal: AbortSignal.timeout(PATIENCE_WITH_JOBS) },
+  );
 }
 
 function noAnswer() {

@@ -5,28 +5,31 @@
 const SVG = "http://www.w3.org/2000/svg";
 const drawn = new WeakMap();
 
+/** A class, so that no JSON from the server can pass for one. */
+class Description {
+  constructor(fields) {
+    Object.assign(this, fields);
+  }
+}
+
 /** `tag` may name classes, as in "a.button". A `key` marks an element that must not be reused for another. */
 export function h(tag, ...rest) {
-  const given = isAttributes(rest[0]) ? rest.shift() : {};
+  const given = rest[0]?.constructor === Object ? rest.shift() : {};
   const [name, ...classes] = tag.split(".");
   const { key, ...attributes } = given;
   attributes.class = [...classes, given.class].filter(Boolean).join(" ") || null;
-  return { name, key, attributes, children: described(rest) };
+  return new Description({ name, key, attributes, children: described(rest) });
 }
 
 export function render(parent, ...children) {
   patchChildren(parent, described(children));
 }
 
-function isAttributes(first) {
-  return first?.constructor === Object && !("children" in first);
-}
-
 function described(children) {
   return children
     .flat(Infinity)
     .filter((child) => child || child === 0)
-    .map((child) => (typeof child === "object" ? child : { name: "#text", text: String(child) }));
+    .map((child) => (child instanceof Description ? child : { name: "#text", text: String(child) }));
 }
 
 function patchChildren(parent, children) {

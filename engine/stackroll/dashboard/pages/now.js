@@ -33,9 +33,8 @@ const WAITS = 5;
 export function now(stack, route, caller) {
   const waits = { items: stack.waiting_for.slice(0, WAITS), total: stack.waiting_for.length };
   const reason = causeOf(stack);
-  const isRepeated = [...stack.failures.items, ...stack.drift.items].some((tile) =>
-    reason.includes(tile.reason),
-  );
+  const isRepeated =
+    stack.state === "drifted" || stack.failures.items.some((tile) => reason.endsWith(`: ${tile.reason}`));
   return h(
     "section.card.now",
     { class: stack.state, "aria-label": "Now" },
