@@ -144,15 +144,13 @@ class Operations:
 
     def halt(self, halt: Halt, outcome: BatchOutcome = "failed", *, roll_back: bool = False) -> None:
         """Start nothing more. A rollback begins at once; a failure ends when the running actions have."""
-        stack, header, operation = self.stack, self.stack.header, self.stack.operation
+        stack, operation = self.stack, self.stack.operation
         self.halted_by, hold = halt, halt.hold
         if operation.failure is not None and not roll_back:
             return
         confined_to: list[str] = []
         if halt.aborts and (policy := undoing.policy_in_force(stack, halt.aborts)):
-            # A repair has nothing to go back to but the drift.
-            has_way_back = operation.action != "ROLLBACK" and not operation.repairs and bool(header.completed)
-            roll_back = policy.on_abort == "rollback" and has_way_back
+            roll_back = undoing.abort_rolls_back(stack, policy)
             hold, outcome = not roll_back, "aborted"
             confined_to = [] if operation.rollback_on_failure else undoing.targets_to_restore(stack, policy)
         operation.failure, operation.held = halt.reason, hold

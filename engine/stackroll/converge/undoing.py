@@ -15,6 +15,13 @@ def policy_in_force(stack: Stack, name: str) -> RolloutPolicy | None:
     return parse_policy(settings) if settings else None
 
 
+def abort_rolls_back(stack: Stack, policy: RolloutPolicy) -> bool:
+    """Otherwise it holds. A repair has nothing to go back to but the drift."""
+    operation = stack.operation
+    has_way_back = operation.action != "ROLLBACK" and not operation.repairs and bool(stack.header.completed)
+    return policy.on_abort == "rollback" and has_way_back
+
+
 def targets_to_restore(stack: Stack, aborted: RolloutPolicy) -> list[str]:
     """Another rollout that the abort has cut short goes back too, or it would stay half done."""
     header = stack.header

@@ -6,7 +6,7 @@ from typing import get_args
 from stackroll.converge.gates import policy_of
 from stackroll.converge.stack import Stack
 from stackroll.converge.state import Gate
-from stackroll.converge.undoing import policy_in_force
+from stackroll.converge.undoing import abort_rolls_back, policy_in_force
 from stackroll.service.session import Session
 from stackroll.service.watching.paging import page_of
 from stackroll.store.queries import StoredStack
@@ -67,16 +67,17 @@ async def gate_cards(session: Session, gates: list[tuple[StackRef, Gate]]) -> Pa
     return page_of(gates, lambda pair: _card(owners[pair[0]], pair[1]), _GATES)
 
 
-def _card(stack: StoredStack, gate: Gate) -> GateCard:
-    policy, rollout = policy_of(gate), policy_in_force(Stack(*stack.ref, stack.header), gate.policy)
+def _card(stored: StoredStack, gate: Gate) -> GateCard:
+    stack = Stack(*stored.ref, stored.header)
+    policy, rollout = policy_of(gate), policy_in_force(stack, gate.policy)
     shown = ("name", "when", "revision", "batch", "batches", "rollback", "in_service", "reason")
     return GateCard(
         **{name: getattr(gate, name) for name in shown},
         gate=gate.id,
-        stack=stack.ref.name,
+        stack=stack.name,
         transport=policy.transport,
         members=page_of(gate.members, lambda member: BatchMember(**member).path, _MEMBERS),
         deadline=moment(gate.deadline),
-        on_abort=rollout.on_abort if rollout and stack.header.completed and not gate.rollback else "hold",
+        on_abort="rollback" if rollout and abort_rolls_back(stack, rollout) else "hold",
         on_timeout=policy.on_timeout,
     )
