@@ -178,6 +178,8 @@ class ResourceType(ABC, Generic[P]):
     """The attribute that the engine fills with the address for signals to the resource."""
     needs_cloud: ClassVar[bool] = False
     """Its verbs call OpenStack, so a job that uses it must bring credentials."""
+    read_when_adopted: ClassVar[bool] = False
+    """Its attributes come from the object, so adoption reads them by an update that changes nothing."""
     placeholder: ClassVar[bool] = False
     """It stands in for other types, so it ignores its metadata and update_policy too."""
     kept_for_rollback: ClassVar[bool] = False

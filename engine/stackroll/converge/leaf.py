@@ -173,11 +173,14 @@ class Leaf(Node):
 
     def _adopt(self, target: Resource, adopted: dict[str, Any]) -> None:
         kind, actions = self.implementation, self.walk.actions
-        if missing := [name for name in kind.secret_attributes if adopted["attributes"].get(name) is None]:
+        needed = () if kind.read_when_adopted else kind.secret_attributes
+        if missing := [name for name in needed if adopted["attributes"].get(name) is None]:
             self.fail(f"it cannot be adopted without its attribute {missing[0]!r}")
         known = actions.foreseen(kind, target.properties)
         attributes = known if issubclass(kind, Computed) else known | adopted["attributes"]
         actions.take_on(target, "ADOPT", adopted["physical_id"] or self.walk.stack.key(target), attributes)
+        if kind.read_when_adopted:
+            actions.start(target, "update", target.properties)
 
     def _rival(self, properties: dict[str, Value]) -> Resource | None:
         """An older copy that holds something which the new one needs."""

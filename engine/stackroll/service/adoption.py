@@ -121,7 +121,7 @@ def _adopted(entry: _Entry, path: str, catalog: Catalog) -> Adopted:
     kind, attributes = catalog.get(entry.type), entry.resource_data
     if kind and kind.attributes is not None:  # Heat also keeps its own notes there.
         attributes = {name: value for name, value in attributes.items() if name in kind.attributes}
-    if kind and entry.status == "COMPLETE" and entry.action != "CHECK":
+    if kind and not kind.read_when_adopted and entry.status == "COMPLETE" and entry.action != "CHECK":
         if missing := sorted(kind.secret_attributes - attributes.keys()):
             raise Refused(f"adopt_stack_data has no {missing[0]!r} in the resource_data of {path!r}")
     if MASK in leaves([entry.resource_id, attributes]):

@@ -27,6 +27,7 @@ class CloudObject(Managed[P]):
     broken: ClassVar[Set[str]] = frozenset({"ERROR"})
     name_limit: ClassVar[int] = 255
     needs_cloud = True
+    read_when_adopted = True
     retried_in_place = True
 
     async def create(self, ctx: Context, want: P) -> Done:
@@ -45,7 +46,10 @@ class CloudObject(Managed[P]):
             changed = {name for name, value in want if value != getattr(have, name)}
             if ctx.task.after_failure:  # Otherwise drift is left alone, since no plan has shown its repair.
                 changed |= (await self.drifted(cloud, ctx, want, found)).keys()
-            await self.alter(cloud, ctx, have, want, found, changed)
+            if "show" not in (ctx.task.attributes or {}):  # It has never been read.
+                await self.adopt(cloud, ctx, have, found)
+            if changed:
+                await self.alter(cloud, ctx, have, want, found, changed)
             found = await self.settled(cloud, want, await self._existing(cloud, ctx, want))
             return await self._done(cloud, ctx, want, found)
 
@@ -90,6 +94,9 @@ class CloudObject(Managed[P]):
     async def complete(self, cloud: Cloud, ctx: Context, want: P, found: Json) -> Json:
         """Set what the request to create could not, and give the object as it is then. It may run again."""
         return found
+
+    async def adopt(self, cloud: Cloud, ctx: Context, have: P, found: Json) -> None:
+        """Take over whatever belongs to an object that something else made."""
 
     async def alter(
         self, cloud: Cloud, ctx: Context, have: P, want: P, found: Json, changed: Set[str]

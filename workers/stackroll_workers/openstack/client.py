@@ -78,7 +78,7 @@ class Service:
         )
         retrying = AsyncRetrying(
             retry=retry_if_exception(lambda error: _is_worth_repeating(method, error)),
-            wait=lambda state: max(_asked_wait(state) or 0, _BACK_OFF(state)),
+            wait=lambda state: max(_asked_wait(state), _BACK_OFF(state)),
             stop=lambda state: not _asked_wait(state) and (state.seconds_since_start or 0) > PATIENCE_SECONDS,
             reraise=True,
         )
@@ -181,9 +181,9 @@ def _is_worth_repeating(method: str, error: BaseException) -> bool:
     return isinstance(error, Unavailable) or (isinstance(error, Unanswered) and method != "POST")
 
 
-def _asked_wait(state: RetryCallState) -> float | None:
+def _asked_wait(state: RetryCallState) -> float:
     error = state.outcome and state.outcome.exception()
-    return error.retry_after if isinstance(error, Unavailable) else None
+    return max(error.retry_after or 0, 0) if isinstance(error, Unavailable) else 0
 
 
 def _retry_after(response: httpx.Response) -> float | None:

@@ -94,9 +94,10 @@ class KeyPair(CloudObject[KeyPairProperties]):
         return {}
 
     async def attributes_of(self, cloud: Cloud, ctx: Context, want: KeyPairProperties, found: Json) -> Json:
+        private = found.get("private_key") or (ctx.task.attributes or {}).get("private_key", "")
         return {
             "public_key": found["public_key"],
-            "private_key": found.get("private_key", "") if want.save_private_key else "",
+            "private_key": private if want.save_private_key else "",
             "show": {key: value for key, value in found.items() if key != "private_key"},
         }
 

@@ -46,6 +46,15 @@ class Wiring:
         if any(map(_is_beyond_nova, self._listed)):
             await self._delete([port for port in await self._own_ports() if port["device_id"] != server_id])
 
+    async def adopt(self, server_id: str) -> None:
+        """Mark the ports that were made for the server, and that Nova would not delete with it."""
+        interfaces = list((await self._resolvable(self._listed)).values())
+        for interface, port in zip(
+            interfaces, pair_up(interfaces, await self._ports_of(server_id)), strict=True
+        ):
+            if port and _is_beyond_nova(interface):
+                await PORTS.update(self._cloud, port["id"], Port().marked(self._ctx, {}))
+
     async def connected(self, server_id: str) -> list[Interface] | None:
         """The interfaces that the server has, or None if it lacks none."""
         known = await self._resolvable(self._listed)
