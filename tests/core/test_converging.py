@@ -147,3 +147,10 @@ def test_running_tasks_are_bounded():
     assert len(bench.queued) == 3
     bench.settle()
     assert len(bench.world) == 10
+
+
+def test_a_failure_stops_the_work_that_was_waiting_for_room():
+    bench = Bench(Limits(max_running_tasks=2))
+    job = bench.start(hot({f"r{number}": thing(fail=True) for number in range(20)}))
+    bench.settle()
+    assert (bench.log, bench.replies[job].reason) == (["create r0", "create r1"], "r0: it was told to fail")

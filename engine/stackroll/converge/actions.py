@@ -379,6 +379,8 @@ class Actions:
     def _fail(self, resource: Resource, reason: str, physical_id: str | None = None) -> None:
         if resource.task and resource.task.verb == "check":
             return self._checked(resource, findings.unchecked(reason))
+        for step in self._waiting.pop(resource.id, ()):
+            step.agenda.hurry(step)
         self._end(resource)
         if physical_id:
             self._identify(resource, physical_id)

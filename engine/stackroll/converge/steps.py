@@ -68,6 +68,15 @@ class Agenda:
     def __init__(self) -> None:
         self.ready: deque[Step] = deque()
         self._impatient: list[Step] = []
+        self._hurried: Step | None = None
+
+    def hurry(self, step: Step) -> None:
+        """Put a step that is about to meet a failure ahead of all the work that the failure will stop."""
+        if not step.blockers and not (self.ready and self.ready[0] is self._hurried):
+            self.ready.appendleft(step)
+            self._hurried = step
+        else:  # The first failure is the one to report.
+            step.wake()
 
     def until_stalled(self, awaited: Step) -> Step:
         """A step that is done when `awaited` is, or once no action is running that could bring that about."""
