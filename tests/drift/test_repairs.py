@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stackroll_schemas.values import MASK
+from stackroll_workers.performing import result_of
 from tests.drift.support import changes, edit, findings, lose
 from tests.support.bench import Bench
 from tests.support.hosting import HostingBench, component, on_web
@@ -218,3 +219,16 @@ def test_a_server_that_is_gone_comes_back_with_its_components(policies):
     bench.settle()
     assert (bench.status, bench.stack.operation.reason, findings(bench)) == ("UPDATE_COMPLETE", "", {})
     assert bench.objects("server")[instance] == bench.stack.current["web/1"].physical_id
+
+
+@pytest.mark.parametrize(("drift", "mended"), [(None, ["update a"]), ("gone", ["create a", "delete a"])])
+def test_an_update_that_finds_its_object_gone_is_not_tried_again(bench, drift, mended):
+    def balancer(value):
+        return hot({"a": thing(value=value) | {"type": "Test::Balancer"}})
+
+    bench.apply(balancer(1))
+    bench.start(balancer(2))
+    bench.claim()
+    task, run = bench.running.pop()
+    bench.report(result_of(task, "failed", run=run, reason="no", drift=drift))
+    assert (bench.apply(balancer(2)).status, bench.log) == ("completed", mended)

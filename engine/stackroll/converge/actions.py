@@ -316,6 +316,8 @@ class Actions:
             resource.attributes = (resource.attributes or {}) | self._concealed(resource, result.attributes)
         if task.verb == "check":
             return self._checked(resource, findings.finding_in(self._stack, resource, result))
+        if result.drift:
+            resource.finding = findings.finding_in(self._stack, resource, result)
         return self._fail(resource, result.reason, result.physical_id)
 
     def _mend(self, resource_id: int) -> None:
