@@ -7,7 +7,7 @@ import pytest
 from stackroll_schemas.jobs import PlanJob
 from tests.guests.support import EVERY_ACTION, deployed, deployment, heat, ref, script
 from tests.support.guests import inputs_of
-from tests.support.templates import attr, hot, outputs
+from tests.support.templates import attr, group, hot, outputs
 
 
 async def test_a_run_has_what_the_agent_needs_and_its_answer_becomes_attributes(site):
@@ -195,3 +195,11 @@ async def test_what_cannot_be_deployed_fails_at_once(site):
     assert "nothing can be run on 'config'" in await site.end(
         await site.start(deployed(server=ref("config"))), "failed"
     )
+    job = await site.start(deployed(more={"web": group(1, heat("DeployedServer"))}, server=ref("web")))
+    assert "'web' is not a server" in await site.end(job, "failed")
+
+
+async def test_a_delete_does_not_wait_for_a_server_that_is_known_to_be_gone(site):
+    await site.create(deployed(actions=EVERY_ACTION))
+    await site.end(await site.ask("mark", resource="server"))
+    await site.end(await site.ask("delete"))

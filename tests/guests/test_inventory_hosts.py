@@ -76,11 +76,16 @@ async def test_a_template_cannot_say_how_a_server_is_reached(site):
     assert "no property '$reach'" in reply.reason
 
 
-@pytest.mark.slow
-async def test_it_runs_over_ssh(site, monkeypatch):
+@pytest.fixture
+def host(monkeypatch):
     with ssh_servers(1) as fleet:
         for name, value in fleet.env.items():
             monkeypatch.setenv(name, value)
-        await load(site, fleet[0].url)
-        await site.end(await site.start(template("a")))
-        assert (fleet[0].home / "runs").read_text() == "CREATE a\n"
+        yield fleet[0]
+
+
+@pytest.mark.slow
+async def test_it_runs_over_ssh(host, site):
+    await load(site, host.url)
+    await site.end(await site.start(template("a")))
+    assert (host.home / "runs").read_text() == "CREATE a\n"

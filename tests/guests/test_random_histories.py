@@ -102,6 +102,7 @@ def test_whatever_came_before_a_request_that_the_guests_answer_completes(seed):
         bench.submit("signal", resource="handle", data={"id": "1"})
     assert (reply := bench.see_through(bench.start(last))).status == "completed", reply.reason
     runs = len(bench.seen)
+    assert runs
     assert (bench.apply(last).status, len(bench.seen)) == ("completed", runs)
     assert bench.see_through(bench.submit("delete")).status == "completed"
     assert list(bench.stack.current) == [""]

@@ -39,10 +39,14 @@ async def test_each_url_is_good_for_one_thing(site):
 
 
 async def test_a_poll_has_the_templates_metadata_and_no_last_modified(site):
-    stated = {"role": "db", "os-collect-config": {"polling_interval": 5}}
+    stated = {"role": "db", "os-collect-config": {"polling_interval": 5, "collectors": ["local"]}}
     await site.end(await site.start(hot({"server": heat("DeployedServer") | {"metadata": stated}})))
     guest = await site.guest()
-    settings = {"polling_interval": 5, "collectors": ["request"], "request": {"metadata_url": guest.url}}
+    settings = {
+        "polling_interval": 5,
+        "collectors": ["local", "request"],
+        "request": {"metadata_url": guest.url},
+    }
     assert await guest.poll() == {"role": "db", "os-collect-config": settings, "deployments": []}
     assert (await site.api.get(f"{await site.url()}/resources/server/metadata"))[
         "metadata"

@@ -11,8 +11,6 @@ from typing import NamedTuple, Self
 
 from stackroll_workers.guests.errands import Purpose
 
-URL_KEY = "url_key"
-"""Where in a resource's `data` its key is."""
 NEVER = 0
 NO_ADDRESS = "this engine has no address at which an agent can reach it"
 HOW_TO_GET_ONE = "run `stackroll serve`, and set STACKROLL_PUBLIC_URL to where they can reach it"

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
 from stackroll.converge.reading import nested_stack_name
-from stackroll.converge.state import Resource
+from stackroll.converge.state import Resource, split_id
 from stackroll.converge.steps import Postponed, Step
 from stackroll.template.document import Place, TemplateError
 from stackroll_schemas.values import UNKNOWN, Secret, Value, marks, mask, reveal
@@ -85,6 +86,11 @@ def _reach(run: Run, given: Value, place: Place) -> Value:
     if (server_id := reveal(given)) is UNKNOWN:
         return UNKNOWN
     if (server := run.actions.objects.find(server_id)) is None:
+        with suppress(ValueError):
+            other = run.stack.resources.get(split_id(server_id)[1])
+            if other and other.kind != "leaf" and other.physical_id == server_id:
+                hint = "a nested template names its server in the output OS::stack_id"
+                raise TemplateError(f"{other.path!r} is not a server", place, hint)
         return POLLING
     kind = run.catalog[server.type]
     if not issubclass(kind, Reachable) or (reach := kind.reach(reveal(server.properties))) is None:

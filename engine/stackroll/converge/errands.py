@@ -26,7 +26,7 @@ def errand_of(run: GuestRun) -> Errand:
     return Errand(**reveal(run.errand))
 
 
-def reach_of(resource: Resource) -> str:
+def _reach_of(resource: Resource) -> str:
     reach: str = reveal(resource.aimed_at).get(REACH, POLLING)
     return reach
 
@@ -46,7 +46,7 @@ def begin(
         errand = kind.errand(verb, properties, _engine_inputs(stack, resource), untouched.attributes)
     except ValueError as error:
         return untouched if verb == "delete" else Outcome({}, redact(str(error), _secrets(resource)))
-    if reach_of(resource) != POLLING:
+    if _reach_of(resource) != POLLING:
         _record(stack, resource, errand, offered=False)
         return None
     if verb == "delete" and _has_nobody_to_ask(resource, server):
@@ -71,11 +71,8 @@ def take_signal(stack: Stack, resource: Resource, kind: type[RunByAgent], signal
     if task.verb == "delete" and not resource.established:
         return Outcome({})  # It cleans up after a failed creation, and may well find nothing.
     signature = [sign(key, "signal", run_id(stack.key(resource), run), run.expires)]
-    return _outcome(
-        resource,
-        kind,
-        map_leaves(signal, lambda leaf: redact(leaf, signature) if type(leaf) is str else leaf),
-    )
+    masked = map_leaves(signal, lambda leaf: redact(leaf, signature) if type(leaf) is str else leaf)
+    return _outcome(resource, kind, masked)
 
 
 def _outcome(resource: Resource, kind: type[RunByAgent], signal: dict[str, Any]) -> Outcome:
@@ -87,10 +84,8 @@ def for_worker(resource: Resource) -> tuple[str, dict[str, Any]]:
     """The type and the properties of a component instance that does what an agent would."""
     assert resource.task
     assert resource.guest_run
-    reach, errand = reach_of(resource), errand_of(resource.guest_run)
-    return instance_type(reach), as_instance(
-        resource.task.verb, errand, reveal(resource.aimed_at["server"]), reach
-    )
+    reach, server = _reach_of(resource), reveal(resource.aimed_at["server"])
+    return instance_type(reach), as_instance(resource.task.verb, errand_of(resource.guest_run), server, reach)
 
 
 def from_worker(resource: Resource, kind: Any, attributes: dict[str, Any]) -> Outcome:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from stackroll.converge.addresses import NEVER, URL_KEY
+from stackroll.converge.addresses import NEVER
 from stackroll.converge.reading import nested_stack_name
 from stackroll.converge.stack import Stack
 from stackroll.converge.state import Resource
@@ -17,13 +17,13 @@ def polls(kind: Any, properties: dict[str, Value]) -> bool:
 
 
 def key_of(resource: Resource) -> str | None:
-    key: str | None = reveal(resource.remembered(URL_KEY))
+    key: str | None = reveal(resource.remembered("url_key"))
     return key
 
 
 def give_key(stack: Stack, resource: Resource) -> None:
     if stack.addresses and not key_of(resource):
-        resource.remember(**{URL_KEY: Secret(stack.addresses.key_for(stack.key(resource)))})
+        resource.remember(url_key=Secret(stack.addresses.key_for(stack.key(resource))))
 
 
 def poll_url(stack: Stack, server: Resource) -> str | None:

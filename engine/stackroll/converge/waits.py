@@ -38,7 +38,7 @@ class Waits:
     def begin(self, resource: Resource) -> bool:
         """False if the action is for a worker after all."""
         assert resource.task
-        kind, step = self._catalog[resource.type], None
+        kind = self._catalog[resource.type]
         if issubclass(kind, RunByAgent):
             step = errands.begin(self._stack, resource, kind, self._server_of(resource))
         else:

@@ -46,12 +46,10 @@ class Guests:
             return stated
         server_id = reveal(resource.physical_id)
         offers = await Software(self._engine, owner.stack.project).on_offer(server_id) if server_id else []
-        own = settings if type(settings := reveal(stated.get("os-collect-config"))) is dict else {}
         # Each answer has a URL that is good for a whole lifetime. The agent takes it over as it polls.
-        renewed = collector_settings(self._addresses.poll_url(key, owner.id, time.time()))
-        collectors = own.get("collectors") or renewed["collectors"]
+        url = self._addresses.poll_url(key, owner.id, time.time())
         return stated | {
-            "os-collect-config": Secret(own | renewed | {"collectors": collectors}),
+            "os-collect-config": Secret(_agent_settings(reveal(stated.get("os-collect-config")), url)),
             "deployments": Secret([self._answerable(owner, key, *offer) for offer in offers]),
         }
 
@@ -72,12 +70,10 @@ class Guests:
 
     def _answerable(self, server: OfStack, key: str, config: Record, deployment: Record | None) -> Record:
         """A deployment that was made on its own gets a URL too, unless its config has another way."""
-        names = {given.get("name") for given in config["inputs"]}
-        if (
-            not deployment
-            or deployment["status"] != "IN_PROGRESS"
-            or names & {"deploy_signal_id", "deploy_auth_url"}
-        ):
+        has_a_way = any(
+            given.get("name") in ("deploy_signal_id", "deploy_auth_url") for given in config["inputs"]
+        )
+        if not deployment or deployment["status"] != "IN_PROGRESS" or has_a_way:
             return config
         assert self._addresses
         expires = self._addresses.expiry(time.time())
@@ -103,6 +99,13 @@ class Guests:
             "output_values": outcome.attributes,
         }
         await software.change_deployment(deployment["id"], changes, only_if=awaits_it)
+
+
+def _agent_settings(stated: Any, poll_url: str) -> dict[str, Any]:
+    """A template may add settings and collectors, and cannot switch ours off."""
+    own, ours = stated if type(stated) is dict else {}, collector_settings(poll_url)
+    named = own["collectors"] if type(own.get("collectors")) is list else []
+    return own | ours | {"collectors": named + [name for name in ours["collectors"] if name not in named]}
 
 
 def _subject(server: OfStack, deployment: Record) -> str:

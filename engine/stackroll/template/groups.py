@@ -175,9 +175,8 @@ class ResourceChain(GroupType[ResourceChainProperties]):
         return Group(len(types), member, member_types=types, sequential=not properties.concurrent)
 
 
-GROUP_TYPES: dict[str, type[GroupType[Any]]] = {
-    kind.name: kind for kind in (AutoScalingGroup, ResourceChain, ResourceGroup, *DEPLOYMENT_GROUPS)
-}
+_OF_ANY_TYPE: tuple[type[GroupType[Any]], ...] = (AutoScalingGroup, ResourceChain, ResourceGroup)
+GROUP_TYPES = {kind.name: kind for kind in _OF_ANY_TYPE + DEPLOYMENT_GROUPS}
 
 
 def refuse_oversize(size: int, limit: int, place: Place) -> None:
