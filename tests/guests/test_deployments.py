@@ -158,7 +158,7 @@ async def test_fifty_answers_at_once_and_each_twice_lose_nothing(site):
     more = {f"d{n}": deployment(input_values={"n": n}) for n in range(49)}
     job = await site.start(deployed(script(outputs=["echo"]), more, input_values={"n": 49}))
     guest = await site.guest()
-    runs = [await guest.take() for _ in range(50)]
+    runs = await guest.all_runs(50)
     answers = await asyncio.gather(*(guest.signal(run, echo=inputs_of(run)["n"]) for run in runs * 2))
     await site.end(job)
     assert {answer.status_code for answer in answers} == {200}

@@ -52,7 +52,7 @@ async def test_fifty_runs_and_fifty_signals_sent_twice_across_a_kill_lose_nothin
         addresses = await outputs_after("base")
         await apply("waiting", hot(BASE | WAITING, outputs=RESULTS))
         guest = Guest(addresses["agent"], http)
-        runs = await eventually(lambda: _all_runs(guest))
+        runs = await guest.all_runs(COUNT)
         sends = [lambda run=run: guest.signal(run, echo=inputs_of(run)["n"]) for run in runs]
         sends += [lambda n=n: http.post(addresses["handle"], json={"id": n, "data": n}) for n in range(COUNT)]
         unacknowledged = set(range(len(sends)))
@@ -73,7 +73,3 @@ async def test_fifty_runs_and_fifty_signals_sent_twice_across_a_kill_lose_nothin
         assert results["echoes"] == list(range(COUNT))
         assert json.loads(results["data"]) == {str(n): n for n in range(COUNT)}
         assert await guest.new_runs() == runs  # The same ids, so an agent would run none again.
-
-
-async def _all_runs(guest):
-    return len(runs := await guest.new_runs()) == COUNT and runs

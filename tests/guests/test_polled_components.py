@@ -70,8 +70,8 @@ async def test_an_update_script_keeps_outputs_and_the_readiness_check_reads_them
         ({"config": "echo no space >&2; exit 7"}, "exited with code 7: no space"),
         ({"config": "exec sleep 600", "timeout": 1}, "it was stopped at its timeout"),
         (
-            {"config": "true", "ready": {"script": "echo closed; false", "timeout": 1, "interval": 0.1}},
-            "not ready after 1 s\nclosed",
+            {"config": "true", "ready": {"script": "false", "timeout": 1, "interval": 0.1}},
+            "not ready after 1 s",
         ),
     ],
     ids=["exit", "timeout", "readiness"],

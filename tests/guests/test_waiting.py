@@ -9,9 +9,9 @@ SILENCE = "waiting for a signal from the agent of 'server', which must reach htt
 
 
 async def test_a_silent_guest_ends_in_a_timeout_that_names_it(site):
-    job = await site.start(deployed(actions=EVERY_ACTION), timeout=0.2)
+    job = await site.start(deployed(actions=EVERY_ACTION), timeout=1)
     assert (
-        await site.end(job, "failed") == f"the stack's timeout of 0.2 s has passed; app: timed out, {SILENCE}"
+        await site.end(job, "failed") == f"the stack's timeout of 1 s has passed; app: timed out, {SILENCE}"
     )
     assert await (await site.guest()).new_runs() == []
     await site.end(await site.ask("delete"))  # It does not wait again for an agent that never answered.

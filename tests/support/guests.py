@@ -32,6 +32,14 @@ class Guest:
     async def new_runs(self):
         return [run for run in (await self.poll())["deployments"] if run["id"] not in self.begun]
 
+    async def all_runs(self, count):
+        """Wait until it is offered that many."""
+
+        async def enough():
+            return len(runs := await self.new_runs()) == count and runs
+
+        return await eventually(enough, f"{count} runs for the guest")
+
     async def take(self):
         """Wait for a run that it has not seen."""
         run, *_ = await eventually(self.new_runs, "a run for the guest")

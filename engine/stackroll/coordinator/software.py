@@ -6,7 +6,7 @@ from stackroll.converge import errands, signing
 from stackroll.converge.addresses import Addresses
 from stackroll.converge.deploying import content_of
 from stackroll.settings import Settings
-from stackroll.store.records import moment
+from stackroll.store.records import timestamp
 from stackroll.store.software import OfStack, Record
 from stackroll_schemas.sealing import Keyring
 from stackroll_schemas.values import reveal
@@ -19,10 +19,6 @@ def addresses_of(settings: Settings, keyring: Keyring) -> Addresses | None:
     if not settings.public_url:
         return None
     return Addresses(settings.public_url, settings.guest_url_days * 86400, keyring.derived("guests")[0])
-
-
-def timestamp(seconds: float) -> str:
-    return f"{moment(seconds):%Y-%m-%dT%H:%M:%SZ}"
 
 
 def config_record(found: Record | OfStack, catalog: Catalog) -> Record:

@@ -11,9 +11,9 @@ from stackroll.coordinator.software import (
     config_record,
     deployment_record,
     run_record,
-    timestamp,
 )
 from stackroll.service.engine import Engine
+from stackroll.store.records import timestamp
 from stackroll.store.software import Kind, OfStack, Record, SoftwareRecords, not_found
 from stackroll_schemas.values import reveal
 

@@ -114,6 +114,11 @@ def moment(seconds: float) -> datetime:
     return datetime.fromtimestamp(seconds, UTC)
 
 
+def timestamp(when: float | datetime) -> str:
+    """As Heat writes it."""
+    return f"{moment(when.timestamp() if isinstance(when, datetime) else when):%Y-%m-%dT%H:%M:%SZ}"
+
+
 def summarise(stack: StackRef, header: Header) -> StackSummary:
     operation = header.operation
     return StackSummary(

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from stackroll.api.common import CallerSession, answer
 from stackroll.api.heat.addresses import RESOURCE, STACK, Addresses, NamedLevel, Urls, escape, link
-from stackroll.api.heat.wording import STATE_CHANGED, stack_reason, timestamp
+from stackroll.api.heat.wording import STATE_CHANGED, stack_reason
 from stackroll.aside import aside_if
 from stackroll.converge.reading import nested_stack_name
 from stackroll.converge.state import ROOT, Happening, split_id
@@ -17,7 +17,7 @@ from stackroll.service.inspection import find_resource
 from stackroll.service.levels import Level
 from stackroll.service.session import Session
 from stackroll.store.queries import level_inside
-from stackroll.store.records import StackRef
+from stackroll.store.records import StackRef, timestamp
 from stackroll.template.scope import child_path
 
 router = APIRouter(tags=["heat"])

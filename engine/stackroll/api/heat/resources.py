@@ -19,13 +19,14 @@ from stackroll.api.heat.addresses import (
     require_live,
 )
 from stackroll.api.heat.bodies import Body, job_for, read_body, submit
-from stackroll.api.heat.wording import STATE_CHANGED, timestamp
+from stackroll.api.heat.wording import STATE_CHANGED
 from stackroll.aside import LARGE_STACK, aside_if
 from stackroll.converge.state import Resource
 from stackroll.service.guests import Guests
 from stackroll.service.inspection import attributes_of, find_resource, resources_of, users_of
 from stackroll.service.levels import Level, holds_stack
 from stackroll.service.session import Session
+from stackroll.store.records import timestamp
 from stackroll.store.software import OfStack
 from stackroll_schemas.values import mask
 

@@ -15,13 +15,13 @@ from stackroll.api.heat.wording import (
     commas,
     parameter_texts,
     stack_reason,
-    timestamp,
 )
 from stackroll.converge.state import Resource, serial_id
 from stackroll.errors import Refused
 from stackroll.service.levels import Level, find_level, holds_stack, nested_summary, own_resource
 from stackroll.service.outlines import outline_of
 from stackroll.service.session import Session
+from stackroll.store.records import timestamp
 from stackroll_schemas.views import StackSummary
 
 router = APIRouter(tags=["heat"])

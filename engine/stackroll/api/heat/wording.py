@@ -1,8 +1,6 @@
 """Values in the forms that Heat's clients expect."""
 
 import json
-import time
-from datetime import datetime
 from typing import Any
 
 from stackroll_schemas.values import Value, mask
@@ -10,11 +8,6 @@ from stackroll_schemas.values import Value, mask
 NO_DESCRIPTION = "No description"
 NO_OUTPUT_DESCRIPTION = "No description given"
 STATE_CHANGED = "state changed"
-
-
-def timestamp(when: float | datetime) -> str:
-    seconds = when.timestamp() if isinstance(when, datetime) else when
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
 
 
 def stack_reason(action: str, status: str, reason: str) -> str:
