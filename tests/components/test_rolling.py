@@ -317,3 +317,20 @@ def test_further_batches_are_not_begun_without_end(bench, monkeypatch):
         components = {"db": component(release), "app": component(dsn=attr("db", "resource.0.out"))}
         reply = bench.apply(pool(components, hosting={"db": once("web")}, on_abort="hold"))
     assert "its inputs are different each time" in reply.reason
+
+
+def test_a_server_that_is_rebuilt_gets_its_components_anew_and_again_on_the_way_back(bench):
+    def source(disk):
+        return pool({"app": component()}, resources={"web": group(1, server(value=disk))})
+
+    bench.apply(source("old"))
+    assert {change.path: change.action for change in bench.plan(source("new")).changes}[
+        "app/web-0"
+    ] == "replace"
+    bench.apply(source("new"))
+    assert bench.log == ["delete app/web-0", "update web/0", "create app/web-0"]
+    bench.start(source("newer"))
+    for task in tasks(bench):
+        if task.path == "web/0" and task.properties["value"] == "newer":
+            bench.submit("cancel", rollback=True)
+    assert bench.log[-4:] == ["delete app/web-0", "update web/0", "update web/0", "create app/web-0"]

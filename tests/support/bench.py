@@ -78,6 +78,10 @@ class Server(Reachable, Thing):
     def reach(cls, properties):
         return f"ssh://{properties['value'] or properties['image']}"  # A new image is a new machine.
 
+    @classmethod
+    def wipes(cls, new, changed):
+        return "value" in changed
+
 
 CATALOG = {**load_catalog(), Thing.name: Thing, Balancer.name: Balancer, Server.name: Server}
 

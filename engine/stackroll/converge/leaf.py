@@ -16,6 +16,7 @@ from stackroll_schemas.values import UNKNOWN, Value, is_unknown, reveal, same
 from stackroll_workers.guests.deployments import Deployment
 from stackroll_workers.placed import PLACEMENT, PlacedProperties
 from stackroll_workers.resource_type import Change, Computed, ResourceType
+from stackroll_workers.software.model import Reachable
 
 if TYPE_CHECKING:
     from stackroll.converge.container import Container
@@ -145,6 +146,8 @@ class Leaf(Node):
             stack.report(decision.original, "UPDATE", "COMPLETE", decision.reason)
             return self._keep(decision.original, wanted, self._staying_put(properties, decision.original))
         if decision.action == "update":
+            if self._is_wiped(properties, decision) and walk.run.vacates(have, self):
+                return None
             target = have
         elif self.member and self.member.detaches(self, have):
             return None
@@ -170,6 +173,10 @@ class Leaf(Node):
         if target.status == "FAILED":
             raise self.halt(target.reason)
         return walk.actions.wait(target, self) if target.task else self._settle(target, wanted)
+
+    def _is_wiped(self, properties: dict[str, Value], decision: Decision) -> bool:
+        kind = self.implementation
+        return issubclass(kind, Reachable) and kind.wipes(reveal(properties), decision.changed)
 
     def _adopt(self, target: Resource, adopted: dict[str, Any]) -> None:
         kind, actions = self.implementation, self.walk.actions

@@ -82,8 +82,10 @@ class _Recorder(Silent):
         earlier = self._changes.get(node.path)
         if earlier and earlier.destroys:
             return  # It held something, so its old copy went first and this is the create that follows.
-        assert decision.action != "keep"
         old = self._before[node.path].properties if node.path in self._before else {}
+        if have.host and decision.action == "create" and node.path in self._before:
+            decision = Decision("replace", reason="it is taken off its server, and put on again")
+        assert decision.action != "keep"
         self._changes[node.path] = ResourceChange(
             path=node.path,
             type=node.declared_type,

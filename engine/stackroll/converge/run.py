@@ -7,6 +7,7 @@ from stackroll.converge.confined import ConfinedWalk
 from stackroll.converge.deploying import OutsideConfigs
 from stackroll.converge.hooks import Hooks
 from stackroll.converge.nested import Top
+from stackroll.converge.node import Deferred, Node
 from stackroll.converge.observer import Observer
 from stackroll.converge.pools import Pools
 from stackroll.converge.reading import Reader
@@ -123,14 +124,16 @@ class Run:
             raise Halt(f"{original.path}: its replaced copy is needed, and {original.reason}")
         return not original.task
 
-    def vacates(self, server: Resource, step: Step) -> bool:
-        """Delete the components on a server that has to go early. If True, the step runs again."""
+    def vacates(self, server: Resource, node: Node) -> bool:
+        """Delete the components on a server that goes early or is wiped. If True, the node runs again."""
         hosted = (row for path in lineage(server.path) for row in self.stack.hosted(path))
         if instances := [row for row in hosted if row.server == server.id]:
+            if node.walk.between_batches:
+                raise Deferred
             for instance in instances:
                 instance.retain = server.retain
                 self.stack.touch(instance)
-            step.wait_for(self.sweep("delete", instances))
+            node.wait_for(self.sweep("delete", instances))
         return bool(instances)
 
     def discard(self, resource: Resource, *, retained: bool) -> None:

@@ -38,6 +38,11 @@ class Reachable:
         """
         return POLLING
 
+    @classmethod
+    def wipes(cls, new: Mapping[str, Any], changed: Set[str]) -> bool:
+        """Whether this update in place loses what was installed. In a plan, `new` may hold UNKNOWN."""
+        return False
+
 
 def instance_type(connect: object) -> str:
     """The type for a server whose `reach` is `connect`. In a plan that may be UNKNOWN, and any will do."""

@@ -65,6 +65,11 @@ class Server(Reachable, CloudObject[ServerProperties]):
         return super().change(new, changed)
 
     @classmethod
+    def wipes(cls, new: Mapping[str, Any], changed: Set[str]) -> bool:
+        renews_data = "user_data" in changed and new.get("user_data_update_policy") == "REBUILD"
+        return bool(new.get("image")) and ("image" in changed or renews_data)
+
+    @classmethod
     def holdings(cls, properties: Mapping[str, Any]) -> Set[str]:
         interfaces = _maps(properties, "networks")
         return {
