@@ -76,7 +76,7 @@ class Server(Reachable, Thing):
 
     @classmethod
     def reach(cls, properties):
-        return f"ssh://{properties['value'] or properties['image']}"  # A new image is a new machine.
+        return f"ssh://{properties.get('value') or properties.get('image')}"  # A new image is a new machine.
 
     @classmethod
     def wipes(cls, new, changed):

@@ -143,7 +143,7 @@ class Run:
         retained = retained or (adopted and operation.action == "ROLLBACK")
         if resource.action == "INIT" or retained or resource.external or operation.abandon:
             return self.actions.forget(resource, "left in place")
-        server = self.stack.resources.get(resource.needs[0]) if resource.host and resource.needs else None
+        server = self.stack.resources.get(resource.server) if resource.server else None
         if server and server.finding and server.finding.kind == "gone":  # No script could reach it.
             return self.actions.forget(resource, "its server is gone")
         if operation.spares_state and is_stateful(self.catalog, resource):
