@@ -7,17 +7,21 @@ from typing import Annotated, Any
 from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic.json_schema import SkipJsonSchema
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12.
 
 from stackroll_schemas.base import Input, Model
 
 HOST_LEVEL = "host"
 """The level of the topology in which each provider stands alone."""
+ZONE_LEVEL = "zone"
+"""The level at which an import puts Nova's availability zones."""
 
-_MAX_AMOUNT = 10**12
+MAX_AMOUNT = 10**12
+LABEL_PATTERN = r"^[^\s,=\x00-\x1f\x7f]+$"
 
-Label = Annotated[str, Field(pattern=r"^[^\s,=\x00-\x1f\x7f]+$", max_length=255)]
-Amount = Annotated[int, Field(ge=0, le=_MAX_AMOUNT)]
+Label = Annotated[str, Field(pattern=LABEL_PATTERN, max_length=255)]
+Amount = Annotated[int, Field(ge=0, le=MAX_AMOUNT)]
 
 
 class _Entry(Input):
@@ -38,15 +42,42 @@ class Capacity(_Entry):
     total: Amount
     reserved: Amount = 0
     overcommit: float = Field(default=1, gt=0, le=1000)
+    used: Amount = 0
+    """By servers that no stack here has placed."""
 
     @property
     def usable(self) -> int:
         spare = max(0, self.total - self.reserved)
-        return spare if self.overcommit == 1 else math.floor(spare * Fraction(str(self.overcommit)))
+        whole = spare if self.overcommit == 1 else math.floor(spare * Fraction(str(self.overcommit)))
+        return max(0, whole - self.used)
 
 
 def _total_alone(value: Any) -> Any:
     return value if isinstance(value, dict | Capacity) else {"total": value}
+
+
+class NovaHost(_Entry):
+    zone: str | None = None
+    host: str | None = None
+    """The compute service's. Without it, the provider stands for its whole zone."""
+
+
+class NovaFlavor(_Entry):
+    id: str
+    name: str | None = None
+    """By default, the flavor's name in the inventory."""
+    private: bool = False
+    """It is not listed, since not every project may know of it."""
+
+
+class Cloud(_Entry):
+    """The OpenStack that Nova's providers and flavors are of."""
+
+    id: str | None = None
+    """Of its identity service. A stack in another cloud or region cannot be placed on them."""
+    region: str | None = None
+    host_roles: list[str] = ["admin"]
+    """The Keystone roles that Nova's policy lets name a host."""
 
 
 class Provider(_Entry):
@@ -62,6 +93,8 @@ class Provider(_Entry):
     connect: Annotated[str, Field(pattern=r"^(local|ssh://\S+)$")] | None = None
     address: Label | None = None
     """By default the host in `connect`, or else the provider's name."""
+    nova: NovaHost | None = None
+    """It takes Nova's servers, and no others."""
 
     @field_validator("topology")
     @classmethod
@@ -92,11 +125,17 @@ class Flavor(_Entry):
     requires: list[Label] = []
     forbids: list[Label] = []
     prefers: list[Label] = []
+    nova: NovaFlavor | None = None
+
+    @property
+    def is_private(self) -> bool:
+        return bool(self.nova and self.nova.private)
 
 
 class Inventory(_Entry):
     providers: dict[Label, Provider] = {}
     flavors: dict[Label, Flavor] = {}
+    cloud: Cloud = Field(default_factory=Cloud)
 
 
 class FlavorView(Model):
@@ -123,12 +162,40 @@ class InventoryFile(Input):
     """What diagnostics call it."""
 
 
+class ImportRequest(Input):
+    levels: list[Label] = Field(default=["rack"], max_length=16)
+    """Of the topology. An aggregate gives one by metadata of that key, or by a name that begins with it."""
+    dry_run: bool = False
+
+
+class Imported(Model):
+    providers: int
+    flavors: int
+    notes: list[str]
+    """What could not be translated."""
+
+
+class Binding(Model):
+    """What Nova is told."""
+
+    zone: str | None = None
+    host: str | None = None
+    node: str | None = None
+
+
 class Placement(Model):
     """Where one server is."""
 
     host: str
+    """For a server that Nova places within a zone, the zone."""
     address: str
     connect: str | None = None
     topology: dict[str, str]
     flavor: str
     resources: dict[str, int]
+    binding: Binding | None = None
+    charged_to: SkipJsonSchema[str | None] = Field(default=None, exclude=True)
+    """If `host` is a zone, the provider whose room is claimed. Nova tells a member no host's name."""
+
+    def stored(self) -> dict[str, Any]:
+        return self.model_dump() | ({"charged_to": self.charged_to} if self.charged_to else {})

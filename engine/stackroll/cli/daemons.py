@@ -12,6 +12,13 @@ if TYPE_CHECKING:
 allow_local_option = click.option(
     "--allow-local", is_flag=True, help="Let templates run commands on this machine."
 )
+lend_option = click.option(
+    "--lend-credentials",
+    "lend_to",
+    multiple=True,
+    metavar="PROJECT",
+    help="Let this project's stacks use this process's own OpenStack credentials. It may be a glob.",
+)
 
 
 def _address(context: click.Context, option: click.Parameter, given: str | None) -> tuple[str, int] | None:
@@ -53,6 +60,15 @@ def _stop_signal() -> "asyncio.Event":
 @click.option(
     "--public-url", metavar="URL", help="Where guests reach the server. [default: where it listens]"
 )
+@lend_option
+@click.option("--keystone", is_flag=True, help="Take Keystone's tokens too, and act as their users.")
+@click.option(
+    "--keystone-admin-project",
+    "admin_projects",
+    multiple=True,
+    metavar="ID",
+    help="A Keystone project whose admins are stackroll's.",
+)
 @click.option("--tls", nargs=2, metavar="CERTIFICATE KEY", help="Serve HTTPS, with these PEM files.")
 @metrics_option
 @json_option
@@ -64,6 +80,9 @@ async def serve(
     allow_local: bool,
     hook_hosts: tuple[str, ...],
     public_url: str | None,
+    lend_to: tuple[str, ...],
+    keystone: bool,
+    admin_projects: tuple[str, ...],
     tls: tuple[str, str] | None,
     metrics_at: tuple[str, int] | None,
     as_json: bool,
@@ -74,7 +93,12 @@ async def serve(
     from stackroll.settings import Settings
 
     settings = Settings.from_environment(
-        allow_local=allow_local, hook_hosts=hook_hosts, public_url=public_url
+        public_url=public_url,
+        allow_local=allow_local,
+        hook_hosts=hook_hosts,
+        lend_to=lend_to,
+        keystone=keystone,
+        keystone_admin_projects=admin_projects,
     )
     stop = _stop_signal()
     collect_regularly()
@@ -93,6 +117,7 @@ async def serve(
 @click.option("--concurrency", type=click.IntRange(min=1), help="Tasks at a time. [default: 128]")
 @allow_local_option
 @metrics_option
+@lend_option
 @json_option
 @asynchronous("info")
 async def worker(
@@ -100,6 +125,7 @@ async def worker(
     concurrency: int | None,
     allow_local: bool,
     metrics_at: tuple[str, int] | None,
+    lend_to: tuple[str, ...],
     as_json: bool,
 ) -> None:
     """Run tasks from the broker. It needs no database."""
@@ -107,7 +133,7 @@ async def worker(
     from stackroll.servers import once_reachable
     from stackroll.settings import Settings
 
-    settings = Settings.from_environment(allow_local=allow_local, concurrency=concurrency)
+    settings = Settings.from_environment(allow_local=allow_local, concurrency=concurrency, lend_to=lend_to)
     stop = _stop_signal()
     collect_regularly()
     await once_reachable(lambda: work(settings, patterns, stop, metrics_at), stop)

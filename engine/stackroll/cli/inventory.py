@@ -33,6 +33,39 @@ async def load(file: Path, as_json: bool) -> None:
     )
 
 
+@inventory.command("import", epilog="Example: stackroll inventory import --level rack --level room")
+@click.option(
+    "--level",
+    "levels",
+    multiple=True,
+    default=["rack"],
+    show_default=True,
+    metavar="NAME",
+    help="A level of the topology that aggregates give, by a metadata key or by how their names begin.",
+)
+@click.option("--dry-run", is_flag=True, help="Report, and change nothing.")
+@json_option
+@asynchronous()
+async def import_cloud(levels: tuple[str, ...], dry_run: bool, as_json: bool) -> None:
+    """Read hosts and flavors from OpenStack, and list what could not be translated."""
+    from pydantic import ValidationError
+
+    from stackroll.cli.printing import print_json, show
+    from stackroll.errors import Refused
+    from stackroll_schemas.inventory import ImportRequest
+
+    try:
+        request = ImportRequest(levels=list(levels), dry_run=dry_run)
+    except ValidationError:
+        raise Refused("there may be 16 levels, none with a space, ',' or '=' in its name") from None
+    imported = await read(lambda backend: backend.inventory.import_cloud(request))
+    if as_json:
+        return print_json(imported)
+    for note in imported.notes:
+        show(f"note: {note}")
+    return show(f"providers: {imported.providers}, flavors: {imported.flavors}")
+
+
 @inventory.command("show", epilog="Example: stackroll inventory show > inventory.yaml")
 @json_option
 @asynchronous()

@@ -3,11 +3,13 @@
 from typing import Any, Protocol
 
 from stackroll.client.transport import Transport, encode
-from stackroll_schemas.inventory import FlavorView, InventoryFile, ProviderView
+from stackroll_schemas.inventory import FlavorView, Imported, ImportRequest, InventoryFile, ProviderView
 
 
 class InventoryBackend(Protocol):
     async def load(self, file: InventoryFile) -> dict[str, int]: ...
+
+    async def import_cloud(self, request: ImportRequest) -> Imported: ...
 
     async def show(self) -> dict[str, Any]: ...
 
@@ -24,6 +26,9 @@ class RemoteInventory:
 
     async def load(self, file: InventoryFile) -> dict[str, int]:
         return await self._query(dict[str, int], "inventory", encode(file))
+
+    async def import_cloud(self, request: ImportRequest) -> Imported:
+        return await self._query(Imported, "inventory/import", encode(request))
 
     async def show(self) -> dict[str, Any]:
         return await self._query(dict[str, Any], "inventory")

@@ -14,7 +14,7 @@ from stackroll.template.properties import normalise
 from stackroll.template.wanted import Wanted
 from stackroll_schemas.values import UNKNOWN, Value, is_unknown, reveal, same
 from stackroll_workers.guests.deployments import Deployment
-from stackroll_workers.placed import PLACEMENT, PlacedProperties
+from stackroll_workers.placed import PLACEMENT, Placeable, without_placement
 from stackroll_workers.resource_type import Change, Computed, ResourceType
 from stackroll_workers.software.model import Reachable
 
@@ -102,25 +102,29 @@ class Leaf(Node):
         return not changed or self.implementation.change(reveal(properties), changed) is Change.RECORD
 
     def _placed(self, properties: dict[str, Value]) -> dict[str, Value]:
-        """A new server's properties, with its host."""
-        if not issubclass(self.implementation.Properties, PlacedProperties):
+        """The properties of a server that is new or resized, with its host."""
+        model, stack = self.implementation.Properties, self.walk.stack
+        if not issubclass(model, Placeable):
             return properties
-        placements = self.walk.stack.placements
+        placements, wish, properties = stack.placements, model.wish(properties), without_placement(properties)
+        if wish.of_nova and (placements is None or self.path in stack.operation.adopt):
+            return properties
         if placements and not placements.claim:
-            placements.asked[self.path] = properties["flavor"]
+            placements.asked[self.path] = wish
             return properties | {PLACEMENT: UNKNOWN}
-        decided = placements.decided.get(self.path) if placements else None
-        if decided is None or decided.flavor != properties["flavor"]:
+        if placements and not placements.is_ours(self.path, wish):
+            return properties
+        if placements is None or placements.asked.get(self.path) != wish:
             self.fail(
                 "it has no host, since it was not plain at the start that it would be created; apply again"
             )
-        return properties | {PLACEMENT: decided.model_dump()}
+        return properties | {PLACEMENT: placements.decided[self.path].stored()}
 
     def _staying_put(self, properties: dict[str, Value], existing: Resource) -> dict[str, Value]:
         """An existing server's properties, with its host."""
         kept, placements = existing.properties.get(PLACEMENT), self.walk.stack.placements
         if kept is None:
-            return properties
+            return without_placement(properties) if PLACEMENT in properties else properties
         return properties | {PLACEMENT: placements.as_reached_now(kept) if placements else kept}
 
     def _set_aside(self) -> None:
@@ -149,6 +153,8 @@ class Leaf(Node):
             if self._is_wiped(properties, decision) and walk.run.vacates(have, self):
                 return None
             target = have
+            if "flavor" in decision.changed:
+                properties = self._placed(properties)
         elif self.member and self.member.detaches(self, have):
             return None
         elif rival := self._rival(properties):

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 
 from stackroll.converge.state import Resource
 from stackroll.placement.market import Claim, Share
+from stackroll.template.scope import lineage
 from stackroll_schemas.inventory import Placement
 from stackroll_schemas.values import Value
-from stackroll_workers.placed import PLACEMENT
+from stackroll_workers.placed import PLACEMENT, Wish
 
 
 @dataclass(slots=True)
@@ -19,14 +20,22 @@ class Placements:
     """For each server and each resource around one, its host's domains by level."""
     claim: Claim | None = None
     """None in the rehearsal that comes before any decision, which fills in the next two."""
-    asked: dict[str, Value] = field(default_factory=dict)
-    """The flavor of each server that it would create."""
+    asked: dict[str, Wish] = field(default_factory=dict)
+    """Of each server that it would create or resize."""
     policies: dict[str, Value] = field(default_factory=dict)
+    targets: set[str] = field(default_factory=set)
+    """Of the policies and the pins."""
+    left_to_nova: set[str] = field(default_factory=set)
+    """The new servers that have no decision, and each resource around one."""
+
+    def is_ours(self, path: str, wish: Wish) -> bool:
+        """Whether the server is the stage's to place."""
+        return not wish.of_nova or not self.targets.isdisjoint(lineage(path))
 
     def as_reached_now(self, stored: Value) -> Value:
         """A placement with its provider's present `connect`, which an admin may change or take away."""
         market = self.claim.market if self.claim else None
-        if market is None or type(stored) is not dict:
+        if market is None or type(stored) is not dict or stored.get("binding"):
             return stored
         return stored | {"connect": market.inventory.providers[stored["host"]].connect}
 
@@ -37,4 +46,6 @@ def placement_of(resource: Resource) -> Placement | None:
 
 
 def shares_of(placements: Iterable[Placement | None]) -> Counter[Share]:
-    return Counter(Share(p.host, p.flavor, tuple(sorted(p.resources.items()))) for p in placements if p)
+    return Counter(
+        Share(p.charged_to or p.host, p.flavor, tuple(sorted(p.resources.items()))) for p in placements if p
+    )

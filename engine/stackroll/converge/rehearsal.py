@@ -59,7 +59,7 @@ class Rehearsal:
         """If the operation would fail on the way, only the servers before that point are placed."""
         (twin, actions), needs = self.copy(), Placements()
         self.play(twin, actions, Silent(), needs)
-        return stage.place(self.stack, twin, needs)
+        return stage.place(self.stack, twin, needs, self.catalog)
 
 
 class _Pretence(Actions):

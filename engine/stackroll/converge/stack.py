@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from copy import copy, deepcopy
+from dataclasses import replace
 from typing import Any
 
 from stackroll.converge.addresses import Addresses
@@ -166,7 +167,7 @@ class Stack:
         """Keep only what the servers that exist need."""
         if self.header.holds_room:
             shares, unchecked = shares_of(map(placement_of, self.resources.values())), self.changes.claim
-            self.changes.claim = Claim(shares, unchecked.market if unchecked else None)
+            self.changes.claim = replace(unchecked, shares=shares) if unchecked else Claim(shares)
             self.header.holds_room = bool(shares)
 
     def take_changes(self) -> Changes:

@@ -64,6 +64,8 @@ def sort_by_domain(survey: Survey, placements: Placements | None, level: str) ->
             if domain := placements.domains.get(path, {}).get(level) if placements else None:
                 survey.domains[path] = domain
                 turns.setdefault(domain, len(turns))
+            elif name == "to_create" and placements and path in placements.left_to_nova:
+                continue  # It has no domain yet, and its batch takes nothing out of one.
             elif name in ("to_create", "to_change"):  # A failed one may never have had a server.
                 return str(path)
         ranks = {path: turns.get(survey.domains.get(path, ""), -1) for path in paths}

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from stackroll_schemas.inventory import HOST_LEVEL, Flavor, Inventory
+from stackroll_schemas.inventory import HOST_LEVEL, Flavor, Inventory, NovaHost
 
 Amounts = Mapping[str, int]
 Usage = Mapping[str, Amounts]
@@ -22,12 +22,16 @@ class Host:
     """By level, the host's own included."""
     projects: frozenset[str] | None = None
     disabled: bool = False
+    nova: NovaHost | None = None
 
     def is_open_to(self, project: str) -> bool:
         return not self.disabled and (self.projects is None or project in self.projects)
 
     def suits(self, flavor: Flavor) -> bool:
         return self.tags.issuperset(flavor.requires) and self.tags.isdisjoint(flavor.forbids)
+
+    def takes(self, flavor: Flavor) -> bool:
+        return (self.nova is None) == (flavor.nova is None) and self.suits(flavor)
 
     def slots(self, needs: Amounts, used: Amounts) -> int:
         """How many more servers with these needs it has room for."""
@@ -48,6 +52,7 @@ def hosts_of(inventory: Inventory) -> dict[str, Host]:
             provider.topology | {HOST_LEVEL: name},
             None if provider.projects is None else frozenset(provider.projects),
             provider.disabled,
+            provider.nova,
         )
         for name, provider in sorted(inventory.providers.items())
     }

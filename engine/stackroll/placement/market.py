@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from stackroll.placement.hosts import Host, Usage
@@ -44,6 +44,16 @@ class Claim:
     shares: Shares
     market: Market | None = None
     """What the decisions were made on. None if the stack only gives back."""
+    added: Shares = field(default_factory=dict)
+    """The new ones, which alone must fit: an import can show a host to be fuller than it may be."""
+
+    def fits(self, usage: Usage) -> bool:
+        assert self.market
+        grown = {(share.host, kind) for share in self.added for kind, amount in share.amounts if amount}
+        hosts = self.market.hosts
+        return all(
+            usage.get(host, {}).get(kind, 0) <= hosts[host].capacity.get(kind, 0) for host, kind in grown
+        )
 
 
 def add_shares(usage: Usage, shares: Iterable[tuple[Share, int]]) -> Usage:
@@ -56,10 +66,14 @@ def add_shares(usage: Usage, shares: Iterable[tuple[Share, int]]) -> Usage:
     return {**usage, **changed}
 
 
-def overcommitted(hosts: Mapping[str, Host], usage: Usage) -> Iterator[str]:
+def _overcommitted(hosts: Mapping[str, Host], usage: Usage) -> Iterator[str]:
     for name, used in usage.items():
         for kind, amount in used.items():
-            if name in hosts and amount > (capacity := hosts[name].capacity.get(kind, 0)):
+            if (
+                (host := hosts.get(name))
+                and not host.nova
+                and amount > (capacity := host.capacity.get(kind, 0))
+            ):
                 yield f"provider {name!r} would have {capacity} {kind}, and {amount} are in use"
 
 
@@ -71,10 +85,12 @@ def stranded(
         host, flavor = hosts.get(share.host), inventory.flavors.get(share.flavor)
         if host is None:
             yield f"provider {share.host!r} is missing, and has servers; disable it until they are gone"
+        elif host.nova:
+            continue  # The cloud has the last word on what its hosts hold.
         elif flavor is None:
             yield f"flavor {share.flavor!r} is missing, and is in use"
-        elif not host.suits(flavor):
+        elif not host.takes(flavor):
             yield f"the tags of provider {share.host!r} would not suit its servers of flavor {share.flavor!r}"
         elif host.projects is not None and project not in host.projects:
             yield f"provider {share.host!r} would be closed to {project!r}, which has servers on it"
-    yield from overcommitted(hosts, add_shares({}, ((share, count) for _, share, count in held)))
+    yield from _overcommitted(hosts, add_shares({}, ((share, count) for _, share, count in held)))

@@ -89,7 +89,7 @@ class Problem:
             name: {
                 host: slots
                 for host in open_hosts
-                if host.suits(self.flavors[name])
+                if host.takes(self.flavors[name])
                 and (slots := host.slots(self.flavors[name].resources, self.used(host)))
             }
             for name in sorted({server.flavor for server in self.servers})

@@ -48,13 +48,15 @@ async def authority_for(
             with asking_the_cloud():  # Or every task would fail for want of these.
                 await engine.credentials.acting_for(caller.project, have)
         return None
-    text = definition.source.model_dump_json() if definition else ""
-    used = [name for name in engine.catalog if name in text and engine.catalog[name].needs_cloud]
+    used = [name for name in definition.types if engine.catalog[name].needs_cloud] if definition else []
     if not (used or caller.login or engine.credentials.lends_to(caller.project)):
         return None
     have, login = await _stored(engine, address), None
     if have or used:
         login = await require_login(engine, caller, f"stack {job.stack!r}" if have else used[0])
+    elif definition and definition.may_need_cloud:
+        with suppress(Refused):
+            login = await login_of(engine, caller)
     if login and caller.login and not isinstance(job, PlanJob):
         return await _delegated(engine, login, have)
     return login.authority if login else None

@@ -14,14 +14,24 @@ from stackroll.service.engine import Engine
 from stackroll.template.document import Document, Problems
 from stackroll.template.loader import load
 from stackroll.template.shapes import as_map, distinct_errors, explain
-from stackroll_schemas.inventory import Flavor, FlavorView, Inventory, InventoryFile, Provider, ProviderView
+from stackroll_schemas.inventory import (
+    Flavor,
+    FlavorView,
+    Imported,
+    ImportRequest,
+    Inventory,
+    InventoryFile,
+    Provider,
+    ProviderView,
+)
 
 _ENTRIES: dict[str, type[BaseModel]] = {"providers": Provider, "flavors": Flavor}
 
 
 class InventoryDesk:
     def __init__(self, engine: Engine, caller: Caller) -> None:
-        self._stored, self._limits, self._caller = engine.store.inventory, engine.settings.limits, caller
+        self._engine, self._caller = engine, caller
+        self._stored, self._limits = engine.store.inventory, engine.settings.limits
 
     async def load(self, file: InventoryFile) -> dict[str, int]:
         """Replace the whole inventory."""
@@ -29,6 +39,13 @@ class InventoryDesk:
         inventory = await aside_if(len(file.text) > LARGE_SOURCE_BYTES, parse_inventory, file, self._limits)
         await self._stored.replace(inventory)
         return {"providers": len(inventory.providers), "flavors": len(inventory.flavors)}
+
+    async def import_cloud(self, request: ImportRequest) -> Imported:
+        """Replace what the inventory has of Nova's."""
+        from stackroll.service.inventory_import import import_cloud  # It brings the HTTP client with it.
+
+        self._caller.require("admin", "change the inventory")
+        return await import_cloud(self._engine, self._caller, request)
 
     async def show(self) -> dict[str, Any]:
         self._caller.require("admin", "read the inventory")
@@ -51,7 +68,8 @@ class InventoryDesk:
 
     async def flavors(self) -> list[FlavorView]:
         flavors = (await self._stored.market()).inventory.flavors
-        return [FlavorView(name=name, description=flavors[name].description) for name in sorted(flavors)]
+        listed = (name for name in sorted(flavors) if not flavors[name].is_private)
+        return [FlavorView(name=name, description=flavors[name].description) for name in listed]
 
 
 def parse_inventory(file: InventoryFile, limits: Limits) -> Inventory:

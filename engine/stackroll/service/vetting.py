@@ -39,6 +39,7 @@ def vet(source: Source, catalog: Catalog, settings: Settings, *, to_run: bool = 
     refuse_too_large(source, settings.limits)
     definition = Definition(source, catalog, settings.limits, sandbox=sandbox)
     findings = check(definition, values_required=to_run)
+    definition.types = findings.types
     if to_run:
         _check_permissions(definition, findings, settings)
     definition.problems.refuse_on_errors()

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, bindparam, func, select
 
 from stackroll.errors import Refused, StackrollError
 from stackroll.placement.hosts import Usage, hosts_of
-from stackroll.placement.market import Claim, Market, Share, Shares, add_shares, overcommitted, stranded
+from stackroll.placement.market import Claim, Market, Share, Shares, add_shares, stranded
 from stackroll.store.database import Database, dialect_insert, upsert
 from stackroll.store.tables import allocations, inventory, stacks
 from stackroll_schemas.diagnostics import Diagnostic
@@ -46,6 +46,11 @@ class StoredInventory:
         """Without what this stack holds, all of which it may use again."""
         return (await self.market()).after(await self._database.read(_held_by, stack_id), {})
 
+    async def claimants(self) -> list[str]:
+        """The ids of the stacks that hold room."""
+        holders = select(allocations.c.stack_id).distinct()
+        return await self._database.read(lambda connection: list(connection.scalars(holders)))
+
     async def replace(self, new: Inventory) -> None:
         """Raises Refused if that would strand a server."""
         await self._database.write(_replace, new)
@@ -63,8 +68,8 @@ def write_claims(connection: Connection, claims: Mapping[str, Claim]) -> None:
         _ALLOCATE.run(connection, rows)
     for claim in claims.values():
         if claim.market and claim.shares:
-            usage = _usage_of(connection, sorted({share.host for share in claim.shares}))
-            if claim.market.generation != generation or any(overcommitted(claim.market.hosts, usage)):
+            usage = _usage_of(connection, sorted({share.host for share in claim.added}))
+            if claim.market.generation != generation or not claim.fits(usage):
                 raise Outbid("the room that a placement counted on is gone")
 
 

@@ -24,7 +24,7 @@ from stackroll.template.template import Template, compile_template
 from stackroll.template.versions import STACKROLL
 from stackroll_schemas.sources import Source
 from stackroll_schemas.values import UNKNOWN
-from stackroll_workers.placed import PlacedProperties
+from stackroll_workers.placed import Placeable, PlacedProperties
 from stackroll_workers.resource_type import Catalog, ResourceType
 
 Implementation = Template | type[GroupType[Any]] | type[ResourceType[Any]]
@@ -56,6 +56,8 @@ class Definition:
         self._nameable = nameable_types(catalog)
         self.cloud_names: list[CloudName] = []
         """What the cloud must have, once the definition has been checked."""
+        self.types: Mapping[str, Place] = {}
+        """Once it has been vetted, the types that it is known to use."""
         self._templates: dict[str, Template] = {}
         self._resolved: dict[tuple[str, str], Implementation] = {}
         with self.problems.collecting():
@@ -97,10 +99,23 @@ class Definition:
 
     @cached_property
     def places_servers(self) -> bool:
-        """Whether it names a type that needs a host, or maps a wildcard onto one. It errs towards yes."""
-        text = self.source.model_dump_json()
-        named = [name for name in self.catalog if name in text or f"{name.rpartition('::')[0]}::*" in text]
-        return any(issubclass(self.catalog[name].Properties, PlacedProperties) for name in named)
+        """Nova's servers count only where a policy or a pin may ask where they are."""
+        model = Placeable if "placement" in self._text or "batch_by" in self._text else PlacedProperties
+        return any(issubclass(kind.Properties, model) for kind in self._mentioned_types())
+
+    @property
+    def may_need_cloud(self) -> bool:
+        return any(kind.needs_cloud for kind in self._mentioned_types())
+
+    def _mentioned_types(self) -> Iterator[type[ResourceType[Any]]]:
+        """Those that it names anywhere, or maps a wildcard onto. It errs towards more."""
+        for name in self.catalog:
+            if name in self._text or f"{name.rpartition('::')[0]}::*" in self._text:
+                yield self.catalog[name]
+
+    @cached_property
+    def _text(self) -> str:
+        return self.source.model_dump_json()
 
     def resolve(self, name: str, path: str, place: Place) -> Implementation:
         if self.environment.registry.names_resources:

@@ -8,7 +8,14 @@ from pydantic import ValidationError
 from stackroll.api.common import answer, read_object
 from stackroll.api.native.common import NativeSession, json_body, native_router
 from stackroll.errors import Refused
-from stackroll_schemas.inventory import FlavorView, Inventory, InventoryFile, ProviderView
+from stackroll_schemas.inventory import (
+    FlavorView,
+    Imported,
+    ImportRequest,
+    Inventory,
+    InventoryFile,
+    ProviderView,
+)
 
 router = native_router("inventory")
 
@@ -23,6 +30,16 @@ async def load_inventory(session: NativeSession, request: Request) -> Response:
     except ValidationError:
         raise Refused("the body must have the inventory file's `text`, and may have its `name`") from None
     return answer(await session.inventory.load(file))
+
+
+@router.post("/inventory/import", response_model=Imported, openapi_extra=json_body(ImportRequest))
+async def import_inventory(session: NativeSession, request: Request) -> Response:
+    """Reads hosts and flavors from OpenStack, with the caller's credentials. For admins."""
+    try:
+        asked = ImportRequest.model_validate(await read_object(request))
+    except ValidationError:
+        raise Refused("the body may have `levels`, a list of names, and `dry_run`") from None
+    return answer(await session.inventory.import_cloud(asked))
 
 
 @router.get("/inventory", response_model=Inventory)
