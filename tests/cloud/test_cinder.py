@@ -1,7 +1,7 @@
 import pytest
 
 from stackroll_schemas.jobs import SuspendJob
-from tests.cloud.stacks import down, drift, failure, ref, resource, server, up
+from tests.cloud.stacks import down, drift, failure, fields, is_repaired, named, ref, resource, server, up
 from tests.support.engines import apply, run
 from tests.support.templates import attr, hot, outputs
 from tests.support.waiting import wait_until
@@ -43,7 +43,8 @@ async def test_a_volume(session, project):
 
     assert not await drift(session)
     project.api("PUT", "block_storage", f"/volumes/{first['id']}", volume={"name": "other"})
-    assert "name" in await drift(session)
+    assert await is_repaired(session, "v")
+    assert fields(project.one("volumes"), "id", "name") == [first["id"], "data"]
 
     await up(session, hot({"v": volume(imageRef="dummy"), "copy": volume(size=None, source_volid=ref("v"))}))
     assert [(found["id"] == first["id"], found["bootable"]) for found in project.list("volumes")] == [
@@ -145,3 +146,15 @@ async def test_a_volume_type_and_a_retype(session, project):
     assert [found["id"] != first["id"] for found in types().values()] == [True]
     await down(session)
     assert types() == {}
+
+
+async def test_a_volume_is_filled_from_a_snapshot(session, project):
+    await up(session, hot({"v": volume(size=2)}))
+    snapshot = project.api.sdk.create_volume_snapshot(project.one("volumes")["id"], name="monday")
+    await up(
+        session, hot({"v": volume(size=2), "copy": volume(name="copy", size=None, snapshot_id="monday")})
+    )
+    assert fields(named(project, "volumes", "copy"), "snapshot_id", "size") == [snapshot.id, 2]
+    assert "have snapshots" in await failure(session, hot())
+    project.api.sdk.delete_volume_snapshot(snapshot.id, wait=True)
+    await down(session)

@@ -4,7 +4,7 @@ import json
 import pytest
 
 from stackroll_schemas.jobs import SuspendJob
-from tests.cloud.stacks import down, drift, failure, ref, resource, server, up, user_data
+from tests.cloud.stacks import down, drift, failure, fields, is_repaired, ref, resource, server, up, user_data
 from tests.support.engines import run
 from tests.support.templates import attr, hot, outputs
 from tests.support.waiting import wait_until
@@ -72,7 +72,13 @@ async def test_a_server_is_changed_in_place_checked_and_replaced(session, projec
     assert not await drift(session)
     project.api("PUT", "compute", f"/servers/{first['id']}/metadata", metadata={"c": "4"})
     project.api("PUT", "compute", f"/servers/{first['id']}", server={"name": "other"})
-    assert "name, metadata" in await drift(session)
+    act(project, first, "rebuild", {"imageRef": first["image"]["id"]}, "ACTIVE")
+    assert "image, name, metadata" in await drift(session)
+    assert await is_repaired(session, "s")
+    repaired = project.one("servers")
+    assert fields(repaired, "id", "name", "metadata", "image") == fields(
+        second, "id", "name", "metadata", "image"
+    )
 
     await up(session, stack(**changed, user_data="#!/bin/sh"))
     assert project.one("servers")["id"] != first["id"]
@@ -132,7 +138,8 @@ async def test_interfaces_come_and_go_and_those_that_stay_keep_their_ports(sessi
 
     assert not await drift(session)
     project.admin("DELETE", "network", f"/ports/{second['10.0.0.250']['id']}")
-    assert "networks" in await drift(session)
+    assert await is_repaired(session, "s")
+    assert "10.0.0.250" in str(project.one("servers")["addresses"])
     await down(session)
     assert project.one("ports")["id"] == given["id"]
     project.api("DELETE", "network", f"/ports/{given['id']}")
@@ -229,3 +236,40 @@ async def test_a_port_that_something_else_attached_outlasts_a_change_of_networks
         assert (foreign in attached, len(attached), len(project.list("ports"))) == (True, count, count)
     await down(session)
     project.api("DELETE", "network", f"/ports/{foreign}")
+
+
+async def test_the_rarer_properties_reach_nova(session, project, blue):
+    def stack(password):
+        settings = {
+            "availability_zone": "rack-b",
+            "scheduler_hints": {"group": ref("g")},
+            "config_drive": True,
+            "diskConfig": "AUTO",
+            "admin_pass": password,
+            "personality": {"/etc/motd": "hello"},
+            "networks": [{"network": "blue", "tag": "front"}],
+        }
+        return hot({"g": resource("Nova::ServerGroup"), "s": server(**settings)})
+
+    await up(session, stack("first-password"))
+    found = project.one("servers")
+    assert fields(found, "OS-EXT-AZ:availability_zone", "OS-DCF:diskConfig") == ["rack-b", "AUTO"]
+    assert project.one("server_groups")["members"] == [found["id"]]
+    path = f"/servers/{found['id']}"
+    assert project.api("GET", "compute", path)["server"]["config_drive"] == "True"
+    assert project.api("GET", "compute", f"{path}/os-interface")["interfaceAttachments"][0]["tag"] == "front"
+    await up(session, stack("second-password"))
+    assert (
+        project.api("GET", "compute", f"{path}/os-instance-actions")["instanceActions"][0]["action"]
+        == "changePassword"
+    )
+    await down(session)
+
+
+async def test_an_update_that_finds_the_server_gone_fails_and_the_next_replaces_it(session, project):
+    await up(session, hot({"s": server(name="one")}))
+    project.api.sdk.delete_server("one", wait=True)
+    assert "no longer exists" in await failure(session, hot({"s": server(name="two")}))
+    await up(session, hot({"s": server(name="two")}))
+    assert project.one("servers")["name"] == "two"
+    await down(session)
