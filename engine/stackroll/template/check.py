@@ -206,14 +206,15 @@ class _Checker:
             self.findings.types.setdefault(implementation.name, wanted.place)
             if issubclass(implementation, Reachable):
                 self._components.note_server(path)
-                self.findings.only_agents &= implementation.reach(reveal(wanted.properties)) == POLLING
             if wanted.update_policy and not implementation.placeholder:
                 message = f"{implementation.name} takes no update_policy"
                 self._problems.error(wanted.place / "update_policy", message, "a group does")
             if wanted.external_id is None:
-                normalise(
+                normal = normalise(
                     implementation.Properties, wanted.properties, wanted.place / "properties", repr(path)
                 )
+                if issubclass(implementation, Reachable) and implementation.reach(reveal(normal)) != POLLING:
+                    self.findings.only_agents = False
         elif path.count("/") >= limits.max_nesting:
             message = f"templates and groups nest deeper than the limit max_nesting ({limits.max_nesting})"
             self._problems.error(wanted.place, message, "does a template include itself?")

@@ -35,7 +35,6 @@ class Reachable:
         """POLLING, LOCAL, `ssh://user@host`, or None if there is no way. In a plan it may be UNKNOWN.
 
         LOCAL and an SSH address must come from an admin, never from what a template can write.
-        It is also asked about properties as a template has written them, without their defaults.
         """
         return POLLING
 
