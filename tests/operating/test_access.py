@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import httpx
 import pytest
+from starlette.routing import Mount
 
 from stackroll.api.app import create_app
 from stackroll.service.access import create_token
@@ -18,7 +19,9 @@ from tests.support.waiting import eventually
 ROLES = ("reader", "approver", "member", "admin")
 SECRET, PRIVATE = "hidden-marker", "only-for-this-project"
 ADMINS_ONLY = {"services", "inventory", "resource_providers"}
-PUBLIC_ROUTES = {"/healthz", "/openapi.json"}
+PUBLIC_ROUTES = {"/healthz", "/openapi.json", "/ui/"}
+SIGNED_URLS = "/guests/"
+"""No token opens these, and one with a wrong signature does not exist."""
 
 
 def fleet(release):
@@ -85,6 +88,8 @@ def routes_of(app):
         for route in router.routes:
             if inner := getattr(route, "original_router", None):
                 yield from walk(inner, prefix + route.include_context.prefix)
+            elif isinstance(route, Mount):
+                yield "GET", f"{prefix}{route.path}/"
             else:
                 yield from ((method, prefix + route.path) for method in route.methods - {"HEAD"})
 
@@ -116,13 +121,15 @@ def requests_for(world, project):
         "{resource_name}": {"mark_unhealthy": True},
         "signal": {"unset_hook": "pre-update"},
     }
+    queries = {"resource": "?path=db", "changes": "?revision=2"}
     for method, pattern in routes_of(world.app):
         if pattern not in PUBLIC_ROUTES:
             path = re.sub(r"\{(\w+)[^}]*}", lambda found: names.get(found[1], "unknown"), pattern)
+            last = pattern.rpartition("/")[2]
             yield (
                 method,
-                path,
-                None if method in ("GET", "DELETE") else bodies.get(pattern.rpartition("/")[2], creation),
+                path + queries.get(last, ""),
+                None if method in ("GET", "DELETE") else bodies.get(last, creation),
             )
 
 
@@ -131,7 +138,8 @@ async def test_no_route_answers_without_a_token_of_its_project(world):
     for method, path, body in requests_for(world, "default"):
         for who, expected in (("none", 401), ("wrong", 401), ("foreign", 403)):
             walked += 1
-            assert (await call(world, who, method, path, body))[0] == expected, (who, method, path)
+            status, _ = await call(world, who, method, path, body)
+            assert status == (404 if path.startswith(SIGNED_URLS) else expected), (who, method, path)
     assert walked > 100
     assert await world.state() == before
 
