@@ -86,4 +86,4 @@ async def test_a_stack_that_is_abandoned_and_adopted_runs_no_script_again(heat, 
 
 async def test_a_host_that_the_inventory_gives_no_way_to_is_refused(heat):
     body = {"stack_name": "app", "template": template(flavor="unreachable")}
-    assert "there is no way to reach 'web/0'" in await heat.refusal("POST", "/stacks", body)
+    assert "nothing can be run on 'web/0'" in await heat.refusal("POST", "/stacks", body)

@@ -92,6 +92,10 @@ def _reach(run: Run, given: Value, place: Place) -> Value:
                 hint = "a nested template names its server in the output OS::stack_id"
                 raise TemplateError(f"{other.path!r} is not a server", place, hint)
         return POLLING
+    return way_to(run, server, place)
+
+
+def way_to(run: Run, server: Resource, place: Place) -> Value:
     kind = run.catalog[server.type]
     if not issubclass(kind, Reachable) or (reach := kind.reach(reveal(server.properties))) is None:
         hint = "a Nova server needs user_data_format SOFTWARE_CONFIG, and an inventory's host needs `connect`"

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from stackroll.converge.container import Container
+from stackroll.converge.deploying import way_to
 from stackroll.converge.leaf import Leaf
 from stackroll.converge.node import Node
 from stackroll.converge.state import Resource
@@ -57,11 +58,10 @@ class InstanceLeaf(Leaf):
 
     def _rival(self, properties: dict[str, Value]) -> Resource | None:
         """A copy on the same machine goes first, or its delete script would undo the new one's work."""
-        copies = (self.resource, *self.walk.stack.former(self.path))
-        here = (row for row in copies if row.host and _machine(row.properties) == _machine(properties))
-        return (
-            None if _machine(properties) is UNKNOWN else next((r for r in here if r.action != "INIT"), None)
-        )
+        if (machine := _machine(properties)) is UNKNOWN:
+            return None
+        copies = (row for row in (self.resource, *self.walk.stack.former(self.path)) if row.action != "INIT")
+        return next((row for row in copies if row.host and _machine(row.properties) == machine), None)
 
 
 class StandingInstance(InstanceLeaf):
@@ -102,14 +102,9 @@ class HostedInstance(InstanceLeaf):
         return self._early or self.component.software
 
     def evaluate(self) -> Wanted:
-        kind, server = self._server()
+        server = self._server()
         self._ground = (server.id, self.host.resource.id)
-        if (connect := kind.reach(reveal(server.properties))) is None:
-            hint = "an admin gives its provider a 'connect' in the inventory"
-            raise TemplateError(
-                f"there is no way to reach {server.path!r}", self.component.hosting.place, hint
-            )
-        return self.on(server.physical_id, connect)
+        return self.on(server.physical_id, way_to(self.walk.run, server, self.component.hosting.place))
 
     def may_change(self, action: MemberAction, *, certain: bool = True) -> bool:
         if self._final and self.site.pool:
@@ -149,16 +144,16 @@ class HostedInstance(InstanceLeaf):
 
     def _is_on_new_server(self) -> bool:
         walk = self.walk
-        return not walk.observer.rehearsing and self._server()[1].established == walk.stack.operation.id
+        return not walk.observer.rehearsing and self._server().established == walk.stack.operation.id
 
-    def _server(self) -> tuple[type[Reachable], Resource]:
+    def _server(self) -> Resource:
         walk, host = self.walk, self.host
         servers = list(_servers_in(host))
         if len(servers) > 1:
             named = walk.reader.reference(host.path)
-            servers = [found for found in servers if named in (UNKNOWN, found[1].physical_id)]
+            servers = [found for found in servers if named in (UNKNOWN, found.physical_id)]
             servers = servers[:1] if named is UNKNOWN else servers
-        if len(servers) == 1 and servers[0][1].established:
+        if len(servers) == 1 and servers[0].established:
             return servers[0]
         if walk.between_batches or walk.observer.rehearsing:
             raise Undetermined
@@ -166,13 +161,13 @@ class HostedInstance(InstanceLeaf):
         raise TemplateError(f"{host.path!r} must have one server", self.component.hosting.place, hint)
 
 
-def _servers_in(node: Node) -> Iterator[tuple[type[Reachable], Resource]]:
+def _servers_in(node: Node) -> Iterator[Resource]:
     if isinstance(node, Container):
         for inner in node.nodes.values():
             yield from _servers_in(inner)
     elif isinstance(node, Leaf) and issubclass(node.implementation, Reachable):
         if row := node.walk.stack.current.get(node.path):
-            yield node.implementation, row
+            yield row
 
 
 def _machine(properties: dict[str, Value]) -> Any:
