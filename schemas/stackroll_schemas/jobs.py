@@ -122,7 +122,7 @@ class RetireJob(StackJob):
     replace: bool = False
     """Keep the group's size, by adding new members."""
     force: bool = False
-    """Go below the policy's floor if need be."""
+    """Go on though the policy's floor is lost, or a component's delete script fails."""
 
 
 class SignalJob(StackJob):

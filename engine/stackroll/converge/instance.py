@@ -128,7 +128,8 @@ class HostedInstance(InstanceLeaf):
             self.wait_for(step)
         if self.blockers:
             return None
-        software = site.software_for_now() if member.admitted or not site.reads_what_moves else UNKNOWN
+        is_premature = not member.admitted and site.reads_what_moves
+        software: Any = UNKNOWN if is_premature else site.software_for_now()
         if software is not UNKNOWN and (self.walk.observer.rehearsing or not is_unknown(software)):
             self._early = software
             return super().visit()
