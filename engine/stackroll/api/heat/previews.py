@@ -18,6 +18,7 @@ from stackroll.store.records import StackRef, timestamp
 from stackroll.template.scope import bind_parameters
 from stackroll_schemas.plans import Plan, ResourceChange
 from stackroll_schemas.values import mask
+from stackroll_workers.placed import without_placement
 
 router = APIRouter(tags=["heat"])
 
@@ -136,7 +137,7 @@ def _entry(session: Session, root: StackRef, path: str, kind: str, have: Resourc
         "description": "",
         "metadata": mask(have.metadata or {}) if have else {},
         "attributes": dict.fromkeys(known.attributes or () if known else ()),
-        "properties": mask(have.properties) if have else {},
+        "properties": mask(without_placement(have.properties)) if have else {},
         "required_by": [],
         **({"parent_resource": parent.rpartition("/")[2]} if parent else {}),
     }

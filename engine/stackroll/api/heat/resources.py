@@ -29,6 +29,7 @@ from stackroll.service.session import Session
 from stackroll.store.records import timestamp
 from stackroll.store.software import OfStack
 from stackroll_schemas.values import mask
+from stackroll_workers.placed import without_placement
 
 router = APIRouter(tags=["heat"])
 
@@ -166,5 +167,5 @@ def _detail(session: Session, resource: Resource) -> dict[str, Any]:
     return {
         "description": "",
         "attributes": session.disclose(resource.attributes or {}),
-        "properties": mask(resource.properties),
+        "properties": mask(without_placement(resource.properties)),
     }

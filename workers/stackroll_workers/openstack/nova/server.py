@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Set
 from contextlib import suppress
 from typing import Any
 
+from stackroll_schemas.inventory import Binding
 from stackroll_workers.guests.boot import collector_settings
 from stackroll_workers.openstack import fields
 from stackroll_workers.openstack.base import CloudObject
@@ -120,7 +121,7 @@ class Server(Reachable, CloudObject[ServerProperties]):
         optional = {
             "imageRef": want.image and await IMAGES.id_of(cloud, want.image),
             "block_device_mapping_v2": devices,
-            "availability_zone": want.availability_zone,
+            **_destination(want),
             "key_name": want.key_name,
             "adminPass": want.admin_pass,
             "metadata": _as_text(want.metadata),
@@ -137,6 +138,7 @@ class Server(Reachable, CloudObject[ServerProperties]):
             **await Wiring(cloud, ctx, want).request(),
         }
         version = "2.67" if any("volume_type" in device for device in devices) else NOVA
+        version = "2.74" if "host" in server else version
         body = {"server": server, "os:scheduler_hints": want.scheduler_hints}
         made = await cloud.compute.post("servers", body=body, version=version)
         return {"id": made["server"]["id"], "status": "BUILD", "tags": server["tags"]}
@@ -175,7 +177,8 @@ class Server(Reachable, CloudObject[ServerProperties]):
         if "networks" in changed:
             await Wiring(cloud, ctx, want).rewire(found["id"], have.networks)
         if "flavor" in changed:
-            await server.resize(await FLAVORS.find(cloud, want.flavor))
+            bound = want.placement.binding if want.placement and "placement" in changed else None
+            await server.resize(await FLAVORS.find(cloud, want.flavor), bound or Binding())
 
     async def remove(self, cloud: Cloud, ctx: Context, have: ServerProperties, object_id: str) -> None:
         with suppress(NotFound):
@@ -250,6 +253,16 @@ class Server(Reachable, CloudObject[ServerProperties]):
             server = Actions(cloud, found)
             if found["status"] == before and (await server.act(action))["status"] != after:
                 raise await server.failure(action)
+
+
+def _destination(want: ServerProperties) -> Json:
+    """A host is named for the create alone. The zone goes with it, since Nova holds the server to that."""
+    bound = want.placement and want.placement.binding
+    if not bound:
+        return {"availability_zone": want.availability_zone}
+    if bound.host and want.personality:  # The microversions that take a host take no files.
+        return {"availability_zone": f"{bound.zone or ''}:{bound.host}:{bound.node}"}
+    return {"availability_zone": bound.zone, "host": bound.host, "hypervisor_hostname": bound.node}
 
 
 def _as_text(metadata: Mapping[str, Any]) -> dict[str, str]:

@@ -4,6 +4,7 @@ import asyncio
 from contextlib import suppress
 from typing import Any
 
+from stackroll_schemas.inventory import Binding
 from stackroll_workers.openstack.client import Cloud, Json
 from stackroll_workers.openstack.collection import NOVA, SERVERS
 from stackroll_workers.openstack.errors import CloudError
@@ -11,6 +12,8 @@ from stackroll_workers.openstack.nova.server_properties import ServerProperties
 from stackroll_workers.openstack.nova.watching import is_busy, look_again
 from stackroll_workers.openstack.waiting import pauses
 from stackroll_workers.resource_type import Drift, PermanentError
+
+_HOST = "OS-EXT-SRV-ATTR:host"
 
 
 class Actions:
@@ -45,12 +48,28 @@ class Actions:
             raise await self.failure("rebuild")
         self.rebuilt = True
 
-    async def resize(self, flavor: Json) -> None:
+    async def resize(self, flavor: Json, bound: Binding) -> None:
+        """Nova chooses the host, so a server that is bound to one is migrated there afterwards."""
         if not self._has(flavor):
-            await self.act("resize", {"flavorRef": flavor["id"]})
+            zone = (await self.act("resize", {"flavorRef": flavor["id"]}))["OS-EXT-AZ:availability_zone"]
+            if (
+                bound.zone not in (None, zone)
+                and not bound.host
+                and self._server["status"] == "VERIFY_RESIZE"
+            ):
+                await self.act("revertResize")  # It was made with no zone, so Nova does not hold it to one.
+                raise PermanentError(
+                    f"a resize took it out of {bound.zone}, against its placement rule, and was reverted; "
+                    "set its flavor_update_policy to REPLACE"
+                )
             await self.confirm_resize()
         if not self._has(flavor):  # With no room for it, Nova leaves the server as it was.
             raise await self.failure("resize")
+        if bound.host not in (None, self._server.get(_HOST)):
+            await self.act("migrate", {"host": bound.host}, "2.56")
+            await self.confirm_resize()
+            if self._server.get(_HOST) != bound.host:
+                raise await self.failure("migrate")
 
     async def confirm_resize(self) -> None:
         if self._server["status"] != "VERIFY_RESIZE":

@@ -8,8 +8,9 @@ from pydantic import Field, model_validator
 from stackroll_workers.guests.boot import ConfigTransport
 from stackroll_workers.openstack.nova.block_devices import BlockDevice, NamedBlockDevice
 from stackroll_workers.openstack.nova.interfaces import Interface
+from stackroll_workers.placed import ScheduledProperties
 from stackroll_workers.property_types import Boolean, String
-from stackroll_workers.resource_type import ForcesReplacement, PropertyModel
+from stackroll_workers.resource_type import ForcesReplacement
 
 Tag = Annotated[String, Field(pattern=r"^[^/,]+$", max_length=60)]
 
@@ -18,7 +19,7 @@ def encoded(text: str) -> str:
     return base64.b64encode(text.encode()).decode()
 
 
-class ServerProperties(PropertyModel):
+class ServerProperties(ScheduledProperties):
     unsupported = {"reservation_id": "Nova chooses a server's reservation id itself"}
 
     name: String | None = None
