@@ -39,9 +39,17 @@ GIVEN = hot(
         "key": resource("Nova::KeyPair", name="given"),
         "volume": resource("Cinder::Volume", size=1),
         "server": server(),
+        "servers": resource("Nova::ServerGroup", policies=["soft-affinity"]),
+        "balancer": resource("Octavia::LoadBalancer", vip_subnet=ref("subnet")),
+        "pool": resource(
+            "Octavia::Pool", loadbalancer=ref("balancer"), protocol="TCP", lb_algorithm="SOURCE_IP"
+        ),
     },
     outputs=outputs(
-        **{name: ref(name) for name in ("net", "subnet", "router", "group", "ip", "volume", "server")},
+        **{
+            name: ref(name)
+            for name in ("net", "subnet", "router", "group", "ip", "volume", "server", "servers", "pool")
+        },
         public_key=attr("key", "public_key"),
     ),
 )
@@ -62,11 +70,13 @@ def parameters_for(text, given):
     }
     otherwise = {
         r"sec(urity)?_?group": given["group"],
+        r"(server|affinity)_?group": given["servers"],
+        r"pool(_?id)?$": given["pool"],
         r"router": given["router"],
         r"floating_?ip|fip": given["ip"],
         r"volume_?id": given["volume"],
         r"(server|instance)(_?id)?$": given["server"],
-        r"cidr": "10.78.0.0/24",
+        r"cidr|whitelist": "10.78.0.0/24",
         r"gateway": "10.78.0.1",
         r"start": "10.78.0.10",
         r"end$": "10.78.0.99",
@@ -139,6 +149,6 @@ async def main(places, folder):
 
 
 if __name__ == "__main__":
-    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger("warning"))
+    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger("critical"))
     with tempfile.TemporaryDirectory() as scratch:
         asyncio.run(main(list(map(Path, sys.argv[1:])), Path(scratch)))

@@ -4,8 +4,9 @@ from collections import Counter
 
 import pytest
 
+from stackroll_workers.openstack import client
 from tests.cloud.interruptions import up_despite_lost_results
-from tests.cloud.stacks import down, drift, fields, is_repaired, lan, named, neutron, ref, up
+from tests.cloud.stacks import down, drift, failure, fields, is_repaired, lan, named, neutron, ref, server, up
 from tests.support.engines import apply
 from tests.support.templates import attr, hot, outputs, simulated
 
@@ -241,6 +242,39 @@ async def test_a_gateway_and_an_association(session, project):
     replacement = project.one("routers")
     assert (replacement["id"] != router["id"], bool(replacement["external_gateway_info"])) == (True, True)
     assert len(linked()) == 1
+    await down(session)
+
+
+async def test_a_router_that_cannot_be_replaced_is_rolled_back_to(session, project, monkeypatch):
+    def template(network, **router):
+        return routed(
+            router=neutron("Router", **router),
+            gateway=neutron("RouterGateway", router_id=ref("router"), network=network),
+            ip=neutron("FloatingIP", floating_network="public", port_id=ref("a")),
+        )
+
+    await up(session, template("public"))
+    router, ip = project.one("routers"), project.one("floatingips")
+    await up(session, template(ip["floating_network_id"]))  # Another spelling, and so the same gateway.
+    assert project.one("routers")["external_gateway_info"] == router["external_gateway_info"]
+
+    monkeypatch.setattr(client, "PATIENCE_SECONDS", 0)
+    reason = await failure(session, template("public", tenant_id=project.id), rollback_on_failure=True)
+    assert "required by one or more floating IPs" in reason
+    assert project.one("routers")["id"] == project.one("floatingips")["router_id"] == router["id"]
+    assert not await drift(session)
+    await down(session)
+
+
+async def test_a_port_that_a_server_has_is_replaced(session, project):
+    def template(mac):
+        port = neutron("Port", network=ref("net"), mac_address=mac, fixed_ips=[{"ip_address": "10.0.0.7"}])
+        return hot(lan() | {"port": port, "server": server(networks=[{"port": ref("port")}])})
+
+    await up(session, template("fa:16:3e:00:00:01"))
+    first = project.one("servers")
+    await up(session, template("fa:16:3e:00:00:02"))
+    assert fields(project.one("ports"), "device_id", "mac_address") == [first["id"], "fa:16:3e:00:00:02"]
     await down(session)
 
 

@@ -192,6 +192,8 @@ class ResourceType(ABC, Generic[P]):
     """What it is among a project's software."""
     retried_in_place: ClassVar[bool] = False
     """After a failed update, update the object again and do not replace it."""
+    mended_after_failed_delete: ClassVar[bool] = False
+    """If it is wanted again after a delete that failed, update the object and do not replace it."""
     prepares: ClassVar[Mapping[str, tuple[str, ...]]] = {}
     """What other resources of its template may need of it, though they do not refer to it. The properties
     name what it is prepared for, and only the users of that wait; with none, every follower does."""

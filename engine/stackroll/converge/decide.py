@@ -79,7 +79,8 @@ def _compare(kind: type[ResourceType[Any]], have: Resource, properties: dict[str
         return Decision("replace", changed, "a value changes that it cannot take in place")
     if have.broken:
         past_mending = have.finding and have.finding.kind in ("gone", "broken")
-        retried = kind.retried_in_place and have.action == "UPDATE" and not past_mending
+        mended_after = {"UPDATE": kind.retried_in_place, "DELETE": kind.mended_after_failed_delete}
+        retried = mended_after.get(have.action) and not past_mending
         in_place = retried and Change.REPLACE not in (needed, kind.change(plain, set()))
         return Decision(
             "update" if in_place else "replace", changed, f"its last {have.action.lower()} failed"

@@ -37,8 +37,10 @@ def running_octavia(site, folder):
         _sql(f"CREATE DATABASE {database} CHARACTER SET utf8")
         undo.callback(_sql, f"DROP DATABASE {database}")
         config = ["--config-file", _configure(site, folder, port, database)]
-        subprocess.run([programs / "octavia-db-manage", *config, "upgrade", "head"], stderr=log, check=True)
-        process = subprocess.Popen([programs / "python", "-P", HERE / "serve.py", *config], stderr=log)
+        subprocess.run([programs / "octavia-db-manage", *config, "upgrade", "head"], stdout=log, check=True)
+        process = subprocess.Popen(
+            [programs / "python", "-P", HERE / "serve.py", *config], stdout=log, stderr=log
+        )
         undo.callback(process.wait)
         undo.callback(process.kill)
         wait_until(lambda: is_listening(port) or process.poll() is not None, "Octavia", timeout=180)

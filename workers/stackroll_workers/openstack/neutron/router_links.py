@@ -84,6 +84,8 @@ class RouterInterface(Managed[InterfaceProperties]):
     name = "OS::Neutron::RouterInterface"
     Properties = InterfaceProperties
     needs_cloud = True
+    retried_in_place = True
+    mended_after_failed_delete = True  # Neutron refuses to delete one that a floating IP needs.
     prepares = {"routes": (), "interfaces": ("router", "router_id")}
 
     @classmethod
@@ -101,9 +103,12 @@ class RouterInterface(Managed[InterfaceProperties]):
                 except CloudError:
                     if not await interface.exists():  # A request that is sent again meets its own result.
                         raise
-            elif not await interface.claim(ctx).is_staked():
+            elif not (ctx.task.physical_id or await interface.claim(ctx).is_staked()):
                 raise PermanentError(f"the router {want.router!r} has this interface already")
             return Done(str(interface))
+
+    async def update(self, ctx: Context, have: InterfaceProperties, want: InterfaceProperties) -> Done:
+        return await self.create(ctx, want)
 
     async def delete(self, ctx: Context, have: InterfaceProperties) -> None:
         async with connect(ctx) as cloud:
@@ -137,11 +142,6 @@ class RouterGateway(Managed[GatewayProperties]):
     needs_cloud = True
     prepares = {"routes": ()}
     follows = frozenset({"subnets", "interfaces"})
-
-    @classmethod
-    def holdings(cls, properties: Mapping[str, Any]) -> Set[str]:
-        """Whatever the router: if two spellings meant one, the old copy would take the new one's gateway."""
-        return {"gateway"}
 
     async def create(self, ctx: Context, want: GatewayProperties) -> Done:
         async with connect(ctx) as cloud:
