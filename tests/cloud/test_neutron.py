@@ -180,13 +180,13 @@ def routed(**resources):
 
 async def test_a_floating_ip_and_the_router_that_it_needs(session, project):
     def template(port, **others):
-        return routed(ip=neutron("FloatingIP", floating_network="public", port_id=port, **others))
+        return routed(ip=neutron("FloatingIP", **{"floating_network": "public", "port_id": port} | others))
 
     await up(session, template(ref("a")))
     first, router = project.one("floatingips"), project.one("routers")
     assert fields(first, "port_id", "router_id") == [named(project, "ports", "a")["id"], router["id"]]
 
-    await up(session, template("b"))
+    await up(session, template("b", floating_network=first["floating_network_id"]))
     assert fields(project.one("floatingips"), "id", "port_id") == [
         first["id"],
         named(project, "ports", "b")["id"],

@@ -211,6 +211,11 @@ class ResourceType(ABC, Generic[P]):
         return Change.REPLACE if changed & _replacing_properties(cls.Properties) else Change.UPDATE
 
     @classmethod
+    def respelled(cls, new: Mapping[str, Any], attributes: Mapping[str, Any]) -> Set[str]:
+        """The properties that the object is known to have already, however they were written before."""
+        return frozenset()
+
+    @classmethod
     def outgrows(cls, old: Mapping[str, Any], new: Mapping[str, Any]) -> bool:
         """Whether a change needs a replacement, where that shows only beside the old values."""
         return False

@@ -74,6 +74,8 @@ def _compare(kind: type[ResourceType[Any]], have: Resource, properties: dict[str
     if not have.broken and same(have.properties, properties):
         return KEEP
     changed, plain = changed_properties(have.properties, properties), reveal(properties)
+    if type(have.attributes) is dict:
+        changed.difference_update(kind.respelled(plain, reveal(have.attributes)))
     needed = kind.change(plain, changed) if changed else Change.RECORD
     if needed is Change.UPDATE and kind.outgrows(reveal(have.properties), plain):
         return Decision("replace", changed, "a value changes that it cannot take in place")

@@ -5,9 +5,9 @@ Where a service is irregular, it overrides one of the steps that follow the verb
 """
 
 import asyncio
-from collections.abc import Set
+from collections.abc import Mapping, Set
 from contextlib import suppress
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from stackroll_workers.openstack import fields
 from stackroll_workers.openstack.client import Cloud, Json, connect
@@ -30,6 +30,11 @@ class CloudObject(Managed[P]):
     read_when_adopted = True
     retried_in_place = True
 
+    @classmethod
+    def respelled(cls, new: Mapping[str, Any], attributes: Mapping[str, Any]) -> Set[str]:
+        """To go from a network's name to its id must not cost a floating IP its address."""
+        return fields.ids_held(cls.Properties, new, attributes.get("show") or {})
+
     async def create(self, ctx: Context, want: P) -> Done:
         async with connect(ctx) as cloud:
             made, in_doubt = await self._make_once(cloud, ctx, want)
@@ -44,6 +49,7 @@ class CloudObject(Managed[P]):
         async with connect(ctx) as cloud:
             found = await self.settled(cloud, want, await self._existing(cloud, ctx, want), or_broken=True)
             changed = {name for name, value in want if value != getattr(have, name)}
+            changed -= fields.ids_held(type(want), dict(want), found)
             if ctx.task.after_failure:  # Otherwise drift is left alone, since no plan has shown its repair.
                 changed |= (await self.drifted(cloud, ctx, want, found)).keys()
             if "show" not in (ctx.task.attributes or {}):  # It has never been read.

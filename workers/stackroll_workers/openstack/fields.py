@@ -1,7 +1,7 @@
 """How a model's properties become a request's body, and how an object is compared with them."""
 
 from collections.abc import Collection as Names
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -58,6 +58,16 @@ async def differences(cloud: Cloud, model: PropertyModel, found: Json) -> Json:
         if key in found and ForcesReplacement not in info.metadata
         if (value := getattr(model, name)) is not None
         and not agrees(await _sent(cloud, value, sent), found[key])
+    }
+
+
+def ids_held(model: type[PropertyModel], properties: Mapping[str, Any], found: Json) -> set[str]:
+    """The properties that cannot change and that give, by its id, just what the object has."""
+    return {
+        name
+        for name, key, sent, info in _fields(model)
+        if sent.id_in and ForcesReplacement in info.metadata
+        if found.get(key) and found[key] == properties.get(name)
     }
 
 
