@@ -13,11 +13,17 @@ class Person:
     def __init__(self, site, project_id, *roles):
         self._identity, self.project_id = site.admin.sdk.identity, project_id
         self.name, self._password = f"stackroll-test-{secrets.token_hex(6)}", secrets.token_hex(16)
-        self.id = self._identity.create_user(name=self.name, password=self._password).id
+        user = self._identity.create_user(name=self.name, password=self._password)
+        self.id = user.id
         for role in roles:
             self._identity.assign_project_role_to_user(project_id, self.id, self._identity.find_role(role))
         self.config = site.config_in(project_id)
-        self.config["auth"] |= {"user_id": self.id, "password": self._password}
+        del self.config["auth"]["user_id"]
+        self.config["auth"] |= {
+            "username": self.name,
+            "user_domain_id": user.domain_id,
+            "password": self._password,
+        }
         self.api = Api(openstack.connect(load_yaml_config=False, load_envvars=False, **self.config))
 
     @property

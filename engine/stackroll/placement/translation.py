@@ -128,7 +128,7 @@ class _Translator:
     def _flavor(self, flavor: OfferedFlavor) -> Flavor:
         disk = flavor.disk + flavor.ephemeral + math.ceil((flavor.swap or 0) / 1024)
         resources = {"VCPU": flavor.vcpus, "MEMORY_MB": flavor.ram, "DISK_GB": disk}
-        requires, forbids = [], []
+        requires, forbids = list[str](), list[str]()
         for key, value in sorted(flavor.extra_specs.items()):
             scope, _, name = key.partition(":")
             if (key, value) == ("hw:cpu_policy", "dedicated"):
