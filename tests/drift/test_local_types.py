@@ -5,6 +5,8 @@ import shutil
 import pytest
 
 from stackroll_schemas.jobs import CheckJob, MarkJob
+from stackroll_workers.local.file import File
+from stackroll_workers.resource_type import Drift
 from tests.drift.test_commands import file
 from tests.support.engines import admin_session, apply, run, settings_for
 from tests.support.templates import hot
@@ -63,3 +65,21 @@ async def test_replacing_or_renaming_a_file_at_its_path_reports_no_failure(sessi
     assert (tmp_path / "page").read_text() == "text"
     await apply(session, hot({"renamed": page, "rival": page}))
     assert (await failures(session))[1:] == [("renamed", "'rival' has taken over its object")]
+
+
+async def test_an_update_gets_what_was_found_even_if_the_model_would_refuse_it(
+    session, tmp_path, monkeypatch
+):
+    async def check(self, ctx, have):
+        raise Drift(found={"mode": "rwx"})
+
+    async def update(self, ctx, have, want):
+        given.append((have.mode, want.mode, have.content))
+        return await self.create(ctx, want)
+
+    given = []
+    await apply(session, hot({"page": file(tmp_path / "page", "text", mode="0644")}))
+    monkeypatch.setattr(File, "check", check)
+    monkeypatch.setattr(File, "update", update)
+    assert (await run(session, CheckJob(stack="app", repair=True))).status == "completed"
+    assert given == [("rwx", "0644", "text")]

@@ -100,7 +100,7 @@ def _drift(drift: Drift, max_bytes: int) -> dict[str, Any]:
     found = to_jsonable_python(drift.found, bytes_mode="base64", inf_nan_mode="strings", fallback=repr)
     if len(to_json(found)) > max_bytes:
         found = {name: f"({len(to_json(value))} bytes)" for name, value in found.items()}
-    return {"drift": "gone" if drift.is_gone else "changed" if found else "broken", "found": found}
+    return {"drift": drift.kind, "found": found}
 
 
 def _as_found(kind: Managed[Any], task: Task) -> Any:

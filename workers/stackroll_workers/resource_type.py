@@ -26,6 +26,7 @@ from typing import (
 from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
 
 from stackroll_schemas import describes_fields
+from stackroll_schemas.drift import DriftKind
 from stackroll_schemas.tasks import Task
 
 if TYPE_CHECKING:
@@ -45,20 +46,21 @@ class Drift(Exception):
 
     `Drift.gone()` and `Drift("it is in ERROR")` are repaired by replacing the object.
     `Drift(found={"size": 2})` gives the actual value of each property that differs, as a template would
-    write it. Then `change` decides, and `update` gets those values in `have`.
+    write it. Then `change` decides, and `update` gets those values in `have`. With `found={}` it is in
+    no property, and an update mends it all the same.
 
     The reason is public, so it should not quote what was found.
     """
 
     def __init__(self, reason: str = "", *, found: Mapping[str, Any] | None = None) -> None:
         self.found = dict(found or {})
-        self.is_gone = False
+        self.kind: DriftKind = "broken" if found is None else "changed"
         super().__init__(reason or f"it differs in {', '.join(self.found) or 'some way'}")
 
     @classmethod
     def gone(cls, reason: str = "it no longer exists") -> Self:
         drift = cls(reason)
-        drift.is_gone = True
+        drift.kind = "gone"
         return drift
 
 

@@ -99,11 +99,13 @@ class Actions:
         for resource in stopped:
             self._end(resource)
             self._stack.touch(resource)
+            self._mend(resource.id)
         return stopped
 
     def give_up_overdue_looks(self) -> None:
         for resource in [r for r in self.looking.values() if r.task and r.task.deadline <= self._stack.now]:
             self._fail(resource, f"no worker for {resource.type} answered in time")
+            self._mend(resource.id)
 
     def announce_overtaken(self) -> None:
         """Once the walk has ended, since one that was only renamed is deleted by then."""

@@ -57,7 +57,7 @@ class Pushed(Instance[InstanceProperties]):
     async def check(self, ctx: Context, have: InstanceProperties) -> None:
         if have.ready and await self._unreadiness(ctx, have, have.ready, _stored_outputs(ctx, have), tries=1):
             # Unlike a replacement, whose `delete` would undo it, this is repaired by running it again.
-            raise Drift("its readiness check fails", found={"config": ""})
+            raise Drift("its readiness check fails", found={})
 
     async def forget(self, ctx: Context) -> None:
         task = ctx.task
