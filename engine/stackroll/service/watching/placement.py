@@ -11,7 +11,7 @@ from stackroll.service.watching.tree import Tree, from_tree, own_state
 from stackroll_schemas.inventory import HOST_LEVEL, Placement
 from stackroll_schemas.watching import DomainView, HostView, PlacementView, ServerCell
 
-_DOMAINS, _HOSTS, _SERVERS = 12, 20, 100
+_DOMAINS, _HOSTS, _SERVERS_PER_HOST, _SERVERS = 12, 20, 100, 2400
 _USUAL_LEVEL = "rack"
 
 Server = tuple[Resource, Placement]
@@ -31,24 +31,27 @@ def _by_domain(tree: Tree, by: str | None, offset: int) -> PlacementView:
         domain = place.host if by == HOST_LEVEL else place.topology.get(by, "")
         domains[domain][place.host].append((resource, place))
     names = sorted(domains, key=lambda name: (not name, natural_order(name)))
-    return PlacementView(
-        levels=levels,
-        by=by,
-        servers=len(servers),
-        domains=page_of(names, lambda name: _domain(name, domains[name]), _DOMAINS, offset),
-    )
+    shown = page_of(names, lambda name: name, _DOMAINS, offset)
+    hosts_shown = sum(min(len(domains[name]), _HOSTS) for name in shown.items)
+    per_host = min(_SERVERS_PER_HOST, _SERVERS // max(1, hosts_shown))
+    shown.items = [_domain(name, domains[name], per_host) for name in shown.items]
+    return PlacementView(levels=levels, by=by, servers=len(servers), domains=shown)
 
 
-def _domain(name: str, hosts: dict[str, list[Server]]) -> DomainView:
+def _domain(name: str, hosts: dict[str, list[Server]], per_host: int) -> DomainView:
+    """What has failed comes first, so that it is not among what is left out."""
+
     def host_view(host: str) -> HostView:
-        failed_first = sorted(hosts[host], key=lambda server: server[0].status != "FAILED")
-        return HostView(name=host, servers=page_of(failed_first, _cell, _SERVERS))
+        return HostView(name=host, servers=page_of(sorted(hosts[host], key=_is_well), _cell, per_host))
 
+    names = sorted(hosts, key=lambda host: (all(map(_is_well, hosts[host])), natural_order(host)))
     return DomainView(
-        name=name or None,
-        servers=sum(map(len, hosts.values())),
-        hosts=page_of(sorted(hosts, key=natural_order), host_view, _HOSTS),
+        name=name or None, servers=sum(map(len, hosts.values())), hosts=page_of(names, host_view, _HOSTS)
     )
+
+
+def _is_well(server: Server) -> bool:
+    return server[0].status != "FAILED"
 
 
 def _cell(server: Server) -> ServerCell:
