@@ -100,3 +100,18 @@ async def test_a_caller_who_waits_for_an_outcome_rides_out_an_outage(tmp_path, d
             outcome = asyncio.create_task(session.outcome(job.id))
             await asyncio.sleep(0.6)
         assert (await outcome).status == "completed"
+
+
+async def test_a_seat_is_renewed_while_other_writers_have_every_connection(tmp_path, database_url):
+    async with reading_engine(settings_for(tmp_path, database=database_url)) as engine:
+        store, blocker = engine.store, await asyncpg.connect(database_url)
+        seat = await store.seats.take_empty(60)
+        await blocker.execute("SELECT pg_advisory_lock(1)")
+        blocked = text("SELECT pg_advisory_xact_lock(1)")
+        writers = asyncio.gather(*(store.database.write(lambda c: c.scalar(blocked)) for _ in range(20)))
+        try:
+            await eventually(lambda: blocker.fetchval("SELECT count(*) FROM pg_locks WHERE NOT granted"))
+            assert await store.seats.renew([seat], 60) == {seat}
+        finally:
+            await blocker.close()
+            await writers

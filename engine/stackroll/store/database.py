@@ -24,6 +24,10 @@ class Database(ABC):
     async def write(self, work: Work[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Durable once it returns. After Unavailable it may or may not have been committed."""
 
+    async def write_urgently(self, work: Work[[], T]) -> T:
+        """For renewing a lease, which must not wait in line behind a burst of jobs."""
+        return await self.write(work)
+
     @abstractmethod
     async def read(self, work: Work[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T: ...
 

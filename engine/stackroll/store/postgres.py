@@ -54,27 +54,24 @@ class Postgres(Database):
             except ValueError:
                 raise unreadable_address(_SETTING) from None
 
-        def engine(**options: object) -> AsyncEngine:
+        def engine(size: int, **options: object) -> AsyncEngine:
             return create_async_engine(
                 "postgresql+asyncpg://",
                 async_creator=connect,
-                pool_size=6,
+                pool_size=size,
                 max_overflow=0,
                 hide_parameters=True,
                 **options,
             )
 
-        self._writer = engine()
-        self._reader = engine(isolation_level="AUTOCOMMIT")
+        self._writer, self._urgent = engine(6), engine(1)
+        self._reader = engine(6, isolation_level="AUTOCOMMIT")
 
     async def write(self, work: Work[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        watchdog = asyncio.create_task(self._evict_frozen())
-        try:
-            with _translating():
-                async with self._writer.begin() as connection:
-                    return await connection.run_sync(work, *args, **kwargs)
-        finally:
-            watchdog.cancel()
+        return await self._transact(self._writer, lambda connection: work(connection, *args, **kwargs))
+
+    async def write_urgently(self, work: Work[[], T]) -> T:
+        return await self._transact(self._urgent, work)
 
     async def read(self, work: Work[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         with _translating():
@@ -85,8 +82,18 @@ class Postgres(Database):
         connection.execute(select(func.pg_advisory_xact_lock(_SCHEMA_LOCK)))
 
     async def close(self) -> None:
-        await self._writer.dispose()
-        await self._reader.dispose()
+        for pool in (self._writer, self._urgent, self._reader):
+            await pool.dispose()
+
+    async def _transact(self, pool: AsyncEngine, work: Work[[], T]) -> T:
+        with _translating():
+            async with pool.begin() as connection:
+                # Not before it has a connection, or a long line of writers would flood the readers' pool.
+                watchdog = asyncio.create_task(self._evict_frozen())
+                try:
+                    return await connection.run_sync(work)
+                finally:
+                    watchdog.cancel()
 
     async def _evict_frozen(self) -> None:
         """While a write waits: end the transactions that block others, and whose process is silent."""

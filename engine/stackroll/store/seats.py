@@ -66,7 +66,7 @@ class Seats:
             return set(held)
         ours = seats.update().where(tuple_(seats.c.id, seats.c.epoch).in_(held))
         renewal = ours.values(expires_at=self._database.now + lease).returning(seats.c.id, seats.c.epoch)
-        return await self._database.write(
+        return await self._database.write_urgently(
             lambda connection: {Seat(*row) for row in connection.execute(renewal)}
         )
 
