@@ -3,12 +3,14 @@
 import asyncio
 import json
 import socket
+import time
 
 import pytest
 
 from stackroll import Client
 from stackroll.errors import Refused
 from stackroll.service import event_tails
+from stackroll.store import tables
 from stackroll.store.queries import Queries
 from stackroll_schemas.jobs import ApplyJob, DeleteJob
 from tests.support.engines import admin_session, apply, run, settings_for
@@ -99,6 +101,52 @@ async def test_what_is_kept_for_readers_is_bounded_and_a_late_one_misses_nothing
         assert sum(len(page.entries) for page in session.engine.tails._kept.values()) <= 1000
         assert [firsts[0], *await collect(late)] == whole
         assert numbers(whole) == list(range(1, len(whole) + 1))
+
+
+def before_the_next_call(monkeypatch, query, interruption):
+    original = getattr(Queries, query)
+
+    async def interrupted(*arguments, **options):
+        monkeypatch.setattr(Queries, query, original)
+        await interruption()
+        return await original(*arguments, **options)
+
+    monkeypatch.setattr(Queries, query, interrupted)
+
+
+async def test_following_ends_with_the_stack_even_if_a_clean_up_comes_after_its_deletion(tmp_path):
+    async with admin_session(settings_for(tmp_path)) as session:
+        await apply(session, crowd(1))
+        reader = await session.event_reader("app", None)
+        last = (await run(session, DeleteJob(stack="app"))).sequence + 1
+        stray = (reader.stack_id, last, time.time(), "resource.completed", "webby~9", "{}")
+        await session.engine.store.database.write(lambda c: c.execute(tables.events.insert().values(stray)))
+        assert (await reader.wait()).end == last
+        assert not await asyncio.wait_for(reader.wait(), 10)
+
+
+async def test_following_ends_if_the_stack_is_deleted_as_it_begins(tmp_path, monkeypatch):
+    async with admin_session(settings_for(tmp_path)) as session:
+        await apply(session, crowd(1))
+        before_the_next_call(monkeypatch, "events", lambda: run(session, DeleteJob(stack="app")))
+        assert (await session.event_reader("app", None)).finished
+
+
+async def test_a_position_that_an_empty_feed_has_not_reached_is_refused(tmp_path):
+    async with admin_session(settings_for(tmp_path)) as session:
+        with pytest.raises(Refused, match="there is no event 5"):
+            await session.event_reader(None, 5)
+
+
+async def test_events_that_are_pruned_during_a_read_are_not_taken_for_the_end(tmp_path, monkeypatch):
+    async with admin_session(settings_for(tmp_path)) as session:
+        await apply(session, crowd(1))
+        await run(session, DeleteJob(stack="app"))
+        await session.settle()
+        reader = await session.event_reader(None, 1)
+        before_the_next_call(monkeypatch, "feed", lambda: session.engine.store.retention.prune(time.time()))
+        with pytest.raises(Refused, match="expired"):
+            await reader.read()
 
 
 @pytest.mark.slow

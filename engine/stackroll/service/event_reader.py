@@ -13,7 +13,7 @@ class EventReader:
     def __init__(self, store: Store, tails: Tails, project: str, stack: StoredStack | None) -> None:
         self._source: EventSource = StackEvents(store, stack.ref) if stack else ProjectEvents(store, project)
         self._tails = tails
-        self._deleted = bool(stack and stack.header.gone)
+        self._deleted = False
         self.stack_id = stack.ref.id if stack else None
         self.position = 0
         self.finished = False
@@ -22,9 +22,10 @@ class EventReader:
     async def seek(self, after: int | None) -> Self:
         """0 is before the oldest event that is kept, and None is after the latest."""
         latest = await self._source.latest() if after != 0 else 0
-        if after and latest and after > latest:  # As when a stack's name has passed to a new one.
+        if after and after > latest:  # As when a stack's name has passed to a new one.
             raise Refused(f"there is no event {after}, the latest is {latest}; start again from 0", "expired")
         self.position = latest if after is None else after
+        self._deleted = await self._source.is_deleted()  # Asked last, so it is this or an event to come.
         following = await self._source.page(self.position, most=1)  # So that expiry is told at once.
         self.finished = self._deleted and not following
         return self
@@ -43,7 +44,6 @@ class EventReader:
 
     def _passing(self, page: Page) -> Page:
         if page:
-            self.position, _, last = page.entries[-1]
-            deletion = last.kind == "operation.completed" and last.data["action"] == "DELETE"
-            self._deleted |= deletion and self.stack_id is not None
+            self.position = page.end
+            self._deleted |= page.has_deletion
         return page

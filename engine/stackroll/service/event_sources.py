@@ -19,6 +19,8 @@ class Page:
     """Events that follow each other, each with its position."""
 
     entries: list[tuple[int, StackRef, Happening]]
+    has_deletion: bool = False
+    """It is one stack's, and says that the stack is gone. The clean-up after a stale run may follow that."""
     _encoded: dict[EventFilter, bytes] = field(default_factory=dict)
 
     def __bool__(self) -> bool:
@@ -50,7 +52,13 @@ class StackEvents(NamedTuple):
 
     async def page(self, after: int, most: int = PAGE_SIZE) -> Page:
         found = await self.store.queries.events(self.stack.id, after=after, limit=min(most, _room(after)))
-        return _unbroken(after, [(event.sequence, self.stack, event) for event in found])
+        if after and found and found[0].sequence != after + 1:
+            raise _expired(after)
+        return Page([(event.sequence, self.stack, event) for event in found], any(map(_is_deletion, found)))
+
+    async def is_deleted(self) -> bool:
+        found = await self.store.queries.stack(self.stack.id)
+        return found is None or found.header.gone
 
 
 class ProjectEvents(NamedTuple):
@@ -63,25 +71,27 @@ class ProjectEvents(NamedTuple):
         return await self.store.queries.feed_end(self.project)
 
     async def page(self, after: int, most: int = PAGE_SIZE) -> Page:
-        expired = await self.store.retention.expired(self.project)
-        if 0 < after < expired:
-            raise _expired(after)
-        start = after or expired
-        return _unbroken(after, await self.store.queries.feed(self.project, start, min(most, _room(start))))
+        start = after or await self.store.retention.expired(self.project)
+        found = await self.store.queries.feed(self.project, start, min(most, _room(start)))
+        # Asked afterwards, since pruning leaves holes in the feed, and may have happened a moment ago.
+        if start < await self.store.retention.expired(self.project):
+            raise _expired(start)
+        return Page(found)
+
+    async def is_deleted(self) -> bool:
+        return False
 
 
 EventSource = StackEvents | ProjectEvents
+"""In either, 0 stands before the oldest event that is kept. Any other position is followed by the next."""
 
 
 def _room(after: int) -> int:
     return PAGE_SIZE - after % PAGE_SIZE
 
 
-def _unbroken(after: int, entries: list[tuple[int, StackRef, Happening]]) -> Page:
-    """0 stands before the oldest event that is kept. Any other position must be followed by the next."""
-    if entries and after and entries[0][0] != after + 1:
-        raise _expired(after)
-    return Page(entries)
+def _is_deletion(event: Happening) -> bool:
+    return event.kind == "operation.completed" and event.data["action"] == "DELETE"
 
 
 def _expired(after: int) -> Refused:
