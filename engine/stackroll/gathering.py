@@ -1,7 +1,10 @@
 """Reads a template from disk, with every file that it or its environments name."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -10,6 +13,7 @@ from stackroll.errors import Refused
 from stackroll.limits import Limits
 from stackroll.sandbox import sandbox
 from stackroll.template.definition import TEMPLATE_ENDINGS, Definition
+from stackroll.template.files import Files
 from stackroll_schemas.sources import Source
 from stackroll_workers.catalog import load_catalog
 
@@ -68,9 +72,34 @@ def gather(
         source.environment_files.append(name := Path(os.path.relpath(environment, path.parent)).as_posix())
         folder.texts[name] = read_text(environment, limits)
     if _may_name_files(source):
-        Definition(source, load_catalog(), limits, folder, sandbox=sandbox).touch_files()
+        _read_what_is_named(source, folder, limits)
     source.files = folder.texts
     return source
+
+
+def _read_what_is_named(source: Source, folder: _Folder, limits: Limits) -> None:
+    define = partial(Definition, source, load_catalog(), limits, folder, sandbox=sandbox)
+    with suppress(Refused):
+        return define().touch_files()
+    # That refusal may quote a value which a nested template hides, so it is made again with those at hand.
+    source.files = _templates_mentioned(folder, {source.template_name: str(source.template)} | folder.texts)
+    return define().touch_files()
+
+
+def _templates_mentioned(folder: _Folder, texts: dict[str, str]) -> dict[str, str]:
+    """With those that they mention in turn. It goes by words, since the texts may not parse."""
+    files, pending = Files(folder), list(texts)
+    for origin in pending:
+        for word in re.findall(r"""[^\s"',\[\]{}]+""", texts[origin]):
+            with suppress(Refused):
+                if (
+                    word.endswith(TEMPLATE_ENDINGS)
+                    and (key := files.locate(word, origin))
+                    and key not in texts
+                ):
+                    texts[key] = folder[key]
+                    pending.append(key)
+    return folder.texts
 
 
 def _may_name_files(source: Source) -> bool:

@@ -1,4 +1,6 @@
 import asyncio
+import json
+import random
 import sqlite3
 from contextlib import closing
 
@@ -13,10 +15,12 @@ from stackroll.store.inbox import Address
 from stackroll.store.records import Commit, Queued
 from stackroll.store.seats import Fenced
 from stackroll.store.store import Store, open_database
+from stackroll.template.definition import MAX_PATH_BYTES
 from stackroll_schemas.jobs import DeleteJob
 from stackroll_schemas.sealing import Keyring
 from tests.support.bench import STACK_ID
-from tests.support.engines import settings_for
+from tests.support.engines import admin_session, apply, settings_for
+from tests.support.templates import hot
 
 KEYRING = Keyring(Keyring.new_key())
 
@@ -77,3 +81,14 @@ async def test_a_store_from_a_later_release_is_refused(tmp_path):
         connection.execute("UPDATE alembic_version SET version_num = '9999'")
     with pytest.raises(Refused, match="later release"):
         await Store.open(settings, KEYRING)
+
+
+@pytest.mark.parametrize(("levels", "status"), [(MAX_PATH_BYTES // 251, "completed"), (12, "refused")])
+async def test_a_path_fits_its_index_or_is_refused(settings, levels, status):
+    types = [*(f"{level}.json" for level in range(1, levels)), "OS::Heat::None"]
+    # Random, since PostgreSQL compresses an index's entries.
+    nested = [hot({random.Random(kind).randbytes(125).hex(): {"type": kind}}) for kind in types]
+    files = {f"{level}.json": json.dumps(template) for level, template in enumerate(nested)}
+    async with admin_session(settings) as session:
+        reply = await apply(session, nested[0], files=files)
+    assert (reply.status, "shorten the names" in reply.reason) == (status, status == "refused")

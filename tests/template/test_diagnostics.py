@@ -1,5 +1,9 @@
+import traceback
+
 import pytest
 
+from stackroll.errors import Refused
+from stackroll.gathering import gather
 from tests.support.language import diagnose, output, problems, source
 
 
@@ -179,12 +183,36 @@ INNER = source("parameters: {pin: {type: number, hidden: true}}").template
                 "{type: inner.yaml, properties: {pin: marker}",
             )
         ),
+        *(
+            ("resources: {n: {type: inner.yaml, depends_on: x, properties: {pin: marker}}}", {"files": files})
+            for files in (
+                {"inner.yaml": f"{INNER}\n  ]"},
+                {"inner.yaml": INNER.replace("parameters", "parameter")},
+                {"inner.yaml": INNER.replace("heat_template_version", "version")},
+            )
+        ),
+        ("resources: {n: {type: missing.yaml, properties: {pin: marker}}}", {}),
+        ("resources: {n: {type: Not::Mapped, properties: {pin: marker}}}", {}),
     ],
 )
 def test_no_mistake_shows_a_hidden_value(body, fields):
     found = problems(body, **fields)
     assert found
     assert "marker" not in "".join(map(str, found))
+
+
+@pytest.mark.parametrize("mistake", ["{pin: marker", "{pin: !marker x}"])
+@pytest.mark.parametrize("kind", ["sub/inner.yaml", "My::Inner"])
+@pytest.mark.parametrize("hides", [True, False])
+def test_a_client_quotes_a_syntax_error_only_if_no_nested_file_hides_anything(tmp_path, mistake, kind, hides):
+    (tmp_path / "sub").mkdir()
+    (tmp_path / "sub/inner.yaml").write_text(INNER if hides else source("").template)
+    (tmp_path / "sub/env.yaml").write_text("resource_registry: {My::Inner: inner.yaml}")
+    body = f"resources:\n  n:\n    type: {kind}\n    properties: {mistake}: x: y"
+    (tmp_path / "top.yaml").write_text(source(body).template)
+    with pytest.raises(Refused, match=r"top\.yaml:5") as refused:
+        gather(tmp_path / "top.yaml", [tmp_path / "sub/env.yaml"] * (kind == "My::Inner"))
+    assert ("marker" in "".join(traceback.format_exception(refused.value, limit=0))) != hides
 
 
 @pytest.mark.parametrize(

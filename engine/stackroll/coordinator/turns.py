@@ -25,8 +25,8 @@ from stackroll_schemas.sources import Source
 from stackroll_workers.resource_type import Catalog
 
 
-def source_digest(keyring: Keyring, source: Source) -> str:
-    return digests(keyring, source.model_dump_json().encode())[0]
+def source_digest(keyring: Keyring, definition: Definition) -> str:
+    return digests(keyring, definition.as_json.encode())[0]
 
 
 class Turns:
@@ -87,7 +87,7 @@ class Turns:
         try:
             if isinstance(job, TemplateJob):
                 definition = definition or await self._compile(job.source)
-                digest = source_digest(self._keyring, definition.source)
+                digest = source_digest(self._keyring, definition)
             elif revision := machine.revision_for(job):
                 definition = await self._stored_definition(owned, revision)
         except Refused as refusal:

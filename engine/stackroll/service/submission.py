@@ -131,7 +131,7 @@ class Submissions:
             stack = Stack(_new_stack_id(), caller.project, job.stack, Header(created_at=time.time()))
         stack.now = time.time()
         market = await self._store.inventory.market_for(stack.id) if definition.places_servers else None
-        digest = source_digest(engine.keyring, definition.source)
+        digest = source_digest(engine.keyring, definition)
         authority = await authority_for(engine, caller, job, Address(caller.project, job.stack), definition)
         arrived = JobArrived(job, caller.name, definition, digest, market, authority)
         large = market is not None or not stored or len(stack.resources) > LARGE_STACK

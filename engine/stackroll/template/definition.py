@@ -15,7 +15,7 @@ from stackroll.template.environment import Environment
 from stackroll.template.files import Files
 from stackroll.template.graph import Graph
 from stackroll.template.groups import GroupType
-from stackroll.template.hidden import hidden_names, may_hide
+from stackroll.template.hidden import may_hide, perhaps_hidden_names
 from stackroll.template.loader import parse, unfit_for_json
 from stackroll.template.nameable import nameable_types
 from stackroll.template.parameters import Parameter, check_default
@@ -31,6 +31,8 @@ Implementation = Template | type[GroupType[Any]] | type[ResourceType[Any]]
 """What a resource's `type` stands for."""
 
 TEMPLATE_ENDINGS = (".yaml", ".yml", ".template", ".json", ".hot")
+MAX_PATH_BYTES = 1024
+"""PostgreSQL indexes at most 2,704 bytes, and the path of a component's instance is made of two."""
 EMPTY_SOURCE = {"template": {"heat_template_version": STACKROLL}}
 
 
@@ -100,7 +102,7 @@ class Definition:
     @cached_property
     def places_servers(self) -> bool:
         """Nova's servers count only where a policy or a pin may ask where they are."""
-        model = Placeable if "placement" in self._text or "batch_by" in self._text else PlacedProperties
+        model = Placeable if "placement" in self.as_json or "batch_by" in self.as_json else PlacedProperties
         return any(issubclass(kind.Properties, model) for kind in self._mentioned_types())
 
     @property
@@ -110,14 +112,18 @@ class Definition:
     def _mentioned_types(self) -> Iterator[type[ResourceType[Any]]]:
         """Those that it names anywhere, or maps a wildcard onto. It errs towards more."""
         for name in self.catalog:
-            if name in self._text or f"{name.rpartition('::')[0]}::*" in self._text:
+            if name in self.as_json or f"{name.rpartition('::')[0]}::*" in self.as_json:
                 yield self.catalog[name]
 
     @cached_property
-    def _text(self) -> str:
+    def as_json(self) -> str:
+        """Its source."""
         return self.source.model_dump_json()
 
     def resolve(self, name: str, path: str, place: Place) -> Implementation:
+        if len(path.encode()) > MAX_PATH_BYTES:
+            message = f"with the names around it, this resource's path has more than {MAX_PATH_BYTES} bytes"
+            raise TemplateError(message, place, "shorten the names")
         if self.environment.registry.names_resources:
             return self._resolve(name, path, place)
         key = (name, place.document.name)
@@ -166,8 +172,12 @@ class Definition:
 
     @cached_property
     def _hidden_in_files(self) -> set[str]:
-        hiding = (parse(text, self.limits) for text in self.source.files.values() if may_hide(text))
-        return {name for template in hiding for name in hidden_names(template)}
+        hiding = (
+            text
+            for key, text in self.source.files.items()
+            if may_hide(text) or (key.endswith(TEMPLATE_ENDINGS) and "hidden" in text)
+        )
+        return {name for text in hiding for name in perhaps_hidden_names(text, parse(text, self.limits))}
 
     @cached_property
     def _all_templates(self) -> list[Template]:
@@ -191,8 +201,11 @@ class Definition:
             seen.append(name)
         if found := self._nameable.get(name):
             return found
-        if name.endswith(TEMPLATE_ENDINGS) or self.files.locate(name, origin.document.name):
-            return self.nested(self.files.find(name, origin))
+        if key := self.files.locate(name, origin.document.name):
+            return self.nested(key)
+        place.conceal_beside("properties")  # Nothing tells which of them the type would hide.
+        if name.endswith(TEMPLATE_ENDINGS):
+            raise self.files.not_found(name, origin)
         hint = suggest(name, self._nameable) or "map it in an environment's resource_registry"
         raise TemplateError(f"unknown resource type {name!r}", origin, hint)
 

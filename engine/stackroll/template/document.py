@@ -60,6 +60,9 @@ class Document:
         mark = (key if key and ((of_key and whole) or is_block) else node).start_mark
         return mark.line + 1, mark.column + 1
 
+    def has(self, path: Path) -> bool:
+        return self._find(path)[2]
+
     def line(self, number: int) -> str:
         return self._lines[number - 1].rstrip() if number <= len(self._lines) else ""
 
@@ -154,6 +157,11 @@ class Place(NamedTuple):
         """Never quote the value that is here."""
         if self.document.secret_paths is not None:
             self.document.secret_paths.add(self.path)
+
+    def conceal_beside(self, key: str) -> None:
+        """The same for another key of the map that this is in, if it has that key."""
+        if self.document.has(path := (*self.path[:-1], key)):
+            Place(self.document, path).conceal()
 
     def diagnose(
         self, message: str, hint: str | None = None, severity: Literal["error", "warning"] = "error"

@@ -26,14 +26,14 @@ class Files:
         return next((key for key in (beside(origin, name), name) if key in self._texts), None)
 
     def find(self, name: str, place: Place) -> str:
-        key = self.locate(name, place.document.name)
-        if key is None:
-            remote = name.startswith(("http://", "https://"))
-            hint = (
-                "nothing is downloaded: submit it with the template" if remote else suggest(name, self._texts)
-            )
-            raise TemplateError(f"the file {name!r} was not found", place, hint)
+        if (key := self.locate(name, place.document.name)) is None:
+            raise self.not_found(name, place)
         return key
+
+    def not_found(self, name: str, place: Place) -> TemplateError:
+        remote = name.startswith(("http://", "https://"))
+        hint = "nothing is downloaded: submit it with the template" if remote else suggest(name, self._texts)
+        return TemplateError(f"the file {name!r} was not found", place, hint)
 
     def text(self, key: str) -> str:
         return self._texts[key]

@@ -1,5 +1,6 @@
 """Where the values of hidden parameters are written in a template's data, which may be malformed."""
 
+import re
 from collections.abc import Iterator, Set
 from typing import Any
 
@@ -18,6 +19,12 @@ def may_hide(text: str) -> bool:
 
 def hidden_names(template: Any) -> set[str]:
     return {name for name, item in section(template, "parameters").items() if may_be_hidden(item)}
+
+
+def perhaps_hidden_names(text: str, template: dict[str, Any]) -> set[str]:
+    """If its parameters cannot be read, any word of the text may be the name of a hidden one."""
+    unreadable = not template or any(len(path) == 1 for path in hidden_defaults(template))
+    return set(re.findall(r"[\w.-]+", text)) if unreadable else hidden_names(template)
 
 
 def hidden_defaults(template: dict[str, Any]) -> Iterator[Path]:
