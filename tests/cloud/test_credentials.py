@@ -7,6 +7,7 @@ import pytest
 from stackroll.client import Client
 from stackroll_schemas.jobs import DeleteJob
 from stackroll_workers.openstack.credentials import Credentials
+from stackroll_workers.resource_type import PermanentError
 from tests.cloud.people import Person, act_as
 from tests.cloud.stacks import resource
 from tests.support.engines import apply, run
@@ -15,7 +16,7 @@ from tests.support.templates import hot, outputs
 TEMPLATE = hot({"g": resource("Nova::ServerGroup")}, outputs=outputs(project={"get_param": "OS::project_id"}))
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def stranger(site):
     with site.project() as other, Person(site, other.id, "member") as person:
         yield person
@@ -62,6 +63,25 @@ async def test_servers_and_workers_lend_theirs_only_as_told(clustered, project, 
         assert (await apply(lent, TEMPLATE)).status == "completed"
         assert len(project.list("server_groups")) == 1
         assert (await run(lent, DeleteJob(stack="app"))).status == "completed"
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ({"OS_PASSWORD": "not-the-password"}, "HTTP 401"),
+        ({"OS_PASSWORD": ""}, "password is a required"),
+        ({"OS_REGION_NAME": "Mars"}, "the cloud has no region 'Mars'"),
+        ({"OS_CACERT": "missing.pem"}, "there is no file missing.pem"),
+        ({"OS_PROJECT_ID": ""}, "name no project"),
+        ({"OS_AUTH_TYPE": "guesswork"}, "guesswork"),
+    ],
+)
+async def test_a_mistake_in_the_settings_is_named(stranger, monkeypatch, change, reason):
+    monkeypatch.delenv("OS_CLOUD", raising=False)
+    for name, value in (stranger.environment | change).items():
+        monkeypatch.setenv(name, value)
+    with pytest.raises(PermanentError, match=reason):
+        await Credentials().own()
 
 
 async def test_a_token_is_kept_until_it_is_rejected(project):

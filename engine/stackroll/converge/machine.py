@@ -147,7 +147,8 @@ class Machine:
             self._operations.halt(Halt(reason))
             self._operations.fail_now(running)
 
-    def refuse(self, job_id: str, refusal: Refused) -> None:
+    def refuse(self, job_id: str, refusal: Refused, unused: Authority | None = None) -> None:
+        authority.let_go(self.stack, unused)
         details = {"code": refusal.code, "diagnostics": refusal.diagnostics}
         self._operations.reply(job_id, "refused", refusal.reason, **details)
 

@@ -73,7 +73,7 @@ class Turns:
         if waiting := owned.jobs.pop(owned.taken + 1, None):
             owned.taken += 1
             self._note_route(owned, waiting[0])
-            machine.refuse(waiting[0].job.id, Refused(reason, "conflict"))
+            machine.refuse(waiting[0].job.id, Refused(reason, "conflict"), waiting[0].authority)
         else:
             machine.abandon_operation(reason, time.time())
         owned.wake()  # For whatever this turn has passed over.
@@ -91,7 +91,7 @@ class Turns:
             elif revision := machine.revision_for(job):
                 definition = await self._stored_definition(owned, revision)
         except Refused as refusal:
-            return machine.refuse(job.id, refusal)
+            return machine.refuse(job.id, refusal, queued.authority)
         market = (
             await self._store.inventory.market_for(owned.id)
             if definition and definition.places_servers

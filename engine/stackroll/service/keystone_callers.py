@@ -79,6 +79,8 @@ async def keystone_of(engine: Engine) -> Identify | None:
     with asking_the_cloud():
         service = await engine.credentials.own()
         await service.endpoint("identity")
+    if not service.may_be_trustee:
+        raise Refused("--keystone needs a user's password: an application credential cannot act by a trust")
     return KeystoneCallers(service, engine.settings.keystone_admin_projects).identify
 
 

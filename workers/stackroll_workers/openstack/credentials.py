@@ -4,11 +4,13 @@ keystoneauth blocks and is slow to import, so it is loaded late and called only 
 """
 
 import asyncio
+import os
 import ssl
 from collections import OrderedDict
 from collections.abc import Callable, Collection
 from fnmatch import fnmatchcase
 from functools import cache
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from stackroll_schemas.authority import Authority
@@ -51,6 +53,11 @@ class Login:
         """Who and where this is. It has no trust's id."""
         self.project_id = self.authority.project_id
         self.role_ids = list(self._access.role_ids or ())
+
+    @property
+    def may_be_trustee(self) -> bool:
+        """Keystone ties an application credential to its own project."""
+        return "applicationcredential" not in self._config.config["auth_type"]
 
     def bearing(self, token: str, described: dict[str, Any]) -> "Login":
         """Someone else in the same cloud and region, by a token that Keystone has described."""
@@ -117,7 +124,7 @@ class Credentials:
         if authority is None:
             raise PermanentError("the stack has no OpenStack credentials: apply it again with some")
         if authority.trust_id:
-            found = await self._login(reveal(authority.trust_id), authority.region)
+            found = await self._trusted(authority)
         elif not self.lends_to(project):
             raise PermanentError(
                 f"this worker does not lend its OpenStack credentials to the project {project!r}: "
@@ -131,6 +138,14 @@ class Credentials:
                 f"the stack is in {authority.where}, and the credentials are for {found.authority.where}"
             )
         return found
+
+    async def _trusted(self, authority: Authority) -> Login:
+        try:
+            return await self._login(reveal(authority.trust_id), authority.region)
+        except PermanentError as error:
+            raise PermanentError(
+                f"cannot act by the trust of {authority.user_name} ({error}); an update makes a new one"
+            ) from None
 
     async def _login(self, trust_id: str | None, region: str | None) -> Login:
         key = (trust_id, region)
@@ -154,6 +169,9 @@ def _authority_of(access: "AccessInfo", auth_url: str, region: str | None) -> Au
     catalog = access.service_catalog.catalog or []
     by_type = {service["type"]: service for service in reversed(catalog)}
     regions = (endpoint.get("region_id") for endpoint in by_type.get("compute", {}).get("endpoints", ()))
+    known = {endpoint.get("region_id") for service in catalog for endpoint in service["endpoints"]}
+    if region and known and region not in known:  # A stack would be tied to it for good.
+        raise PermanentError(f"the cloud has no region {region!r}, only {', '.join(sorted(map(str, known)))}")
     return Authority(
         cloud=by_type.get("identity", {}).get("id", ""),
         auth_url=auth_url,
@@ -171,12 +189,9 @@ async def _keystone_call(call: Callable[[], T], secret: str | None = None) -> T:
 
     def guarded() -> T:
         from keystoneauth1 import exceptions
-        from openstack.exceptions import ConfigException
 
         try:
             return call()
-        except (ConfigException, exceptions.AuthPluginException, exceptions.MissingRequiredOptions) as error:
-            raise PermanentError(f"the OpenStack credentials are incomplete: {error}") from None
         except exceptions.ClientException as error:
             brief = exceptions.RetriableConnectionFailure | exceptions.DiscoveryFailure
             passing = isinstance(error, brief | exceptions.HttpServerError | exceptions.TooManyRequests)
@@ -191,21 +206,33 @@ def _has_failed(attempt: asyncio.Task[Login]) -> bool:
 
 
 def _open(trust_id: str | None, region: str | None) -> Login:
+    try:
+        config, plugin = _configured(trust_id)
+        _tls_context(*config.get_requests_verify_args())
+    except NoCredentials:
+        raise
+    except Exception as error:  # The SDK raises errors of every kind at a setting that it cannot use.
+        raise PermanentError(f"the OpenStack settings cannot be used: {error}") from None
+    return Login(config, plugin, region or config.get_region_name() or None)
+
+
+def _configured(trust_id: str | None) -> tuple["CloudRegion", Any]:
+    """The settings, and the plugin that signs in."""
     from keystoneauth1 import loading
     from openstack.config import OpenStackConfig
 
     loader = OpenStackConfig()
     unchecked = loader.get_one(validate=False)
     if "auth_url" not in {*unchecked.auth, *unchecked.config}:
+        if name := os.environ.get("OS_CLOUD"):
+            raise ValueError(f"no clouds.yaml that can be read has an auth_url for {name!r}")
         raise NoCredentials(f"there are no OpenStack credentials: {NoCredentials.REMEDY}")
     config = loader.get_one()
-    plugin: Any = config.get_auth()
-    if trust_id:  # A trust brings its own project.
-        options = {name: value for name, value in config.auth.items() if not name.startswith(_SCOPE_OPTIONS)}
-        plugin = loading.get_plugin_loader(config.config["auth_type"]).load_from_options(
-            **options, trust_id=trust_id
-        )
-    return Login(config, plugin, region or config.get_region_name() or None)
+    if not trust_id:
+        return config, config.get_auth()
+    unscoped = {name: value for name, value in config.auth.items() if not name.startswith(_SCOPE_OPTIONS)}
+    plugins = loading.get_plugin_loader(config.config["auth_type"])
+    return config, plugins.load_from_options(**unscoped, trust_id=trust_id)
 
 
 @cache
@@ -213,6 +240,9 @@ def _tls_context(verify: bool | str | None, cert: str | tuple[str, str] | None) 
     """What keystoneauth trusts and presents, for other clients."""
     from requests.utils import DEFAULT_CA_BUNDLE_PATH
 
+    for path in (verify, *([cert] if isinstance(cert, str) else cert or ())):
+        if isinstance(path, str) and not Path(path).is_file():
+            raise ValueError(f"there is no file {path}")
     context = ssl.create_default_context(cafile=verify if isinstance(verify, str) else DEFAULT_CA_BUNDLE_PATH)
     if not verify:
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
