@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow test-cloud lint format generate install clean
+.PHONY: demo test test-slow test-cloud bench lint format generate install clean
 
 demo: install
 	$(BIN)/stackroll demo
@@ -14,6 +14,9 @@ test-slow: install
 
 test-cloud: install
 	$(BIN)/pytest -n 2 --dist loadfile -m cloud $(ARGS)
+
+bench: install
+	$(BIN)/python -m benchmarks.versus $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .
