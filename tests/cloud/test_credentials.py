@@ -69,7 +69,7 @@ async def test_servers_and_workers_lend_theirs_only_as_told(clustered, project, 
     ("change", "reason"),
     [
         ({"OS_PASSWORD": "not-the-password"}, "HTTP 401"),
-        ({"OS_PASSWORD": ""}, "password is a required"),
+        ({"OS_PASSWORD": ""}, "set OS_PASSWORD"),
         ({"OS_REGION_NAME": "Mars"}, "the cloud has no region 'Mars'"),
         ({"OS_CACERT": "missing.pem"}, "there is no file missing.pem"),
         ({"OS_PROJECT_ID": ""}, "name no project"),

@@ -228,6 +228,8 @@ def _configured(trust_id: str | None) -> tuple["CloudRegion", Any]:
             raise ValueError(f"no clouds.yaml that can be read has an auth_url for {name!r}")
         raise NoCredentials(f"there are no OpenStack credentials: {NoCredentials.REMEDY}")
     config = loader.get_one()
+    if config.config["auth_type"].endswith("password") and not config.auth.get("password"):
+        raise ValueError("they have no password: set OS_PASSWORD, or put it in secure.yaml")
     if not trust_id:
         return config, config.get_auth()
     unscoped = {name: value for name, value in config.auth.items() if not name.startswith(_SCOPE_OPTIONS)}
