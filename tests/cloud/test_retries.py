@@ -1,5 +1,6 @@
 """P3 on the real services: whatever becomes of a request or a worker, each resource has one object."""
 
+import asyncio
 import json
 import random
 from collections import Counter
@@ -7,7 +8,6 @@ from collections import Counter
 import httpx
 import pytest
 
-from stackroll_workers.openstack import base
 from stackroll_workers.openstack.client import cloud_of
 from stackroll_workers.openstack.collection import FLAVORS, IMAGES
 from stackroll_workers.openstack.credentials import Credentials
@@ -16,11 +16,6 @@ from tests.support.templates import attr, group, hot, outputs
 from tests.support.waiting import wait_until
 
 SEND = httpx.AsyncClient.send
-
-
-@pytest.fixture(autouse=True)
-def _no_pause(monkeypatch):
-    monkeypatch.setattr(base, "LONGEST_PAUSE_SECONDS", 0)
 
 
 def everything():
@@ -62,23 +57,28 @@ async def test_a_create_whose_answer_is_lost_is_found_again(session, project, mo
         await down(session)
 
 
-async def test_a_create_that_arrives_after_its_retry_began_leaves_no_twin(session, project, monkeypatch):
+async def test_a_create_that_arrives_with_its_retry_leaves_one_sound_object(session, project, monkeypatch):
     delayed, seen = {}, set()
 
     async def send(client, request):
         name = request.url.path.rpartition("/")[2]
-        if request.method == "POST" and name in ("volumes", "servers"):
-            if name not in seen:
-                seen.add(name)
-                delayed[name] = request
-                raise httpx.ReadTimeout("")
-            assert (await SEND(client, delayed.pop(name))).is_success
-        return await SEND(client, request)
+        if request.method == "POST" and name in {"volumes", "servers"} - seen:
+            seen.add(name)
+            delayed[name] = request
+            raise httpx.ReadTimeout("")
+        both = [request, delayed.pop(name)] if request.method == "POST" and name in delayed else [request]
+        return (await asyncio.gather(*(SEND(client, each) for each in both)))[0]
 
     monkeypatch.setattr(httpx.AsyncClient, "send", send)
-    await up(session, hot({"volume": resource("Cinder::Volume", size=1), "server": server()}))
-    assert (counts(project), seen, delayed) == ([0, 1, 1, 0], {"volumes", "servers"}, {})
-    await down(session)
+    with project.network("lan"):
+        resources = {
+            "volume": resource("Cinder::Volume", size=1),
+            "server": server(networks=[{"subnet": "lan"}]),
+        }
+        await up(session, hot(resources))
+        assert (counts(project), seen, delayed) == ([0, 1, 1, 1], {"volumes", "servers"}, {})
+        assert project.one("ports")["device_id"] == project.one("servers")["id"]
+        await down(session)
 
 
 async def test_pages_are_followed_and_a_revoked_token_is_replaced(project):

@@ -73,6 +73,7 @@ async def test_a_server_is_changed_in_place_checked_and_replaced(session, projec
     project.api("PUT", "compute", f"/servers/{first['id']}/metadata", metadata={"c": "4"})
     project.api("PUT", "compute", f"/servers/{first['id']}", server={"name": "other"})
     act(project, first, "rebuild", {"imageRef": first["image"]["id"]}, "ACTIVE")
+    await up(session, stack(**(changed := changed | {"tags": ["z"]})))  # It neither repairs nor hides drift.
     assert "image, name, metadata" in await drift(session)
     assert await is_repaired(session, "s")
     repaired = project.one("servers")

@@ -119,6 +119,7 @@ def test_what_a_change_of_a_server_takes(changed, settings, needed):
     ("properties", "holds"),
     [
         ({"networks": [{"network": "n"}, UNKNOWN], "block_device_mapping_v2": UNKNOWN}, False),
+        (Server.Properties(**SERVER, networks=[{"network": "n", "port": ""}]).model_dump(), False),
         ({"networks": [{"port": "p"}]}, True),
         ({"networks": [{"network": "n", "fixed_ip": "10.0.0.1"}]}, True),
         ({"block_device_mapping": [{"volume_id": "v"}]}, True),
@@ -131,7 +132,12 @@ def test_a_server_goes_before_its_replacement_only_to_hand_something_over(proper
 
 def test_a_loose_interface_does_not_take_the_port_of_a_particular_one():
     ports = [
-        {"id": name, "network_id": "n", "fixed_ips": [{"subnet_id": "s", "ip_address": address}]}
+        {
+            "id": name,
+            "network_id": "n",
+            "mac_address": "m",
+            "fixed_ips": [{"subnet_id": "s", "ip_address": address}],
+        }
         for name, address in (("given", "10.0.0.1"), ("fixed", "10.0.0.2"), ("any", "10.0.0.3"))
     ]
     interfaces = [

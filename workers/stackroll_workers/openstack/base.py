@@ -5,17 +5,21 @@ Where a service is irregular, it overrides one of the steps that follow the verb
 """
 
 import asyncio
+import time
 from collections.abc import Mapping, Set
 from contextlib import suppress
 from typing import Any, ClassVar
 
 from stackroll_workers.openstack import fields
-from stackroll_workers.openstack.client import Cloud, Json, connect
+from stackroll_workers.openstack.client import PATIENCE_SECONDS, Cloud, Json, connect
 from stackroll_workers.openstack.collection import Collection
-from stackroll_workers.openstack.errors import NotFound, Unanswered
+from stackroll_workers.openstack.errors import CloudError, NotFound, Unanswered
 from stackroll_workers.openstack.marks import InText, Mark, default_name
-from stackroll_workers.openstack.waiting import LONGEST_PAUSE_SECONDS, pauses
+from stackroll_workers.openstack.waiting import pauses
 from stackroll_workers.resource_type import Context, Done, Drift, Managed, P, PermanentError
+
+_MAX_REQUESTS = 4
+_LISTINGS_PER_CREATE = 20
 
 
 class CloudObject(Managed[P]):
@@ -37,12 +41,7 @@ class CloudObject(Managed[P]):
 
     async def create(self, ctx: Context, want: P) -> Done:
         async with connect(ctx) as cloud:
-            made, in_doubt = await self._make_once(cloud, ctx, want)
-            found = await self.settled(cloud, want, made)
-            # A request whose sender died may have been slower than the search for its outcome.
-            for twin in await self.made_earlier(cloud, ctx, want) if in_doubt else ():
-                if twin["id"] != found["id"]:
-                    await self.remove(cloud, ctx, want, twin["id"])
+            found = await self.settled(cloud, want, await self._make_once(cloud, ctx, want))
             return await self._done(cloud, ctx, want, await self.complete(cloud, ctx, want, found))
 
     async def update(self, ctx: Context, have: P, want: P) -> Done:
@@ -169,18 +168,40 @@ class CloudObject(Managed[P]):
         value = found.get(self.mark.field)
         return found | {self.mark.field: self.mark.removed(value)} if value else found
 
-    async def _make_once(self, cloud: Cloud, ctx: Context, want: P) -> tuple[Json, bool]:
-        """The object, and whether another request to make it may have been sent."""
-        in_doubt, tries_left = bool(ctx.task.earlier_hosts), 3
-        while not (earlier := await self.made_earlier(cloud, ctx, want)):
+    async def _make_once(self, cloud: Cloud, ctx: Context, want: P) -> Json:
+        """No service takes an idempotency key, so a request whose sender has died may still be at work."""
+        in_doubt, trouble = bool(ctx.task.earlier_hosts), "each request to make it met an earlier one"
+        for _ in range(_MAX_REQUESTS):
+            earlier = await self._look_for(cloud, ctx, want, patiently=in_doubt)
             try:
-                return await self.make(cloud, ctx, want), in_doubt
+                made = earlier[0] if earlier else await self.make(cloud, ctx, want)
             except Unanswered as error:
-                in_doubt, tries_left = True, tries_left - 1
-                if not tries_left:
-                    raise PermanentError(str(error)) from None
-                await asyncio.sleep(LONGEST_PAUSE_SECONDS)
-        return earlier[0], True
+                in_doubt, trouble = True, str(error)
+                continue
+            except CloudError:  # The earlier request may just have taken the name, the port or the quota.
+                if in_doubt and await self.made_earlier(cloud, ctx, want):
+                    continue
+                raise
+            if not (in_doubt or earlier):
+                return made
+            with suppress(NotFound):  # An earlier attempt was deleting it as a twin.
+                made = await self.settled(cloud, want, made, or_broken=True)
+            if len(twins := await self.made_earlier(cloud, ctx, want)) == 1 and twins[0]["id"] == made["id"]:
+                return made
+            for twin in twins:  # Twins fight over their ports and volumes, so not even the winner is sound.
+                await self.remove(cloud, ctx, want, twin["id"])
+        raise PermanentError(trouble)
+
+    async def _look_for(self, cloud: Cloud, ctx: Context, want: P, *, patiently: bool) -> list[Json]:
+        """The slower the service is to list, the longer an earlier request is given to show."""
+        started = time.monotonic()
+        found = await self.made_earlier(cloud, ctx, want)
+        patience = min(_LISTINGS_PER_CREATE * (time.monotonic() - started), PATIENCE_SECONDS)
+        waits = pauses(patience if patiently else 0)
+        while not found and (pause := next(waits, None)):
+            await asyncio.sleep(pause)
+            found = await self.made_earlier(cloud, ctx, want)
+        return found
 
     async def _existing(self, cloud: Cloud, ctx: Context, properties: P) -> Json:
         try:

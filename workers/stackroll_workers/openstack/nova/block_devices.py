@@ -1,9 +1,10 @@
 """The disks that a server has from the start."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from stackroll_workers.openstack.addresses import Blank
 from stackroll_workers.openstack.client import Cloud, Json
 from stackroll_workers.openstack.collection import IMAGES, SNAPSHOTS, VOLUMES
 from stackroll_workers.property_types import Boolean, Integer, String
@@ -21,9 +22,9 @@ _PASSED_ON = {
 
 
 class _Disk(PropertyModel):
-    volume_id: String | None = None
+    volume_id: Annotated[String | None, Blank] = None
     """An existing volume."""
-    snapshot_id: String | None = None
+    snapshot_id: Annotated[String | None, Blank] = None
     """A snapshot to make a volume from."""
     volume_size: Integer | None = None
     """In GiB."""
@@ -34,7 +35,7 @@ class _Disk(PropertyModel):
 class BlockDevice(_Disk):
     old_names = {"image_id": "image"}
 
-    image: String | None = None
+    image: Annotated[String | None, Blank] = None
     """An image to make a volume from."""
     swap_size: Integer | None = None
     """A local swap disk, in MiB."""
@@ -47,7 +48,7 @@ class BlockDevice(_Disk):
     disk_bus: Literal["ide", "lame_bus", "sata", "scsi", "usb", "virtio"] | None = None
     boot_index: Integer | None = None
     """0 is the root disk, and is the default for a volume. -1 is a disk not to boot from."""
-    volume_type: String | None = None
+    volume_type: Annotated[String | None, Blank] = None
     """Of a volume that is made here."""
 
     @property

@@ -18,19 +18,19 @@ from stackroll_workers.resource_type import PermanentError, PropertyModel
 class Interface(PropertyModel):
     old_names = {"uuid": "network"}
 
-    network: String | None = None
+    network: Annotated[String | None, Blank] = None
     """A name or an id. A port is made on it, and is deleted with the server."""
-    subnet: String | None = None
+    subnet: Annotated[String | None, Blank] = None
     """Where that port's address comes from."""
     fixed_ip: Annotated[Address | None, Blank] = None
     """That port's address."""
     port_extra_properties: PortExtras | None = None
     """That port's other settings, as `OS::Neutron::Port` has them."""
-    port: String | None = None
+    port: Annotated[String | None, Blank] = None
     """An existing port, which outlives the server."""
-    floating_ip: String | None = None
+    floating_ip: Annotated[String | None, Blank] = None
     """The id of a floating IP that is to lead to the port."""
-    tag: String | None = None
+    tag: Annotated[String | None, Blank] = None
     """Names the device in the guest's metadata."""
     allocate_network: Literal["none", "auto"] | None = None
     """No interface at all, or one on a network that Nova finds or makes."""
@@ -58,7 +58,7 @@ class Interface(PropertyModel):
         network = self.network and await NETWORKS.id_of(cloud, self.network)
         if not self.subnet:
             return self.model_copy(update={"network": network})
-        subnet = await SUBNETS.find(cloud, self.subnet, network_id=network or None)
+        subnet = await SUBNETS.find(cloud, self.subnet, network_id=network)
         if network and subnet["network_id"] != network:
             raise PermanentError(f"the subnet {self.subnet!r} is not of the network {self.network!r}")
         return self.model_copy(update={"network": subnet["network_id"], "subnet": subnet["id"]})
@@ -70,9 +70,7 @@ class Interface(PropertyModel):
         return PortProperties.model_construct(
             **dict(extras),
             network=str(self.network),
-            fixed_ips=[FixedIp(subnet=self.subnet or None, ip_address=self.fixed_ip)]
-            if wants_address
-            else [],
+            fixed_ips=[FixedIp(subnet=self.subnet, ip_address=self.fixed_ip)] if wants_address else [],
             security_groups=security_groups or None,
         )
 

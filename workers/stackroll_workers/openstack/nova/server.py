@@ -1,6 +1,5 @@
 """OS::Nova::Server."""
 
-import json
 from collections.abc import Callable, Mapping, Set
 from contextlib import suppress
 from typing import Any
@@ -10,16 +9,18 @@ from stackroll_workers.guests.boot import collector_settings
 from stackroll_workers.openstack import fields
 from stackroll_workers.openstack.base import CloudObject
 from stackroll_workers.openstack.client import Cloud, Json, connect
-from stackroll_workers.openstack.collection import FLAVORS, IMAGES, NOVA, SERVERS
+from stackroll_workers.openstack.collection import FLAVORS, IMAGES, SERVERS
 from stackroll_workers.openstack.errors import NotFound
 from stackroll_workers.openstack.marks import InTags, default_name
+from stackroll_workers.openstack.neutron.common import column, holdings_of
 from stackroll_workers.openstack.nova.addresses import addresses_of
 from stackroll_workers.openstack.nova.server_actions import Actions
 from stackroll_workers.openstack.nova.server_properties import ServerProperties
+from stackroll_workers.openstack.nova.server_request import request_server
 from stackroll_workers.openstack.nova.user_data import user_data_for
 from stackroll_workers.openstack.nova.watching import is_busy, look_again
 from stackroll_workers.openstack.nova.wiring import Wiring
-from stackroll_workers.resource_type import Change, Context, PermanentError
+from stackroll_workers.resource_type import Change, Context, Drift, PermanentError
 from stackroll_workers.software.model import POLLING, Reachable
 
 _POLICIES = {name: f"{name}_update_policy" for name in ("flavor", "image", "user_data")}
@@ -38,6 +39,7 @@ class Server(Reachable, CloudObject[ServerProperties]):
         "networks": "Its addresses, under each network's name and id.",
         "addresses": "The same, each as a map with `addr`, `version`, `port`, `subnets` and `network`.",
         "first_address": "The first address of its first interface.",
+        "made_from": "The id of the `image` and the name of the `flavor` that the template gave it.",
         "accessIPv4": "What Nova has under that name.",
         "accessIPv6": "The same.",
         "instance_name": "The hypervisor's name for it, which only an administrator sees.",
@@ -72,30 +74,18 @@ class Server(Reachable, CloudObject[ServerProperties]):
 
     @classmethod
     def holdings(cls, properties: Mapping[str, Any]) -> Set[str]:
-        interfaces = _maps(properties, "networks")
-        return {
-            *(
-                f"{key} {item[key]}"
-                for item in interfaces
-                for key in ("port", "fixed_ip", "floating_ip")
-                if item.get(key)
-            ),
-            *(
-                f"mac {mac}"
-                for item in _maps_in(interfaces, "port_extra_properties")
-                if (mac := item.get("mac_address"))
-            ),
-            # A volume that is deleted with the server could not pass to the next one.
-            *(
-                f"volume {disk['volume_id']}"
-                for disk in _volumes(properties)
-                if not disk.get("delete_on_termination")
-            ),
-        }
+        interfaces = properties.get("networks")
+        return holdings_of(
+            port=column(interfaces, "port"),
+            address=column(interfaces, "fixed_ip") + column(interfaces, "floating_ip"),
+            mac=column(column(interfaces, "port_extra_properties"), "mac_address"),
+            # One that is deleted with the server could not pass to the next.
+            volume=_volumes(properties, deleted_with_it=False),
+        )
 
     @classmethod
     def is_stateful(cls, properties: Mapping[str, Any]) -> bool:
-        return any(disk.get("delete_on_termination") for disk in _volumes(properties))
+        return bool(_volumes(properties, deleted_with_it=True))
 
     @classmethod
     def foresee(cls, properties: Mapping[str, Any]) -> dict[str, Any]:
@@ -112,40 +102,23 @@ class Server(Reachable, CloudObject[ServerProperties]):
         await self._switch(ctx, have, "resume", "SUSPENDED", "ACTIVE")
 
     async def delete(self, ctx: Context, have: ServerProperties) -> None:
-        await super().delete(ctx, have)
         async with connect(ctx) as cloud:
+            # Nothing copies a server's tags, so one that has the key is a twin that came very late.
+            tagged = (found["id"] for found in await self.made_earlier(cloud, ctx, have))
+            for server_id in filter(None, {*tagged, ctx.task.physical_id}):
+                await self.remove(cloud, ctx, have, server_id)
             await Wiring(cloud, ctx, have).remove()
 
     async def make(self, cloud: Cloud, ctx: Context, want: ServerProperties) -> Json:
-        devices = [await device.body(cloud) for device in want.block_devices]
-        optional = {
-            "imageRef": want.image and await IMAGES.id_of(cloud, want.image),
-            "block_device_mapping_v2": devices,
-            **_destination(want),
-            "key_name": want.key_name,
-            "adminPass": want.admin_pass,
-            "metadata": _as_text(want.metadata),
-            "config_drive": want.config_drive,
-            "OS-DCF:diskConfig": want.disk_config,
-            "personality": want.files,
-            "user_data": user_data_for(ctx, want),
-        }
-        server = {
-            "name": self._name(ctx, want),
-            "flavorRef": await FLAVORS.id_of(cloud, want.flavor),
-            "tags": self.mark.added(want.tags, ctx.key),
-            **{key: value for key, value in optional.items() if value},
-            **await Wiring(cloud, ctx, want).request(),
-        }
-        version = "2.67" if any("volume_type" in device for device in devices) else NOVA
-        version = "2.74" if "host" in server else version
-        body = {"server": server, "os:scheduler_hints": want.scheduler_hints}
-        made = await cloud.compute.post("servers", body=body, version=version)
-        return {"id": made["server"]["id"], "status": "BUILD", "tags": server["tags"]}
+        known = {"name": self._name(ctx, want), "tags": self.mark.added(want.tags, ctx.key)}
+        return {"id": await request_server(cloud, ctx, want, known), "status": "BUILD", **known}
 
     async def complete(self, cloud: Cloud, ctx: Context, want: ServerProperties, found: Json) -> Json:
         await Wiring(cloud, ctx, want).finish(found["id"])
         return found
+
+    async def adopt(self, cloud: Cloud, ctx: Context, have: ServerProperties, found: Json) -> None:
+        await Wiring(cloud, ctx, have).adopt(found["id"])
 
     async def alter(
         self,
@@ -162,7 +135,7 @@ class Server(Reachable, CloudObject[ServerProperties]):
             await SERVERS.update(cloud, found["id"], {"name": self._name(ctx, want)})
         if "tags" in changed:
             await server.put("tags", self.mark.added(want.tags, ctx.key))
-        # First, since it is what brings a server back from ERROR, in which Nova refuses the rest.
+        # Before the rest, since it is what brings a server back from ERROR, where Nova refuses them.
         renews_data = "user_data" in changed and want.user_data_update_policy == "REBUILD"
         if want.image and ("image" in changed or renews_data):
             await server.rebuild(
@@ -173,7 +146,7 @@ class Server(Reachable, CloudObject[ServerProperties]):
         if "admin_pass" in changed and want.admin_pass and not server.rebuilt:
             await server.act("changePassword", {"adminPass": want.admin_pass})
         if "metadata" in changed:
-            await server.put("metadata", _as_text(want.metadata))
+            await server.put("metadata", want.metadata_as_text)
         if "networks" in changed:
             await Wiring(cloud, ctx, want).rewire(found["id"], have.networks)
         if "flavor" in changed:
@@ -184,34 +157,27 @@ class Server(Reachable, CloudObject[ServerProperties]):
         with suppress(NotFound):
             await SERVERS.delete(cloud, object_id)
             found = await self.settled(cloud, have, await SERVERS.get(cloud, object_id))
-            if (
-                found["status"] == "SOFT_DELETED"
-            ):  # It would keep its ports and volumes until it was reclaimed.
+            if found["status"] == "SOFT_DELETED":  # It still has its ports and volumes.
                 await cloud.compute.post("servers", object_id, "action", body={"forceDelete": None})
             await self.gone(cloud, have, object_id)
 
     async def drifted(self, cloud: Cloud, ctx: Context, properties: ServerProperties, found: Json) -> Json:
         """Images and flavors are renamed and retired, so the server is compared with what it was."""
-        earlier, tags = (ctx.task.attributes or {}).get("show") or found, self.mark.removed(found["tags"])
-        differing: Json = {}
-        if _image_id(found) != _image_id(earlier):
-            differing["image"] = _image_id(found)
-        if found["flavor"]["original_name"] != earlier["flavor"]["original_name"]:
-            differing["flavor"] = found["flavor"]["original_name"]
+        if found["status"] in ("DELETED", "SOFT_DELETED"):
+            raise Drift.gone()
+        actual, tags = _made_from(found), self.mark.removed(found["tags"])
+        recorded = (ctx.task.attributes or {}).get("made_from") or actual
+        differing: Json = {name: value for name, value in actual.items() if value != recorded[name]}
         if properties.name and found["name"] != properties.name:
             differing["name"] = found["name"]
         if not set(properties.tags) <= set(tags):
             differing["tags"] = tags
-        if not fields.agrees(_as_text(properties.metadata), found["metadata"]):
+        if not fields.agrees(properties.metadata_as_text, found["metadata"]):
             differing["metadata"] = found["metadata"]
         if (connected := await Wiring(cloud, ctx, properties).connected(found["id"])) is not None:
             differing["networks"] = [interface.model_dump(exclude_none=True) for interface in connected]
-        if (
-            not differing
-            and ctx.task.verb == "check"
-            and found["status"] != "ACTIVE"
-            and not self.is_busy(found)
-        ):
+        is_running = found["status"] == "ACTIVE" or is_busy(found)
+        if ctx.task.verb == "check" and not (differing or is_running):
             # Not drift, which would be repaired by replacing a server that somebody has only stopped.
             raise PermanentError(f"its status is {found['status']}")
         return differing
@@ -219,16 +185,22 @@ class Server(Reachable, CloudObject[ServerProperties]):
     async def attributes_of(self, cloud: Cloud, ctx: Context, want: ServerProperties, found: Json) -> Json:
         addresses = await addresses_of(cloud, found)
         networks = {key: [entry["addr"] for entry in entries] for key, entries in addresses.items()}
-        settings = (ctx.task.attributes or {}).get("os_collect_config") or collector_settings(
-            ctx.task.poll_url
-        )
+        task, earlier = ctx.task, ctx.task.attributes or {}
+        # An update of something else must not make drift look like what was asked for.
+        untouched = {
+            name: value
+            for name, value in (earlier.get("made_from") or {}).items()
+            if not task.after_failure
+            and ((task.previous or {}) | (task.found or {}))[name] == task.properties[name]
+        }
         return {
             **{name: found.get(name) for name in ("name", "accessIPv4", "accessIPv6", "tags")},
             "networks": networks,
             "addresses": addresses,
             "first_address": next((listed[0] for listed in networks.values() if listed), ""),
             "instance_name": found.get("OS-EXT-SRV-ATTR:instance_name"),
-            "os_collect_config": settings,
+            "made_from": _made_from(found) | untouched,
+            "os_collect_config": earlier.get("os_collect_config") or collector_settings(task.poll_url),
             "show": {key: value for key, value in found.items() if key not in _PRIVATE},
         }
 
@@ -255,35 +227,13 @@ class Server(Reachable, CloudObject[ServerProperties]):
                 raise await server.failure(action)
 
 
-def _destination(want: ServerProperties) -> Json:
-    """A host is named for the create alone. The zone goes with it, since Nova holds the server to that."""
-    bound = want.placement and want.placement.binding
-    if not bound:
-        return {"availability_zone": want.availability_zone}
-    if bound.host and want.personality:  # The microversions that take a host take no files.
-        return {"availability_zone": f"{bound.zone or ''}:{bound.host}:{bound.node}"}
-    return {"availability_zone": bound.zone, "host": bound.host, "hypervisor_hostname": bound.node}
-
-
-def _as_text(metadata: Mapping[str, Any]) -> dict[str, str]:
-    return {key: value if isinstance(value, str) else json.dumps(value) for key, value in metadata.items()}
-
-
-def _image_id(server: Json) -> str | None:
+def _made_from(server: Json) -> Json:
     """A server that boots from a volume has empty text for an image."""
-    return server["image"]["id"] if server["image"] else None
+    return {"image": (server["image"] or {}).get("id"), "flavor": server["flavor"]["original_name"]}
 
 
-def _maps(properties: Mapping[str, Any], name: str) -> list[Json]:
-    """In a plan, a list or any of its items may be UNKNOWN."""
-    items = properties.get(name)
-    return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
-
-
-def _maps_in(items: list[Json], key: str) -> list[Json]:
-    return [item[key] for item in items if isinstance(item.get(key), dict)]
-
-
-def _volumes(properties: Mapping[str, Any]) -> list[Json]:
-    disks = _maps(properties, "block_device_mapping") + _maps(properties, "block_device_mapping_v2")
-    return [disk for disk in disks if disk.get("volume_id")]
+def _volumes(properties: Mapping[str, Any], *, deleted_with_it: bool) -> list[Any]:
+    """The existing volumes among its block devices."""
+    disks = properties.get("block_device_mapping") or properties.get("block_device_mapping_v2")
+    fates = zip(column(disks, "volume_id"), column(disks, "delete_on_termination"), strict=True)
+    return [volume for volume, deleted in fates if volume and bool(deleted) == deleted_with_it]

@@ -1,6 +1,7 @@
 """What a template says of a server."""
 
 import base64
+import json
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -73,6 +74,12 @@ class ServerProperties(ScheduledProperties):
     """With each of them, the agent polls a signed URL."""
     deployment_swift_data: dict[str, String] = {}
     """Has no use, since that URL is not Swift's."""
+
+    @property
+    def metadata_as_text(self) -> dict[str, str]:
+        return {
+            key: item if isinstance(item, str) else json.dumps(item) for key, item in self.metadata.items()
+        }
 
     @property
     def files(self) -> list[dict[str, str]]:
