@@ -304,15 +304,17 @@ def test_what_a_superseded_rollback_had_restored_needs_no_after_gate():
     assert (state.bench.status, len(state.bench.gates)) == ("UPDATE_COMPLETE", 1)
 
 
-def test_a_single_resource_that_was_left_withdrawn_is_finished_even_below_the_floor():
+@pytest.mark.parametrize("may_be_half_changed", [False, True])
+def test_a_single_resource_of_a_cancelled_batch_holds_the_floor_unless_it(may_be_half_changed):
     state = Rollouts()
-    shape = Shape({"min_in_service": "50%", "max_surge": 0, "gates": {}})
+    shape = Shape({"min_in_service": "50%", "max_surge": 0, "gates": {}}, nested_members=may_be_half_changed)
     state.create_and_start_a_rollout(shape, (1, None), True, (0, 0, 0), (None, 0, 1))
     state.intervene(("cancel", {}))
     state.fall_sick(list(state.bench.servers()).index(*state.bench.servers("a/0")))
     state.submit_revision(state.asked)
     state.finish()
-    assert (state.bench.status, state.bench.in_service()) == ("UPDATE_COMPLETE", {"s"})
+    assert state.bench.in_service() == {"s"}
+    assert ("min_in_service is 1" in state.last_reason()) != may_be_half_changed
 
 
 def test_a_nested_member_that_a_signal_calls_back_from_deletion_is_put_in_service():

@@ -45,7 +45,7 @@ class Witness(Bench):
         self._taken_back = {}
         """For a member that a rollback was the last to take in hand, the release that it was to have."""
         self._single_begun = self._single_withdrawn = False
-        """No balancer shows that an interrupted batch has left the single resource withdrawn."""
+        """No balancer shows that an interrupted batch has left a nested single resource half changed."""
         self._sent, self._forward, self._revision = set(), set(), 0
         super().__init__()
 
@@ -156,7 +156,7 @@ class Witness(Bench):
                 self._taken_back |= {name: releases.get(target_of(name)) for name in event.data["members"]}
             elif event.kind == "batch.closed" and "s" in map(target_of, event.data["members"]):
                 self._single_begun &= event.data["outcome"] != "completed"
-                self._single_withdrawn = self._single_begun
+                self._single_withdrawn = self._single_begun and self.shape.nested_members
             elif event.kind == "operation.completed":
                 self._check_all_approved(event.data["action"])
         for task in changes.tasks if self.watching else ():

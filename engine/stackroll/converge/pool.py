@@ -11,7 +11,7 @@ from stackroll.converge.batch import OpenBatch
 from stackroll.converge.members import Member, Target, stored_members
 from stackroll.converge.state import Departure, Progress, Resize
 from stackroll.converge.steps import Halt, Step
-from stackroll.converge.survey import sort_by_components, sort_by_domain, take_survey
+from stackroll.converge.survey import count_singles_in, sort_by_components, sort_by_domain, take_survey
 from stackroll.rollout.policy import HeatPolicy, RolloutPolicy
 from stackroll.rollout.schedule import Batch, FloorError, Survey, schedule
 
@@ -110,6 +110,8 @@ class Pool(Step):
     def _survey(self) -> Survey:
         assert self.owner.top
         others = [path for path in self.policy.targets if path not in self.targets]
+        if not self.progress.batch:
+            count_singles_in(self.stack, self.policy.targets)
         survey = take_survey(
             self.owner.top, self.owner.catalog, self.targets.values(), others, removes=self.native
         )

@@ -43,6 +43,18 @@ def take_survey(
     return survey
 
 
+def count_singles_in(stack: Stack, targets: Iterable[str]) -> None:
+    """No consumer drops a single resource, so once an interrupted batch has closed, a sound one serves.
+
+    One with several parts stays out, since it may be half changed.
+    """
+    for path in stack.header.withdrawn.intersection(targets):
+        row = stack.current.get(path)
+        if row and row.kind == "leaf" and not (row.task or stack.hosted(path)) and is_sound(stack, row):
+            stack.header.withdrawn.remove(path)
+            stack.changes.header = True
+
+
 def sort_by_components(survey: Survey, sites: Iterable[Site]) -> None:
     """A member whose components others need, such as a migration that runs once, goes before those."""
     turns: dict[str, int] = {}
