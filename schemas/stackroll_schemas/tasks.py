@@ -42,6 +42,8 @@ class Task(TaskRef):
     """Text that must not appear in a reason or a log."""
     earlier_hosts: list[str] | None = None
     """Where earlier attempts were allowed to start."""
+    made_on: str | None = None
+    """For a local type, the host whose worker created the object."""
     authority: Authority | None = None
     """For a type that needs a cloud, whose credentials to act with."""
     poll_url: str | None = None

@@ -6,7 +6,8 @@ import psutil
 import pytest
 
 from stackroll_schemas.jobs import CheckJob, DeleteJob
-from tests.support.engines import apply, run
+from stackroll_schemas.sealing import Keyring
+from tests.support.engines import admin_session, apply, run, settings_for
 from tests.support.templates import attr, hot, outputs
 from tests.support.waiting import free_port, is_listening
 
@@ -101,3 +102,26 @@ async def test_a_process_that_dies_at_start_fails_with_its_output(session):
         session, hot({"p": local("Process", command="echo bad config >&2; exit 7", ready={})})
     )
     assert reply.reason == "p: the process exited with code 7: bad config"
+
+
+@pytest.mark.parametrize("kind", ["process", "missing file", "other file", "file on a share"])
+async def test_another_machine_does_not_claim_to_have_deleted_what_it_cannot_reach(tmp_path, kind):
+    shared = {"database": f"sqlite:///{tmp_path}/store", "key": Keyring.new_key()}
+    maker, other = (settings_for(tmp_path / name, **shared) for name in ("maker", "other"))
+    path = tmp_path / "motd"
+    made = local("Process", command="sleep 600") if kind == "process" else local("File", path=str(path))
+    async with admin_session(maker) as session:
+        await apply(session, hot({"it": made}))
+    if kind == "missing file":
+        path.unlink()
+    elif kind == "other file":
+        path.write_text("the other machine's")
+
+    async with admin_session(other) as session:
+        reply = await run(session, DeleteJob(stack="app"))
+    assert path.exists() == (kind == "other file")
+    if kind != "file on a share":
+        assert "is not on this worker's machine" in reply.reason
+        async with admin_session(maker) as session:
+            reply = await run(session, DeleteJob(stack="app"))
+    assert reply.status == "completed"

@@ -313,6 +313,8 @@ class Actions:
                 return self._conclude(resource, outcome)
             result = result.model_copy(update={"attributes": outcome.attributes})
         if result.outcome == "succeeded":
+            if task.verb == "create" and task.hosts and (kind := self._managed(resource)) and kind.local:
+                resource.remember(made_on=task.hosts[-1])
             return self._succeed(resource, result.physical_id, result.attributes)
         if result.attributes:
             resource.attributes = (resource.attributes or {}) | self._concealed(resource, result.attributes)

@@ -41,6 +41,7 @@ def task_for(stack: Stack, resource: Resource) -> Task:
         attributes=reveal(resource.attributes),
         secrets=sorted(secret_texts(sensitive)) if is_sensitive else None,
         earlier_hosts=list(task.hosts) if task.hosts else None,
+        made_on=resource.remembered("made_on"),
         authority=authority and authority.revealed(),
         poll_url=poll_url,
         deadline=task.deadline,

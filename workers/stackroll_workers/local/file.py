@@ -16,6 +16,7 @@ from pydantic import Field, field_validator
 
 from stackroll_workers.local.durable import replacing, sync_folder
 from stackroll_workers.local.fence import overtake, refuse_if_overtaken
+from stackroll_workers.local.machine import out_of_reach, was_made_elsewhere
 from stackroll_workers.resource_type import (
     Context,
     Done,
@@ -88,16 +89,29 @@ class File(Managed[FileProperties]):
         return Done(str(path), {"path": str(path), "sha256": _digest(want.content)})
 
     async def update(self, ctx: Context, have: FileProperties, want: FileProperties) -> Done:
+        await _require_here(ctx, have, want)
         return await self.create(ctx, want)
 
     async def delete(self, ctx: Context, have: FileProperties) -> None:
         if ctx.task.physical_id:
+            await _require_here(ctx, have)
             await asyncio.to_thread(_remove, ctx, Path(ctx.task.physical_id))
         elif await asyncio.to_thread(_was_written, ctx, path := _path(ctx, have), have.content.encode()):
             await asyncio.to_thread(_remove, ctx, path)
 
     async def check(self, ctx: Context, have: FileProperties) -> None:
+        await _require_here(ctx, have)
         await asyncio.to_thread(_compare, Path(ctx.physical_id), have.content.encode(), _mode(ctx, have))
+
+
+async def _require_here(ctx: Context, *versions: FileProperties) -> None:
+    """Another home may share the file system. If not, a file at that path here is somebody else's."""
+    if was_made_elsewhere(ctx):
+        with suppress(OSError):
+            found = await asyncio.to_thread(Path(ctx.physical_id).read_bytes)
+            if any(found == version.content.encode() for version in versions):
+                return
+        raise out_of_reach()
 
 
 def _path(ctx: Context, properties: FileProperties) -> Path:

@@ -10,6 +10,7 @@ from pydantic import Field
 
 from stackroll_workers.local.durable import create_once
 from stackroll_workers.local.fence import overtake, refuse_if_overtaken
+from stackroll_workers.local.machine import out_of_reach, was_made_elsewhere
 from stackroll_workers.local.supervised import Environment, Supervised, until
 from stackroll_workers.output import with_words
 from stackroll_workers.resource_type import (
@@ -100,6 +101,8 @@ class Process(Managed[ProcessProperties]):
 
     async def delete(self, ctx: Context, have: ProcessProperties) -> None:
         run = _record(ctx)
+        if was_made_elsewhere(ctx):
+            raise out_of_reach()
         await run.stop(have.stop_timeout)
         await asyncio.to_thread(run.erase)
 
