@@ -1,16 +1,20 @@
 """The inventory: the hosts that servers are placed on, and the flavors that say what a server needs."""
 
 import math
+import re
 from collections.abc import Mapping
 from fractions import Fraction
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
-from pydantic import BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 from pydantic.json_schema import SkipJsonSchema
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12.
 
 from stackroll_schemas.base import Input, Model
+
+STORED = "stored"
+"""The context in which to validate an inventory that was accepted once, and so must open."""
 
 HOST_LEVEL = "host"
 """The level of the topology in which each provider stands alone."""
@@ -105,7 +109,9 @@ class Provider(_Entry):
 
     @field_validator("connect")
     @classmethod
-    def _names_a_host(cls, connect: str | None) -> str | None:
+    def _names_a_host(cls, connect: str | None, info: ValidationInfo) -> str | None:
+        if connect and info.context == STORED:  # An earlier release took a password, and never used it.
+            return re.sub(r"^(ssh://[^:/]*):[^/]*@", r"\1@", connect)
         if connect not in (None, "local"):
             parts = urlsplit(connect)
             if not parts.hostname or parts.port == 0:
@@ -189,7 +195,8 @@ class Placement(Model):
     host: str
     """For a server that Nova places within a zone, the zone."""
     address: str
-    connect: str | None = None
+    connect: SkipJsonSchema[str | None] = Field(default=None, exclude=True)
+    """Its account and port are for admins only."""
     topology: dict[str, str]
     flavor: str
     resources: dict[str, int]
@@ -198,4 +205,5 @@ class Placement(Model):
     """If `host` is a zone, the provider whose room is claimed. Nova tells a member no host's name."""
 
     def stored(self) -> dict[str, Any]:
-        return self.model_dump() | ({"charged_to": self.charged_to} if self.charged_to else {})
+        charge = {"charged_to": self.charged_to} if self.charged_to else {}
+        return self.model_dump() | {"connect": self.connect} | charge

@@ -6,12 +6,15 @@ import httpx
 import pytest
 
 from stackroll.api.app import create_app
+from stackroll.service.access import Caller
 from stackroll.service.gateway import Gateway
+from stackroll.service.session import Session
 from stackroll_schemas.inventory import InventoryFile
 from tests.heat.conftest import Heat
 from tests.support.engines import admin_session, settings_for
 from tests.support.hosting import once
 from tests.support.templates import attr, group, hot, outputs
+from tests.support.waiting import free_port
 
 INVENTORY = """
 providers: {here: {resources: {VCPU: 8}, connect: local}, nowhere: {resources: {DISK_GB: 8}}}
@@ -87,3 +90,30 @@ async def test_a_stack_that_is_abandoned_and_adopted_runs_no_script_again(heat, 
 async def test_a_host_that_the_inventory_gives_no_way_to_is_refused(heat):
     body = {"stack_name": "app", "template": template(flavor="unreachable")}
     assert "nothing can be run on 'web/0'" in await heat.refusal("POST", "/stacks", body)
+
+
+async def test_a_member_is_never_shown_a_providers_account_or_port(heat, monkeypatch):
+    monkeypatch.setenv("STACKROLL_SSH_TIMEOUT", "0.1")
+    port, admin = free_port(), Session(heat.engine, Caller.admin("demo"))
+    connect = f"ssh://marker@127.0.0.1:{port}"
+    await admin.inventory.load(InventoryFile(text=INVENTORY.replace("local", repr(connect))))
+    body = template(hosting="one")
+    body["resources"] |= {
+        "one": {"type": "Fleet::Server", "properties": {"flavor": "small"}},
+        "script": {"type": "OS::Heat::SoftwareConfig", "properties": {"group": "script", "config": "true"}},
+        "run": {
+            "type": "OS::Heat::SoftwareDeployment",
+            "properties": {"server": {"get_resource": "one"}, "config": {"get_resource": "script"}},
+        },
+    }
+    shown = [await heat.call("POST", "/plans", {"stack": "app", "template": body})]
+    stack = await heat.create(body, until="CREATE_FAILED")
+    shown += [
+        await heat.get(f"{stack}/resources?nested_depth=2&with_detail=true"),
+        await heat.get(f"{await heat.nested(stack, 'app')}/template"),
+        await heat.call("PUT", f"{stack}/preview?show_nested=true", {"template": body}),
+        await heat.get("/views/stacks/app/resource?path=one"),
+        await heat.events(stack, "nested_depth=2"),
+    ]
+    assert "trying to reach 127.0.0.1" in (text := json.dumps(shown))
+    assert ("marker" in text, f":{port}" in text) == (False, False)

@@ -9,6 +9,7 @@ import pytest
 from stackroll.errors import Refused
 from stackroll.service.access import Caller
 from stackroll.service.session import Session
+from stackroll.store import tables
 from stackroll_schemas.inventory import InventoryFile
 from stackroll_schemas.jobs import DeleteJob, PlanJob, RetireJob, SignalJob, VerdictJob
 from tests.support.engines import admin_session, apply, apply_job, run, settings_for
@@ -264,3 +265,14 @@ async def test_twenty_stacks_racing_through_two_coordinators_never_overcommit(st
             [host for stack in await one.stacks() for host in (await hosts(one, stack.name)).values()]
         )
         assert servers == await claimed(other) == {"r0h0": 7, "r1h0": 7, "r2h0": 7}
+
+
+async def test_an_inventory_that_was_stored_with_a_password_opens_without_it(tmp_path):
+    earlier = racks(2, r0h0={"connect": "ssh://me:p@ss@h0:2222"}, r1h0={"connect": "ssh://h1:0"})
+    async with admin_session(settings_for(tmp_path)) as session:
+        with pytest.raises(Refused, match="leave the password out"):
+            await session.inventory.load(earlier)
+        insert = tables.inventory.insert().values(id=0, generation=1, claims=0, body=earlier.text)
+        await session.engine.store.database.write(lambda connection: connection.execute(insert))
+        assert (await session.inventory.show())["providers"]["r0h0"]["connect"] == "ssh://me@h0:2222"
+        assert (await apply(session, database(2))).status == "completed"

@@ -71,10 +71,16 @@ async def test_a_host_whose_key_is_not_known_gets_no_login(remote, known):
     setting("KNOWN_HOSTS").write_text(f"[127.0.0.1]:{remote.server.port} {other}" * (known == "another key"))
     if "not to check" in known:
         setting("CONFIG").write_text("StrictHostKeyChecking no\nUserKnownHostsFile none\n")
-    assert f"the host key of {remote.connect} is unknown or has changed" in str(await remote.failure("true"))
+    assert "the host key of 127.0.0.1 is unknown or has changed" in str(await remote.failure("true"))
     assert remote.server.logins == 0
     setting("KNOWN_HOSTS").write_text(remote.server.known_hosts_line)
     await remote.create("true")
+
+
+async def test_a_broken_line_among_the_known_hosts_is_passed_over(remote):
+    known = b"# caf\xe9\nhalf-a-line\n@unknown marker key\n" + remote.server.known_hosts_line.encode()
+    setting("KNOWN_HOSTS").write_bytes(known)
+    assert (await remote.create("echo in"))["stdout"] == "in"
 
 
 async def test_a_worker_with_no_known_hosts_at_all_trusts_nobody(remote, monkeypatch, tmp_path):
@@ -133,7 +139,7 @@ async def test_a_wrong_key_or_setting_is_named(remote, monkeypatch):
 async def test_an_unreachable_host_ends_in_a_timeout(remote, monkeypatch):
     remote.server.stop()
     monkeypatch.setenv("STACKROLL_SSH_TIMEOUT", "0.3")
-    assert f"s trying to reach {remote.connect}: it " in str(await remote.failure("true"))
+    assert "s trying to reach 127.0.0.1: it " in str(await remote.failure("true"))
     monkeypatch.delenv("STACKROLL_SSH_TIMEOUT")
     with socket.create_server(("127.0.0.1", remote.server.port)):
         error = await remote.failure("true", task={"deadline": time.time() + 0.3})

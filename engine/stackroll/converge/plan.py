@@ -10,6 +10,7 @@ from stackroll.converge.node import Node
 from stackroll.converge.placements import Placements, placement_of
 from stackroll.converge.placing import Stage
 from stackroll.converge.rehearsal import Rehearsal, Silent
+from stackroll.converge.secrecy import shown_property
 from stackroll.converge.stack import Stack
 from stackroll.converge.state import Resource
 from stackroll.limits import Limits
@@ -19,7 +20,7 @@ from stackroll_schemas.diagnostics import Diagnostic
 from stackroll_schemas.gates import MemberAction
 from stackroll_schemas.jobs import TemplateJob
 from stackroll_schemas.plans import Plan, PlannedBatch, PlannedRollout, PropertyChange, ResourceChange
-from stackroll_schemas.values import Value, is_unknown, mask, reveal
+from stackroll_schemas.values import Value, is_unknown, reveal
 from stackroll_workers.resource_type import Catalog, Change
 
 _MAX_WARNINGS = 100
@@ -101,8 +102,8 @@ class _Recorder(Silent):
         return [
             PropertyChange(
                 name=name,
-                old=mask(old.get(name)),
-                new=mask(new.get(name)),
+                old=shown_property(node.type, name, old.get(name)),
+                new=shown_property(node.type, name, new.get(name)),
                 forces_replacement=bool(kind and kind.change(reveal(new), {name}) is Change.REPLACE),
             )
             for name in sorted(changed_properties(old, new))

@@ -1,9 +1,35 @@
-"""Which of a resource's attributes are secret."""
+"""Which of a resource's attributes and properties are not for everyone to see."""
 
 from typing import Any
 
-from stackroll_schemas.values import HAS_SECRET, Secret, Value, conceal, marks, reveal, same, secret_texts
+from stackroll.converge.state import Resource
+from stackroll_schemas.values import (
+    HAS_SECRET,
+    MASK,
+    Secret,
+    Value,
+    conceal,
+    marks,
+    mask,
+    reveal,
+    same,
+    secret_texts,
+)
+from stackroll_workers.guests.deployments import REACH
+from stackroll_workers.placed import without_placement
 from stackroll_workers.resource_type import Computed, ResourceType
+from stackroll_workers.software.model import BY_POLLING, ON_THE_WORKER, OVER_SSH
+
+
+def shown_property(type_name: str, name: str, value: Value) -> Value:
+    """Without secrets, or the way to a server, which is from the inventory and so for admins only."""
+    is_way_in = name == REACH or (name == "connect" and type_name in (OVER_SSH, ON_THE_WORKER, BY_POLLING))
+    return MASK if is_way_in and value is not None else mask(value)
+
+
+def shown_properties(resource: Resource) -> dict[str, Value]:
+    given = without_placement(resource.properties)
+    return {name: shown_property(resource.type, name, value) for name, value in given.items()}
 
 
 def concealed(

@@ -13,7 +13,7 @@ from stackroll.placement.market import Claim, Market, Share, Shares, add_shares,
 from stackroll.store.database import Database, dialect_insert, upsert
 from stackroll.store.tables import allocations, inventory, stacks
 from stackroll_schemas.diagnostics import Diagnostic
-from stackroll_schemas.inventory import Inventory
+from stackroll_schemas.inventory import STORED, Inventory
 
 _SHARE = (allocations.c.host, allocations.c.flavor, allocations.c.amounts)
 _VERSIONS = select(inventory.c.generation, inventory.c.claims)
@@ -77,7 +77,7 @@ def _read_market(connection: Connection, known: Market, generation: int) -> Mark
     document, hosts = known.inventory, known.hosts
     if generation != known.generation:
         generation, body = connection.execute(select(inventory.c.generation, inventory.c.body)).one()
-        document = Inventory.model_validate_json(body)
+        document = Inventory.model_validate_json(body, context=STORED)
         hosts = hosts_of(document)
     return Market(
         generation, document, hosts, add_shares({}, map(_counted_share, connection.execute(_USAGE)))

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,11 @@ def patience() -> float:
     return float(given)
 
 
+def host_of(url: str) -> str:
+    """All that a reason says of an address, since the whole project reads it."""
+    return urlsplit(url).hostname or ""
+
+
 async def log_in(url: str) -> asyncssh.SSHClientConnection:
     """Raises Unreachable for what trying again would not mend."""
     parts = urlsplit(url)
@@ -37,14 +43,14 @@ async def log_in(url: str) -> asyncssh.SSHClientConnection:
         options: dict[str, Any] = _options() | (
             {"username": unquote(parts.username)} if parts.username else {}
         )
-        return await asyncssh.connect(parts.hostname or "", parts.port or (), **options)
+        return await asyncssh.connect(host_of(url), parts.port or (), **options)
     except asyncssh.HostKeyNotVerifiable:
         raise Unreachable(
-            f"the host key of {url} is unknown or has changed; check it, and add it to the worker's known "
-            "hosts (STACKROLL_SSH_KNOWN_HOSTS)"
+            f"the host key of {host_of(url)} is unknown or has changed; check it, and add it to the worker's "
+            "known hosts (STACKROLL_SSH_KNOWN_HOSTS)"
         ) from None
     except asyncssh.PermissionDenied:
-        raise Unreachable(f"{url} accepts none of the worker's keys (STACKROLL_SSH_KEY)") from None
+        raise Unreachable(f"{host_of(url)} accepts none of the worker's keys (STACKROLL_SSH_KEY)") from None
     except ValueError as error:
         raise Unreachable(f"the worker's SSH keys or settings cannot be used: {error}") from None
 
@@ -52,12 +58,22 @@ async def log_in(url: str) -> asyncssh.SSHClientConnection:
 def _options() -> dict[str, Any]:
     usual = [path for path in map(_expanded, _USUAL_KNOWN_HOSTS) if os.access(path, os.R_OK)]
     # Always given, or `UserKnownHostsFile none` in a configuration would make asyncssh trust any host.
-    options = _FIXED | {"known_hosts": _parsed(asyncssh.read_known_hosts, _files("KNOWN_HOSTS") or usual)}
+    options = _FIXED | {"known_hosts": _parsed(_known_hosts, _files("KNOWN_HOSTS") or usual)}
     if keys := _files("KEY"):
         options |= {"client_keys": _parsed(asyncssh.load_keypairs, keys), "agent_path": None}
     if config := _files("CONFIG"):
         options |= {"config": config}
     return options
+
+
+def _known_hosts(paths: Sequence[str]) -> asyncssh.SSHKnownHosts:
+    """OpenSSH passes over a line that it cannot read, where asyncssh would give up on every host."""
+    known = asyncssh.SSHKnownHosts()
+    for path in paths:
+        for line in Path(path).read_text(encoding="utf-8", errors="replace").splitlines():
+            with suppress(ValueError):
+                known.load(line)
+    return known
 
 
 def _files(setting: str) -> list[str]:

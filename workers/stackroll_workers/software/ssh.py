@@ -1,6 +1,7 @@
 """The SSH transport: connections that are kept open, and shared within the limits that sshd sets."""
 
 import asyncio
+import os
 import time
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -8,7 +9,7 @@ from dataclasses import dataclass, field
 import asyncssh
 from tenacity import AsyncRetrying, retry_if_exception_type, wait_random_exponential
 
-from stackroll_workers.software.login import log_in, patience
+from stackroll_workers.software.login import host_of, log_in, patience
 from stackroll_workers.software.shell import BOOTSTRAP, Answer, Severed, Unreachable
 
 _COMMAND = f"exec /bin/sh -c '{BOOTSTRAP}' stackroll"
@@ -62,7 +63,7 @@ class Connections:
             process.close()
             self._release(connection)
         if process.returncode is None or process.returncode < 0:
-            raise Severed(f"the session on {url} was cut short")
+            raise Severed(f"the session on {host_of(url)} was cut short")
         return Answer(process.returncode, stdout + stderr)
 
     def reaches(self, url: str) -> bool:
@@ -84,7 +85,9 @@ class Connections:
                 session: _Session = await retrying(self._try_session, url)
         except TimeoutError:
             fault = self._hosts[url].last_fault or "it does not answer"
-            raise Unreachable(f"timed out after {seconds:.0f} s trying to reach {url}: {fault}") from None
+            raise Unreachable(
+                f"timed out after {seconds:.0f} s trying to reach {host_of(url)}: {fault}"
+            ) from None
         return session
 
     async def _try_session(self, url: str) -> _Session:
@@ -94,8 +97,7 @@ class Connections:
             process = await connection.ssh.create_process(_COMMAND, encoding=None, request_pty=False)
         except BaseException as error:
             if isinstance(error, _NETWORK_FAULTS):
-                refused = isinstance(error, ConnectionRefusedError)
-                host.last_fault = "it refuses the connection" if refused else str(error)
+                host.last_fault = _describe(error)
             if connection:
                 if isinstance(error, asyncssh.ChannelOpenError):
                     connection.capacity = min(connection.capacity, connection.sessions - 1)
@@ -131,3 +133,12 @@ async def _connect(host: _Host, url: str) -> _Connection:
             connection = _Connection(await log_in(url))
             host.connections.append(connection)
         return connection
+
+
+def _describe(fault: Exception) -> str:
+    """Not in asyncio's words, which give the port and no cause."""
+    if isinstance(fault, ConnectionRefusedError):
+        return "it refuses the connection"
+    if isinstance(fault, OSError) and "Connect call failed" in str(fault):
+        return os.strerror(fault.errno) if fault.errno else "none of its addresses takes the connection"
+    return str(fault)

@@ -6,13 +6,13 @@ from fastapi import APIRouter, Response
 
 from stackroll.api.common import CallerSession, answer
 from stackroll.api.heat.addresses import STACK, NamedLevel
+from stackroll.converge.secrecy import shown_properties
 from stackroll.service.hiding import MarkedSource, marked_source
 from stackroll.service.levels import Level, contents
 from stackroll.service.session import Session
 from stackroll.template.loader import parse
 from stackroll.template.versions import STACKROLL
 from stackroll_schemas.values import mask
-from stackroll_workers.placed import without_placement
 
 router = APIRouter(tags=["heat"])
 
@@ -51,7 +51,7 @@ async def _source(session: Session, level: Level) -> MarkedSource:
 
 async def _template_of_members(session: Session, level: Level) -> dict[str, Any]:
     members = {
-        member.name: {"type": member.declared_type, "properties": mask(without_placement(member.properties))}
+        member.name: {"type": member.declared_type, "properties": shown_properties(member)}
         for member in await contents(session, level)
     }
     return {"heat_template_version": STACKROLL, "resources": members}

@@ -11,6 +11,7 @@ from stackroll.api.heat.bodies import StackBody, job_for, read_body
 from stackroll.api.heat.changes import require_free_name, source_of_update
 from stackroll.api.heat.wording import NO_DESCRIPTION, NO_OUTPUT_DESCRIPTION, parameter_texts
 from stackroll.converge.reading import nested_stack_name
+from stackroll.converge.secrecy import shown_properties
 from stackroll.converge.state import Resource, serial_id
 from stackroll.service.levels import contents
 from stackroll.service.session import Session
@@ -18,7 +19,6 @@ from stackroll.store.records import StackRef, timestamp
 from stackroll.template.scope import bind_parameters
 from stackroll_schemas.plans import Plan, ResourceChange
 from stackroll_schemas.values import mask
-from stackroll_workers.placed import without_placement
 
 router = APIRouter(tags=["heat"])
 
@@ -137,7 +137,7 @@ def _entry(session: Session, root: StackRef, path: str, kind: str, have: Resourc
         "description": "",
         "metadata": mask(have.metadata or {}) if have else {},
         "attributes": dict.fromkeys(known.attributes or () if known else ()),
-        "properties": mask(without_placement(have.properties)) if have else {},
+        "properties": shown_properties(have) if have else {},
         "required_by": [],
         **({"parent_resource": parent.rpartition("/")[2]} if parent else {}),
     }

@@ -21,6 +21,7 @@ from stackroll.api.heat.addresses import (
 from stackroll.api.heat.bodies import Body, job_for, read_body, submit
 from stackroll.api.heat.wording import STATE_CHANGED
 from stackroll.aside import LARGE_STACK, aside_if
+from stackroll.converge.secrecy import shown_properties
 from stackroll.converge.state import Resource
 from stackroll.service.guests import Guests
 from stackroll.service.inspection import attributes_of, find_resource, resources_of, users_of
@@ -29,7 +30,6 @@ from stackroll.service.session import Session
 from stackroll.store.records import timestamp
 from stackroll.store.software import OfStack
 from stackroll_schemas.values import mask
-from stackroll_workers.placed import without_placement
 
 router = APIRouter(tags=["heat"])
 
@@ -167,5 +167,5 @@ def _detail(session: Session, resource: Resource) -> dict[str, Any]:
     return {
         "description": "",
         "attributes": session.disclose(resource.attributes or {}),
-        "properties": mask(without_placement(resource.properties)),
+        "properties": shown_properties(resource),
     }
