@@ -27,8 +27,6 @@ class Story:
         self.db = random.choice(
             [{}, {}, {"depends_on": "web"}, {"update_policy": {"rolling_update": {"min_in_service": 3}}}]
         )
-        if "depends_on" in self.db:  # A spare that an interruption leaves in one stage would block the other.
-            rule["min_in_service"] = FLOOR
         self.holds = random.choice([None, "address"])
         pools = random.choice([[["web"]], [["web"], ["db"]], [["web", "db"]], [["web", "db", "solo"]]])
         self.pooled = {name for targets in pools for name in targets}

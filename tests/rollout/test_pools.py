@@ -3,7 +3,7 @@
 import pytest
 
 from stackroll.errors import Refused
-from tests.rollout.situations import AFTER, BEFORE, BOTH, approve, batches, fleet, releases, tasks
+from tests.rollout.situations import AFTER, BEFORE, BOTH, approve, batches, fail_at, fleet, releases, tasks
 from tests.support.templates import attr, group, hot, outputs, rollout, thing
 
 
@@ -235,3 +235,32 @@ def test_a_member_with_only_an_old_copy_left_is_still_drained_and_counted(bench)
     assert [(m["action"], m["physical_id"]) for m in bench.open_gates[0].members] == [("delete", original)]
     bench.approve_all()
     assert bench.log == ["delete web/1"]
+
+
+def stages(release, **policy):
+    groups = {name: group(2, thing(value=release)) for name in ("db", "web")}
+    groups["web"]["depends_on"] = "db"
+    return hot(groups, policies=rollout("db", "web", **policy))
+
+
+@pytest.mark.parametrize("policy", [{"min_in_service": 3}, {"min_in_service": "100%", "max_surge": 1}])
+def test_a_failure_in_a_later_stage_leaves_the_earlier_one_room_to_roll_back(bench, policy):
+    bench.apply(stages(1, **policy))
+    bench.start(stages(2, **policy))
+    fail_at(bench, "web/1")
+    assert (bench.status, releases(bench)) == ("ROLLBACK_COMPLETE", [1] * 4)
+    assert batches(bench, latest=True)[:3] == [["web/1"], ["db/1"], ["db/0"]]
+
+
+@pytest.mark.parametrize(("floor", "order"), [(3, "web/0 db/1 db/0 web/1"), (2, "db/1 db/0 web/0 web/1")])
+def test_a_failed_member_goes_ahead_of_its_stage_only_if_nothing_else_can_move(bench, floor, order):
+    bench.apply(stages(1, min_in_service=floor))
+    bench.do("mark", resource="web/0")
+    (planned,) = bench.plan(stages(2, min_in_service=floor)).rollouts
+    bench.start(stages(2, min_in_service=floor))
+    for _ in tasks(bench):
+        bench.crash()
+    assert (
+        batches(bench) == [list(batch.members) for batch in planned.batches] == [[m] for m in order.split()]
+    )
+    assert (bench.status, releases(bench)) == ("UPDATE_COMPLETE", [2] * 4)

@@ -107,6 +107,15 @@ class Container(Node):
                     f"{path!r} is to be adopted, but the template has no such resource", hint=hint
                 )
 
+    def trail(self, path: str) -> list[Node]:
+        """The nodes from here down to a path, as far as the walk has made them."""
+        nodes: list[Node] = [self]
+        for name in path.split("/"):
+            if not (isinstance(owner := nodes[-1], Container) and name in owner.nodes):
+                break
+            nodes.append(owner.nodes[name])
+        return nodes
+
     def leaving(self) -> list[Resource]:
         children = self.walk.stack.children(self.resource)
         return [child for child in children if child.current and child.name not in self.nodes]

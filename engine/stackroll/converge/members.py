@@ -151,6 +151,11 @@ def is_serving(stack: Stack, member: Resource) -> bool:
     return member.current and member.path not in stack.header.withdrawn and is_sound(stack, member)
 
 
+def out_of_service(stack: Stack, targets: Iterable[str]) -> set[str]:
+    members = (member for target in targets for member in stored_members(stack, target))
+    return {member.path for member in members if not is_serving(stack, member)}
+
+
 def stored_members(stack: Stack, target: str) -> list[Resource]:
     """Those of a target that have been started. An old copy stands for a member that has no other left."""
     resource = stack.current.get(target)

@@ -135,7 +135,9 @@ class Operations:
             except Halt as halt:
                 self.halt(halt)
             except WalkAgain:
+                given = self.stack.placements if self.observer.rehearsing else None  # It is placed only once.
                 self.walk_again()
+                self.stack.placements = given
             else:
                 if self.actions.running or self.actions.waits.pending or not (run.done or operation.failure):
                     return self._mind_clock(operation, run)

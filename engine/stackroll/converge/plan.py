@@ -81,8 +81,8 @@ class _Recorder(Silent):
 
     def decided(self, node: Node, have: Resource, decision: Decision, properties: dict[str, Value]) -> None:
         earlier = self._changes.get(node.path)
-        if earlier and earlier.destroys:
-            return  # It held something, so its old copy went first and this is the create that follows.
+        if earlier and (earlier.destroys or earlier.action == "create"):
+            return  # The create that follows once its old copy has gone, or a second walk's doubt.
         old = self._before[node.path].properties if node.path in self._before else {}
         if have.host and decision.action == "create" and node.path in self._before:
             decision = Decision("replace", reason="it is taken off its server, and put on again")

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from stackroll.converge import gates
 from stackroll.converge.batch import OpenBatch
-from stackroll.converge.members import Member, Target, stored_members
+from stackroll.converge.members import Member, Target, out_of_service, stored_members
 from stackroll.converge.state import Departure, Progress, Resize
-from stackroll.converge.steps import Halt, Step
+from stackroll.converge.steps import Halt, Step, WalkAgain
 from stackroll.converge.survey import count_singles_in, sort_by_components, sort_by_domain, take_survey
 from stackroll.rollout.policy import HeatPolicy, RolloutPolicy
 from stackroll.rollout.schedule import Batch, FloorError, Survey, schedule
@@ -18,6 +18,13 @@ from stackroll.rollout.schedule import Batch, FloorError, Survey, schedule
 if TYPE_CHECKING:
     from stackroll.converge.run import Run
     from stackroll.converge.site import Site
+
+
+class _Rescue(NamedTuple):
+    """Members of later stages that are out of service, and leave the present stage no room to move."""
+
+    members: set[str]
+    otherwise: Halt
 
 
 class Pool(Step):
@@ -45,6 +52,7 @@ class Pool(Step):
         self._all_arrived = Step(self.agenda)
         self._queue: deque[Batch] | None = None
         self._plan_is_news = False
+        self._rescue: _Rescue | None = None
 
     @property
     def members(self) -> Iterable[Member]:
@@ -77,6 +85,8 @@ class Pool(Step):
         while not self.blockers and (self.targets or self._arrivals):
             if self._queue is None:
                 self._look()
+            elif not self._queue and self._rescue:
+                self._end_rescue(self._rescue)
             elif not self._queue:
                 self._release()
             elif self._may_go_on():
@@ -98,7 +108,10 @@ class Pool(Step):
         survey, batch = self._survey(), self.progress.batch
         if batch and self._still_fits(batch, survey) and not self._must_give_way(batch, survey):
             return self._start(OpenBatch.resume(self, batch))
-        self._queue, self._plan_is_news = deque(self._plan(survey)), True
+        try:
+            self._queue, self._plan_is_news = deque(self._plan(survey)), True
+        except FloorError as error:
+            return self._begin_rescue(Halt(f"policy {self.name!r}: {error}", hold=True))
         if batch and (self._queue or not self._absent):  # Or else it belongs to a later stage.
             gates.close_batch(self.stack, self.name, self.progress, "superseded")
         if self._queue:
@@ -164,15 +177,38 @@ class Pool(Step):
         changes = survey.to_change or survey.to_repair or survey.to_finish
         if not (self.native or changes) and self.owner.pools.predates(self.name):
             return []  # Heat resizes a group at once when no member changes.
+        if self._rescue:  # Whatever serves keeps its turn.
+            survey.to_create, survey.to_change, survey.to_remove = [], [], []
         first = self.progress.opened + 1
-        try:
-            batches = schedule(policy, survey, self._floor(survey), first=first, undoing=self._undoing)
-        except FloorError as error:
-            raise Halt(f"policy {self.name!r}: {error}", hold=True) from None
+        batches = schedule(policy, survey, self._floor(survey), first=first, undoing=self._undoing)
         pauses = policy.pause * (len(batches) - 1)
         if not self.native and pauses > 0 and pauses >= self.stack.operation.deadline(now) - now:
             raise Halt(f"{self.name}: the pauses between its batches add up to more than the stack's timeout")
         return batches
+
+    def _begin_rescue(self, otherwise: Halt) -> None:
+        """Have the later targets with members out of service join this stage, on the values of the moment."""
+        assert self.owner.top
+        stack, members = self.stack, set[str]()
+        for path in sorted(self._absent) if not self._rescue else ():
+            node, stranded = self.owner.top.trail(path)[-1], out_of_service(stack, [path])
+            if stranded and node.path == path and node.parent and not node.started:
+                siblings = node.parent.nodes
+                if all(siblings[name].resource.established for name in node.needs):
+                    members |= stranded
+                    for sibling in siblings.values():
+                        node.stop_waiting_for(sibling)
+                    node.wake()
+        if not members:
+            raise otherwise
+        self._rescue = _Rescue(members, otherwise)
+        self.wait_for(self.agenda.until_stalled(self._all_arrived))
+
+    def _end_rescue(self, rescue: _Rescue) -> None:
+        """A new walk takes the stages in their order again."""
+        if rescue.members <= out_of_service(self.stack, self.targets):
+            raise rescue.otherwise
+        raise WalkAgain
 
     def _may_go_on(self) -> bool:
         # A pause is no reason to leave in place what an abort has just condemned.

@@ -23,7 +23,7 @@ class Halt(StackrollError):
 
 
 class WalkAgain(Exception):
-    """Raised by a step: something has to change in a pool that this walk has already rolled."""
+    """Raised by a step: something has to change that this walk has already passed."""
 
 
 class Postponed(Exception):
@@ -49,6 +49,11 @@ class Step:
         if not other.done:
             self.blockers += 1
             other.followers.append(self)
+
+    def stop_waiting_for(self, other: "Step") -> None:
+        while self in other.followers:
+            other.followers.remove(self)
+            self.blockers -= 1
 
     def wake(self) -> None:
         if not self.blockers:

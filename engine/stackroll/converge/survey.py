@@ -8,7 +8,6 @@ from stackroll.converge.container import Container
 from stackroll.converge.group import GroupNode
 from stackroll.converge.members import Target, is_serving, is_sound, stored_members
 from stackroll.converge.membership import target_size
-from stackroll.converge.node import Node
 from stackroll.converge.placements import Placements
 from stackroll.converge.site import Site
 from stackroll.converge.stack import Stack
@@ -116,14 +115,13 @@ def _survey_target(stack: Stack, target: Target, total: Survey, removes: bool) -
 
 def _expected_size(top: Container, path: str, stored: int) -> int:
     """What a group that the walk has not reached will ask for, if that is plain already."""
-    node: Node | None = top
-    for name in path.split("/"):
-        node = node.nodes.get(name) if isinstance(node, Container) else None
+    if (node := top.trail(path)[-1]).path != path:
+        return stored
     if isinstance(node, GroupNode):
         with suppress(TemplateError, Undetermined):
             return target_size(node.implementation.read(node.evaluate(), repr(path)), node.resource)
         return stored
-    return 1 if node else stored
+    return 1
 
 
 def _in_step(groups: list[list[str]]) -> list[str]:

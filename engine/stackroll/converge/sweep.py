@@ -67,8 +67,7 @@ class Sweep(Step):
             if step in trail:
                 circle = [*trail[trail.index(step) :], step][::-1]
                 earlier, later = max(filter(doubts.__contains__, pairwise(circle)), key=doubts.__getitem__)
-                earlier.followers.remove(later)
-                later.blockers -= 1
+                later.stop_waiting_for(earlier)
                 later.wake()
                 broken = True
         return broken
