@@ -110,6 +110,31 @@ async def test_a_member_is_refused_what_only_an_admin_may_do(server, site, perso
     assert flavors() == []
 
 
+async def test_an_application_credential_is_told_why_it_cannot_act(server, person):
+    ann = person("member")
+    made = ann.api.sdk.identity.create_application_credential(ann.id, "robot")
+    auth = {"application_credential_id": made.id, "application_credential_secret": made.secret}
+    config = {
+        "auth_type": "v3applicationcredential",
+        "auth": {"auth_url": ann.config["auth"]["auth_url"], **auth},
+    }
+    token = openstack.connect(load_yaml_config=False, load_envvars=False, **config).session.get_token()
+    async with Client(server.url, token) as robot:
+        assert (await apply(robot, hot(), stack="plain")).status == "completed"
+        assert "by a trust, and cannot make one" in (await apply(robot, groups("a"))).reason
+
+
+async def test_a_scheduled_repair_acts_by_the_trust(server, project, person):
+    ann = person("member")
+    async with ann.client(server.url) as anns:
+        assert (await apply(anns, groups("a"))).status == "completed"
+        assert (await run(anns, CheckJob(stack="app", every=1, repair=True))).status == "completed"
+        lost = project.one("server_groups")["id"]
+        project.api("DELETE", "compute", f"/os-server-groups/{lost}")
+        assert await eventually(lambda: makers(project), "the repair") == {"a": ann.id}
+        assert (await run(anns, DeleteJob(stack="app"))).status == "completed"
+
+
 async def test_roles(server, service, person):
     async with person("reader").client(server.url) as reader:
         assert await reader.stacks() == []
@@ -212,7 +237,9 @@ def region(site, server):
         yield region.id
 
 
-def test_the_openstack_command_finds_it_in_the_catalog(region, project, person, tmp_path):
+def test_the_openstack_command_finds_it_in_the_catalog_or_by_its_address(
+    server, region, project, person, tmp_path
+):
     ann = person("member")
     (tmp_path / "app.yaml").write_text(json.dumps(groups("a")))
     with openstack_client(tmp_path, ann.environment | {"OS_REGION_NAME": region}) as command:
@@ -226,5 +253,16 @@ def test_the_openstack_command_finds_it_in_the_catalog(region, project, person, 
         )
         assert [stack.name for stack in sdk.orchestration.stacks()] == ["app"]
 
-        command("stack delete --yes app")
+        command("stack abandon app --output-file app.json")
         wait_until(lambda: not ann.trusts(), "the trust to go with its stack")
+
+    direct = {
+        "OS_AUTH_TYPE": "admin_token",
+        "OS_ENDPOINT": f"{server.url}/v1/{project.id}",
+        "OS_TOKEN": ann.token,
+    }
+    with openstack_client(tmp_path, direct) as command:
+        command("stack adopt app --adopt-file app.json")
+        wait_until(lambda: command.status("app") == "ADOPT_COMPLETE", "the adoption")
+        command("stack delete --yes app")
+        wait_until(lambda: not project.list("server_groups"), "the adopted group to go")
