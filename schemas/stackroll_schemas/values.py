@@ -133,16 +133,21 @@ def redact(text: str, secrets: Collection[str]) -> str:
 def conceal(value: Value, secrets: Collection[str]) -> Value:
     """Mark as secret each part of a value that repeats one of the secrets."""
 
-    def repeats(text: str) -> bool:
-        return any(secret in text for secret in secrets)
+    forms = written_forms(secrets)
 
-    if type(value) is dict and not any(map(repeats, value)):
-        return {key: conceal(item, secrets) for key, item in value.items()}
-    if type(value) is list:
-        return [conceal(item, secrets) for item in value]
-    if type(value) is dict or (isinstance(value, str | int | float) and repeats(str(value))):
-        return Secret(value, secrets)
-    return value
+    def repeats(text: str) -> bool:
+        return any(form in text for form in forms)
+
+    def marked(part: Value) -> Value:
+        if type(part) is dict and not any(map(repeats, part)):
+            return {key: marked(item) for key, item in part.items()}
+        if type(part) is list:
+            return list(map(marked, part))
+        if type(part) is dict or (isinstance(part, str | int | float) and repeats(str(part))):
+            return Secret(part, secrets)
+        return part
+
+    return marked(value)
 
 
 def same(left: Value, right: Value) -> bool:

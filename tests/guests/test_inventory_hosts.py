@@ -71,6 +71,40 @@ async def test_a_software_component_runs_the_config_of_each_action(site, local):
     assert (local / "runs").read_text() == "CREATE\nDELETE\n"
 
 
+async def test_it_has_heats_freedom_of_names_and_its_text_is_not_masked(site, local):
+    text = """echo "$deploy_user $deploy_signal_transport"
+    for name in my-out stdout; do echo $name >"$heat_outputs_path.$name"; done"""
+    sections = {"parameters": {"user": {"type": "string", "hidden": True, "default": "bob"}}}
+    given = {"deploy_user": {"get_param": "user"}}
+    await site.end(
+        await site.start(deployed(script(text, ["my-out", "stdout"]), SERVER, sections, input_values=given))
+    )
+    attributes = await site.attributes("app")
+    assert [attributes[name] for name in ("deploy_stdout", "my-out", "stdout")] == [
+        "bob CFN_SIGNAL\n",
+        "my-out\n",
+        "stdout\n",
+    ]
+    assert "bob" not in str((await site.row("app")).attributes)
+
+
+@pytest.mark.parametrize(
+    ("config", "reason"),
+    [
+        (
+            heat("SoftwareConfig", config="true"),
+            "`group` must name a tool: there is no tool 'Heat::Ungrouped'",
+        ),
+        (heat("SoftwareConfig", group="ansible", options={"inventory": "x"}), "has no option 'inventory'"),
+        (script(inputs=[{"name": "db-host"}]), "app: a script cannot have the input 'db-host'"),
+        (script(outputs=["a *"]), "app: the name of its output 'a *'"),
+    ],
+)
+async def test_what_only_an_agent_could_run_is_named(site, local, config, reason):
+    assert reason in await site.end(await site.start(deployed(config, SERVER)), "failed")
+    await site.end(await site.ask("delete"))
+
+
 async def test_a_template_cannot_say_how_a_server_is_reached(site):
     reply = await site.session.submit(apply_job(deployed(**{"$reach": "local"})))
     assert "no property '$reach'" in reply.reason

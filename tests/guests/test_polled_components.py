@@ -1,7 +1,9 @@
 """Components on a server whose agent polls. The test runs each script as the agent's hook would."""
 
 import os
+import signal
 import subprocess
+import tempfile
 
 import pytest
 
@@ -16,20 +18,29 @@ def hosted(**component):
 
 
 @pytest.fixture
-def play(site, tmp_path):
-    async def run_script(guest):
+def run_script(tmp_path):
+    """The account's home is `tmp_path`."""
+
+    async def as_the_hook_does(guest):
         run = await guest.take()
         assert run["group"] == "script"
         script, prefix = tmp_path / run["id"], tmp_path / f"{run['id']}-outputs"
         script.write_text(run["config"])
         script.chmod(0o700)
-        env = inputs_of(run) | {"PATH": os.environ["PATH"], "heat_outputs_path": str(prefix)}
-        done = subprocess.run(script, env=env, cwd=tmp_path, capture_output=True, text=True)
+        env = inputs_of(run) | {"PATH": os.environ["PATH"], "HOME": tmp_path, "heat_outputs_path": prefix}
+        done = subprocess.run(
+            script, env=env, cwd=tempfile.gettempdir(), capture_output=True, text=True, timeout=60
+        )
         written = {path.suffix[1:]: path.read_text() for path in tmp_path.glob(f"{prefix.name}.*")}
         await guest.signal(
             run, done.returncode, deploy_stdout=done.stdout, deploy_stderr=done.stderr, **written
         )
 
+    return as_the_hook_does
+
+
+@pytest.fixture
+def play(site, run_script):
     async def apply(template, expected="completed"):
         job = await site.start(template)
         await run_script(await site.guest())
@@ -69,15 +80,67 @@ async def test_an_update_script_keeps_outputs_and_the_readiness_check_reads_them
     [
         ({"config": "echo no space >&2; exit 7"}, "exited with code 7: no space"),
         ({"config": "exec sleep 600", "timeout": 1}, "it was stopped at its timeout"),
+        ({"config": "echo mine >&2; exit 124", "timeout": 600}, "exited with code 124: mine"),
         (
             {"config": "true", "ready": {"script": "false", "timeout": 1, "interval": 0.1}},
             "not ready after 1 s",
         ),
     ],
-    ids=["exit", "timeout", "readiness"],
+    ids=["exit", "timeout", "like a timeout", "readiness"],
 )
 async def test_a_failure_says_what_happened(play, component, reason):
     assert (await play(hosted(**component), "failed")).endswith(reason)
+
+
+async def test_a_script_knows_where_it_is_as_over_ssh_and_may_leave_a_daemon(site, play, tmp_path):
+    config = 'sleep 600 & echo $! >daemon; echo "$deploy_resource_name $deploy_stack_id"'
+    await play(hosted(config=config))
+    os.kill(int((tmp_path / "daemon").read_text()), signal.SIGKILL)
+    stack = (await site.session.find("app")).ref.id
+    assert (await site.attributes("app/server"))["stdout"] == f"app/server app/{stack}"
+
+
+CHECKED = {
+    "config": "echo up >$heat_outputs_path.file; touch up; echo made",
+    "ready": 'test -e "$file"',
+    "outputs": ["file"],
+}
+
+
+async def test_a_check_runs_the_readiness_script_once_and_a_repair_the_config(
+    site, play, run_script, tmp_path
+):
+    await play(hosted(**CHECKED))
+    guest, before = await site.guest(), await site.attributes("app/server")
+    job = await site.ask("check")
+    await run_script(guest)
+    await site.end(job)
+
+    (tmp_path / "up").unlink()
+    job = await site.ask("check")
+    await run_script(guest)
+    assert await site.end(job, "failed") == "app/server: its readiness check fails"
+    assert await site.attributes("app/server") == before
+    assert not (tmp_path / "up").exists()
+
+    job = await site.ask("check", repair=True)
+    for _ in ("check", "update"):
+        await run_script(guest)
+    await site.end(job)
+    assert (tmp_path / "up").exists()
+
+
+async def test_a_check_that_is_not_answered_finds_no_drift_and_holds_nothing_up(site, play, monkeypatch):
+    await play(hosted(**CHECKED))
+    guest, check = await site.guest(), await site.ask("check")
+    await guest.take()
+    await site.end(await site.start(hosted(**CHECKED | {"delete": "true"})))
+    await site.end(check, "superseded")
+    assert (await guest.poll())["deployments"] == []
+
+    monkeypatch.setattr(errands, "LAST_CALL_SECONDS", -60)
+    assert "it could not be checked: timed out" in await site.end(await site.ask("check"), "failed")
+    assert not (await site.row("app/server")).drifted
 
 
 async def test_a_change_rolls_and_a_dead_member_can_be_retired_by_force(site, monkeypatch):

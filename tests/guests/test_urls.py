@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from stackroll.converge import conditions
 from stackroll.errors import Refused
 from stackroll.service import upkeep
 from stackroll.settings import Settings
@@ -65,6 +66,27 @@ async def test_an_agent_that_takes_the_renewed_url_outlives_its_first(site, monk
     assert (await site.http.get(first)).status_code == 410
 
 
+async def test_a_handles_url_works_only_around_an_operation(site, monkeypatch):
+    def waiting(count):
+        wait = heat("WaitCondition", handle=ref("handle"), timeout=600, count=count)
+        return hot({"handle": heat("WaitConditionHandle"), "wait": wait})
+
+    job = await site.start(waiting(1))
+    url = (await site.attributes("handle"))["endpoint"]
+    await site.http.post(url)
+    await site.end(job)
+    assert (await site.http.post(url)).status_code == 200
+
+    monkeypatch.setattr(conditions, "MAX_WAIT_SECONDS", 0)
+    assert (await site.http.post(url)).status_code == 410
+    assert len(conditions.signals_of(await site.row("handle"))) == 2
+    await site.end(await site.ask("signal", resource="handle"))
+
+    job = await site.start(waiting(4))
+    assert (await site.http.post(url)).status_code == 200
+    await site.end(job)
+
+
 async def test_urls_outlive_a_rotation_of_the_key(tmp_path):
     old, new = Keyring.new_key(), Keyring.new_key()
     async with open_site(tmp_path, key=old) as site:
@@ -97,6 +119,17 @@ async def test_no_url_or_secret_is_in_events_logs_the_store_or_a_readers_view(si
     urls = (guest.url, inputs["deploy_signal_id"], (await site.attributes("handle"))["endpoint"])
     assert "exited with code 1" in seen
     assert [secret for secret in (inputs["key"], *(url[-32:] for url in urls)) if secret in seen] == []
+
+
+async def test_a_secret_that_a_failed_update_prints_is_kept_from_readers(site):
+    guest = await site.create(deployed())
+    job = await site.start(
+        deployed(more={"key": heat("RandomString")}, input_values={"key": attr("key", "value")})
+    )
+    key = inputs_of(run := await guest.take())["key"]
+    await guest.signal(run, 1, deploy_stderr=f"{key} is refused")
+    await site.end(job, "failed")
+    assert key not in str((await site.row("app")).attributes)
 
 
 async def test_a_poll_reads_only_its_own_servers_rows(site, monkeypatch):

@@ -49,6 +49,23 @@ def test_any_text_makes_the_round_trip(tmp_path, text):
     asyncio.run(runs.forget(for_good=False))
 
 
+@pytest.mark.parametrize(
+    ("script", "printed"),
+    [
+        ("\ufeff#!/bin/sh -x\r\nif true; then\r\n  echo $-\r\nfi\r\n", "x"),
+        ("word=a\r\necho ${word}b", "ab"),
+        ("#!/bin/sh\nprintf 'HTTP\r\n.'", "HTTP\r\n."),
+    ],
+    ids=["notepad", "no shebang", "data"],
+)
+async def test_a_script_runs_as_windows_saved_it(local, script, printed):
+    assert (await local.create(script))["stdout"] == printed
+
+
+async def test_a_reason_does_not_name_the_folder_of_the_run(local):
+    assert "127: script: " in str(await local.failure("no-such-command"))
+
+
 async def test_an_input_is_on_no_command_line_and_in_no_record(target):
     running = asyncio.create_task(target.create(HELD, inputs={"password": "s3cr3t-word"}))
     await target.has_begun()

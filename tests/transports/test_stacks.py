@@ -14,7 +14,7 @@ from stackroll.errors import Refused
 from stackroll.service.session import Session
 from stackroll.service.vetting import vet
 from stackroll_schemas.inventory import InventoryFile
-from stackroll_schemas.jobs import CheckJob
+from stackroll_schemas.jobs import JOB_MODELS, CheckJob
 from stackroll_schemas.sources import Source
 from stackroll_schemas.values import MASK
 from stackroll_workers.catalog import load_catalog
@@ -190,6 +190,33 @@ async def test_an_output_that_an_update_keeps_stays_secret(session):
         reader = Session(session.engine, replace(session.caller, role="reader"))
         assert (await reader.outputs("app")).values == {"result": MASK}
     assert (await session.outputs("app")).values == {"result": "db://hunter2@h"}
+
+
+async def test_a_secret_that_a_script_only_finds_on_its_server_stays_secret(session):
+    leave = {"config": 'echo "$key" >found', "inputs": {"key": attr("key", "value")}}
+    script = """cat found; printf %s '"pass\\"word"' >"$heat_outputs_path.json"; cat found >&2; exit $code"""
+    for code in (0, 1):
+        read = {"config": script, "inputs": {"code": code}, "outputs": ["json"], "depends_on": "leave"}
+        template = hot(
+            SERVER | {"key": {"type": "OS::Heat::RandomString"}},
+            parameters={"password": {"type": "string", "hidden": True, "default": 'pass"word'}},
+            components={"leave": leave, "read": read},
+            hosting={"leave": "box", "read": "box"},
+            outputs=outputs(printed=attr("read", "resource.0.stdout"), json=attr("read", "resource.0.json")),
+        )
+        reply = await apply(session, template)
+        if not code:
+            reader = Session(session.engine, replace(session.caller, role="reader"))
+            assert (await reader.outputs("app")).values == {"printed": MASK, "json": MASK}
+    assert reply.reason.endswith(f"exited with code 1: {MASK}")
+
+
+async def test_the_suspend_and_resume_scripts_run(session, local):
+    log = "echo $deploy_action >> log"
+    await apply(session, stack("true", suspend=log, resume=log))
+    for action in ("suspend", "unsuspend"):
+        assert (await run(session, JOB_MODELS[action](action=action, stack="app"))).status == "completed"
+    assert local.log == ["SUSPEND", "RESUME"]
 
 
 async def test_a_repair_runs_an_unready_instance_again_and_deletes_nothing(session, local):

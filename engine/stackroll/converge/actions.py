@@ -6,7 +6,7 @@ from stackroll.converge import errands, findings, lost_runs, signing
 from stackroll.converge.changes import Listing
 from stackroll.converge.leases import Leases
 from stackroll.converge.objects import Objects
-from stackroll.converge.secrecy import computed, concealed
+from stackroll.converge.secrecy import computed, concealed, within_reach
 from stackroll.converge.stack import Stack
 from stackroll.converge.state import DEFAULT_TIMEOUT, ROOT, Finding, LostRun, Resource, Running, serial_id
 from stackroll.converge.steps import Step
@@ -151,6 +151,9 @@ class Actions:
 
     def withdraw(self, why: str, *, harmless_too: bool) -> None:
         """End the actions that provably have not begun, and those that only wait."""
+        for resource in self.waits.checks():
+            errands.call_off(resource)
+            self._withdraw(resource, why)
         for resource in list(self.running.values()):
             task, kind = resource.task, self._managed(resource)
             assert task
@@ -227,9 +230,8 @@ class Actions:
         self._stack.touch(resource)
 
     def _concealed(self, resource: Resource, attributes: Value) -> Value:
-        return concealed(
-            self._catalog.get(resource.type), resource.properties, attributes, resource.attributes
-        )
+        known = [resource.properties, resource.aimed_at, *within_reach(self._stack, resource)]
+        return concealed(self._catalog.get(resource.type), known, attributes, resource.attributes)
 
     def _compute(self, kind: type[Computed[Any]], properties: dict[str, Value]) -> dict[str, Value]:
         return computed(kind, properties)
@@ -255,6 +257,8 @@ class Actions:
             self._dispatch(resource)
 
     def _conclude(self, resource: Resource, outcome: Outcome) -> None:
+        if outcome.failure and outcome.found is not None:
+            return self._checked(resource, Finding("changed", outcome.failure, outcome.found))
         physical_id = reveal(resource.physical_id) or self._new_id(resource)
         if outcome.attributes:
             resource.attributes = (resource.attributes or {}) | self._concealed(resource, outcome.attributes)
@@ -308,7 +312,9 @@ class Actions:
             self._stack.changes.directive(worker).settled.append(result.run)
         self._leases.note_movement(self._stack.now)
         if resource.guest_run and result.attributes:
-            outcome = errands.from_worker(resource, self._catalog[resource.type], result.attributes)
+            outcome = errands.from_worker(
+                self._stack, resource, self._catalog[resource.type], result.attributes
+            )
             if result.outcome == "succeeded":
                 return self._conclude(resource, outcome)
             result = result.model_copy(update={"attributes": outcome.attributes})

@@ -8,15 +8,24 @@ from stackroll.converge.state import Resource, Wait
 from stackroll.errors import Refused
 from stackroll_schemas.values import Secret, Value, redact, reveal, secret_texts
 from stackroll_workers.guests.errands import Outcome
-from stackroll_workers.guests.wait_conditions import Handle
-
-_MAX_REASON = 2000
+from stackroll_workers.guests.wait_conditions import MAX_WAIT_SECONDS, Handle
+from stackroll_workers.output import REASON_BYTES
 
 
 def signals_of(handle: Resource) -> dict[str, dict[str, Any]]:
     """By id. They are sealed in the store, since a guest may send anything."""
     signals: dict[str, dict[str, Any]] = reveal(handle.remembered("signals", {}))
     return signals
+
+
+def require_open(stack: Stack) -> None:
+    """A handle's URL cannot carry a date, since a new URL would replace the servers that have the old one.
+
+    It works while a condition may be waiting, and then for long enough that a late guest counts in a retry.
+    """
+    ended_at = stack.operation.ended_at
+    if not stack.header.running and ended_at is not None and stack.now > ended_at + MAX_WAIT_SECONDS:
+        raise Refused("the URL has expired, since nothing has waited for its signals for 12 hours", "expired")
 
 
 def collect(stack: Stack, handle: Resource, kind: type[Handle[Any]], signal: Any, max_bytes: int) -> None:
@@ -56,7 +65,7 @@ def look(stack: Stack, condition: Resource, handle: Resource) -> Outcome | None:
     signals = signals_of(handle)
     if failures := [str(entry["reason"]) for entry in signals.values() if entry["status"] == "FAILURE"]:
         reasons = redact("; ".join(failures), _secrets_near(stack, handle))
-        return Outcome({}, f"it was signalled a failure: {reasons:.{_MAX_REASON}}")
+        return Outcome({}, f"it was signalled a failure: {reasons:.{REASON_BYTES}}")
     if len(signals) < reveal(condition.aimed_at["count"]):
         return None
     data = json.dumps({name: entry["data"] for name, entry in signals.items()})

@@ -6,15 +6,17 @@ from typing import Any
 from stackroll.converge import signing
 from stackroll.converge.addresses import HOW_TO_GET_ONE, NO_ADDRESS, sign
 from stackroll.converge.reading import nested_stack_name
+from stackroll.converge.secrecy import within_reach
 from stackroll.converge.stack import Stack
 from stackroll.converge.state import GuestRun, Resource, Wait
 from stackroll_schemas.values import Secret, map_leaves, mask, redact, reveal, secret_texts
-from stackroll_workers.guests.deployments import REACH, as_instance, as_signal
+from stackroll_workers.guests.deployments import REACH
 from stackroll_workers.guests.errands import Errand, Outcome, RunByAgent
-from stackroll_workers.software.model import POLLING, instance_type
+from stackroll_workers.guests.without_agent import as_instance, as_signal, require_runnable
+from stackroll_workers.software.model import POLLING, engine_inputs, instance_type
 
 LAST_CALL_SECONDS = 120
-"""For a delete script on a server that may be dead. An idle agent polls every 30 s."""
+"""For a server that may be dead to fetch a check or a delete script. An idle agent polls every 30 s."""
 
 
 def run_id(resource_id: str, run: GuestRun) -> str:
@@ -44,8 +46,10 @@ def begin(
         return untouched
     try:
         errand = kind.errand(verb, properties, _engine_inputs(stack, resource), untouched.attributes)
+        if _reach_of(resource) != POLLING:
+            require_runnable(_as_instance(resource, errand))
     except ValueError as error:
-        return untouched if verb == "delete" else Outcome({}, redact(str(error), _secrets(resource)))
+        return untouched if verb == "delete" else Outcome({}, redact(str(error), _secrets(stack, resource)))
     if _reach_of(resource) != POLLING:
         _record(stack, resource, errand, offered=False)
         return None
@@ -58,7 +62,8 @@ def begin(
     signing.give_key(stack, resource)
     _record(stack, resource, errand, offered=True)
     name = repr(server.path) if server else f"the server {mask(resource.aimed_at['server'])!r:.80}"
-    until = stack.now + LAST_CALL_SECONDS if verb == "delete" and _is_written_off(resource, server) else None
+    patience = 0 if verb == "delete" and _is_written_off(resource, server) else errand.patience
+    until = None if patience is None else stack.now + LAST_CALL_SECONDS + patience
     return Wait(f"the agent of {name}", until) if errand.awaited else untouched
 
 
@@ -72,24 +77,29 @@ def take_signal(stack: Stack, resource: Resource, kind: type[RunByAgent], signal
         return Outcome({})  # It cleans up after a failed creation, and may well find nothing.
     signature = [sign(key, "signal", run_id(stack.key(resource), run), run.expires)]
     masked = map_leaves(signal, lambda leaf: redact(leaf, signature) if type(leaf) is str else leaf)
-    return _outcome(resource, kind, masked)
+    return _outcome(stack, resource, kind, masked)
 
 
-def _outcome(resource: Resource, kind: type[RunByAgent], signal: dict[str, Any]) -> Outcome:
+def _outcome(stack: Stack, resource: Resource, kind: type[RunByAgent], signal: dict[str, Any]) -> Outcome:
+    assert resource.task
     assert resource.guest_run
-    return kind.outcome(errand_of(resource.guest_run), signal, _secrets(resource), resource.attributes or {})
+    errand, earlier = errand_of(resource.guest_run), resource.attributes or {}
+    return kind.outcome(resource.task.verb, errand, signal, _secrets(stack, resource), earlier)
 
 
 def for_worker(resource: Resource) -> tuple[str, dict[str, Any]]:
     """The type and the properties of a component instance that does what an agent would."""
-    assert resource.task
     assert resource.guest_run
-    reach, server = _reach_of(resource), reveal(resource.aimed_at["server"])
-    return instance_type(reach), as_instance(resource.task.verb, errand_of(resource.guest_run), server, reach)
+    return instance_type(_reach_of(resource)), _as_instance(resource, errand_of(resource.guest_run))
 
 
-def from_worker(resource: Resource, kind: Any, attributes: dict[str, Any]) -> Outcome:
-    return _outcome(resource, kind, as_signal(attributes))
+def _as_instance(resource: Resource, errand: Errand) -> dict[str, Any]:
+    assert resource.task
+    return as_instance(resource.task.verb, errand, reveal(resource.aimed_at["server"]), _reach_of(resource))
+
+
+def from_worker(stack: Stack, resource: Resource, kind: Any, attributes: dict[str, Any]) -> Outcome:
+    return _outcome(stack, resource, kind, as_signal(attributes))
 
 
 def call_off(resource: Resource) -> None:
@@ -126,14 +136,18 @@ def _is_written_off(instance: Resource, server: Resource | None) -> bool:
 
 
 def _engine_inputs(stack: Stack, resource: Resource) -> dict[str, Any]:
-    owner = stack.resources[resource.parent]
-    return {
-        "deploy_server_id": reveal(resource.aimed_at["server"]),
-        "deploy_action": resource.action,
-        "deploy_stack_id": f"{nested_stack_name(stack.name, owner.path)}/{owner.physical_id}",
-        "deploy_resource_name": resource.name,
-    }
+    """An instance is told what a worker would tell it. A deployment, as in Heat, names its own template."""
+    owner = stack.root if resource.host else stack.resources[resource.parent]
+    return engine_inputs(
+        resource.action,
+        reveal(resource.aimed_at["server"]),
+        nested_stack_name(stack.name, owner.path),
+        owner.physical_id,
+        resource.path if resource.host else resource.name,
+    )
 
 
-def _secrets(resource: Resource) -> set[str]:
-    return secret_texts([resource.properties, resource.aimed_at, resource.attributes])
+def _secrets(stack: Stack, resource: Resource) -> set[str]:
+    return secret_texts(
+        [resource.properties, resource.aimed_at, resource.attributes, within_reach(stack, resource)]
+    )

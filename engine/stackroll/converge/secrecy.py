@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from stackroll.converge.state import Resource
+from stackroll.converge.stack import Stack
+from stackroll.converge.state import ROOT, Resource
 from stackroll_schemas.values import (
     HAS_SECRET,
     MASK,
@@ -32,17 +33,29 @@ def shown_properties(resource: Resource) -> dict[str, Value]:
     return {name: shown_property(resource.type, name, value) for name, value in given.items()}
 
 
-def concealed(
-    kind: type[ResourceType[Any]] | None, properties: dict[str, Value], attributes: Value, earlier: Value
-) -> Value:
-    """The attributes, with those marked that the type calls secret or that repeat a secret property.
+def within_reach(stack: Stack, resource: Resource) -> list[Value]:
+    """For a resource that runs scripts: what they may find on their server, and print, unasked."""
+    if not (resource.host or resource.guest_run):
+        return []
+    rows = list(stack.hosted(resource.host)) if resource.host else []
+    rows += filter(None, [stack.resources.get(resource.server or -1)])
+    values = [[row.properties, row.aimed_at, row.attributes] for row in rows]
+    while resource.id != ROOT:
+        resource = stack.resources.get(resource.parent, stack.root)
+        if resource.kind == "template":
+            values.append([resource.properties])
+    return values
+
+
+def concealed(kind: type[ResourceType[Any]] | None, known: Value, attributes: Value, earlier: Value) -> Value:
+    """The attributes, with those marked that the type calls secret or that repeat a secret in `known`.
 
     One that was secret `earlier` and is unchanged stays so, though its property may have changed since.
     """
     if type(attributes) is not dict or kind is None or issubclass(kind, Computed):
         return attributes
-    if marks(properties) & HAS_SECRET:
-        secrets = secret_texts(properties)
+    if marks(known) & HAS_SECRET:
+        secrets = secret_texts(known)
         attributes = {name: conceal(value, secrets) for name, value in attributes.items()}
     if type(earlier) is dict and marks(earlier) & HAS_SECRET:
         kept = (name for name in earlier.keys() & attributes.keys() if not marks(attributes[name]))

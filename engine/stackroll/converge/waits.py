@@ -71,6 +71,8 @@ class Waits:
         """As in Heat, one for a run that does not wait is ignored: agents repeat theirs."""
         stack, kind = self._stack, self._catalog[resource.type]
         if issubclass(kind, Handle):
+            if run:  # It came by the signed URL, and not from a member.
+                conditions.require_open(stack)
             conditions.collect(stack, resource, kind, data, max_bytes)
             for condition in list(self._by_handle.get(resource.id, {}).values()):
                 if outcome := conditions.look(stack, condition, resource):
@@ -84,6 +86,9 @@ class Waits:
             until, resource_id = heapq.heappop(self._deadlines)
             if (resource := self.pending.get(resource_id)) and _wait_of(resource).until == until:
                 self.give_up(resource, "timed out")
+
+    def checks(self) -> list[Resource]:
+        return [row for row in self.pending.values() if row.task and row.task.verb == "check"]
 
     def is_inherited(self, resource: Resource) -> bool:
         return resource.id in self.pending and resource.operation != self._stack.operation.id

@@ -91,7 +91,7 @@ class Guests:
             return
         config, deployment = answered[0]
         outcome = SoftwareDeployment.outcome(
-            Errand("", None, [], config["outputs"]), data, {token.signature}, {}
+            "create", Errand("", None, [], config["outputs"]), data, {token.signature}, {}
         )
         changes = {
             "status": "FAILED" if outcome.failure else "COMPLETE",

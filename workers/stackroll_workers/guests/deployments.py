@@ -1,6 +1,5 @@
 """Heat's deployments: a config, run on a server at the actions that they name."""
 
-import json
 from collections.abc import Mapping, Set
 from typing import Annotated, Any, Final, Literal
 
@@ -13,14 +12,12 @@ from stackroll_workers.guests.wait_conditions import SignalTransport
 from stackroll_workers.output import REASON_BYTES
 from stackroll_workers.property_types import String
 from stackroll_workers.resource_type import Change, ForcesReplacement, P, PropertyModel, ResourceType
+from stackroll_workers.software.model import AGENT_ATTRIBUTES
 
 CONTENT: Final = "$config"
 """The key under which the engine keeps what the config holds, among a deployment's properties."""
 REACH: Final = "$reach"
 """The same, for how its server is reached."""
-
-_OF_A_RUN: Final = {"deploy_stdout": "stdout", "deploy_stderr": "stderr", "deploy_status_code": "exit_code"}
-"""Every deployment's attributes, with their names in a component."""
 
 ServerId = Annotated[String, Field(pattern=r"^[^\x00-\x1f]{1,255}$")]
 
@@ -81,7 +78,7 @@ class Deployment(RunByAgent, ResourceType[P]):
     def runs_on(cls, verb: Verb, properties: Mapping[str, Any]) -> bool:
         content = properties[CONTENT]
         if content.get("group") == "component":
-            return _part_for(verb, content["config"]) is not None
+            return part_for(verb, content["config"]) is not None
         return verb.upper() in properties["actions"]
 
     @classmethod
@@ -107,14 +104,18 @@ class Deployment(RunByAgent, ResourceType[P]):
         return properties[CONTENT].get("config") or ""
 
     @classmethod
-    def outcome(cls, errand: Errand, signal: Mapping[str, Any], secrets: set[str], earlier: Any) -> Outcome:
+    def outcome(
+        cls, verb: Verb, errand: Errand, signal: Mapping[str, Any], secrets: set[str], earlier: Any
+    ) -> Outcome:
         written = errand.written(signal)
         errors = [o["name"] for o in errand.outputs if o.get("error_output") and o["name"] in written]
         faults = [
             failure_of(signal, secrets),
             *(f"{n}: {printed(signal, n, secrets, REASON_BYTES)}" for n in errors),
         ]
-        attributes = errand.unwritten(earlier) | written | {name: signal.get(name) for name in _OF_A_RUN}
+        attributes = (
+            errand.unwritten(earlier) | written | {name: signal.get(name) for name in AGENT_ATTRIBUTES}
+        )
         return Outcome(attributes, "; ".join(filter(None, faults)) or None)
 
 
@@ -152,34 +153,11 @@ class StructuredDeployment(Deployment[StructuredDeploymentProperties]):
         return fill(properties[CONTENT].get("config")) or {}
 
 
-def as_instance(verb: Verb, errand: Errand, server: str, reach: str) -> dict[str, Any]:
-    """The properties of a component instance that does on this verb what an agent would."""
-    part = _part_for(verb, errand.config) if errand.group == "component" else None
-    tool, config = (part["tool"], part.get("config") or "") if part else (errand.group, errand.config)
-    script = config if isinstance(config, str) else json.dumps(config)
-    return {
-        "server": server,
-        "connect": reach,
-        "tool": tool,
-        **dict.fromkeys(("config", "delete", "suspend", "resume"), script),
-        "inputs": {i["name"]: i["value"] for i in errand.inputs if not i["name"].startswith("deploy_")},
-        "outputs": [output["name"] for output in errand.outputs],
-        "options": errand.options.get(tool, errand.options) if tool == "ansible" else {},
-        "verbatim": True,
-    }
-
-
-def as_signal(attributes: Mapping[str, Any]) -> dict[str, Any]:
-    """What an agent would have sent for an instance's attributes."""
-    written = {name: value for name, value in attributes.items() if value is not None}
-    return written | {name: attributes.get(own) for name, own in _OF_A_RUN.items()}
-
-
 def attribute_names(properties: Mapping[str, Any]) -> list[str] | None:
     """None if the deployment's config is not known."""
     if type(content := properties.get(CONTENT)) is not dict:
         return None
-    return [*_OF_A_RUN, *(output["name"] for output in reveal(content.get("outputs")) or ())]
+    return [*AGENT_ATTRIBUTES, *(output["name"] for output in reveal(content.get("outputs")) or ())]
 
 
 def _inputs(properties: Mapping[str, Any]) -> list[dict[str, Any]]:
@@ -194,5 +172,5 @@ def _inputs(properties: Mapping[str, Any]) -> list[dict[str, Any]]:
     ]
 
 
-def _part_for(verb: Verb, component: Mapping[str, Any]) -> dict[str, Any] | None:
+def part_for(verb: Verb, component: Mapping[str, Any]) -> dict[str, Any] | None:
     return next((part for part in component["configs"] if verb.upper() in part.get("actions", ())), None)

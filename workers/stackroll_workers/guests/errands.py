@@ -26,6 +26,8 @@ class Errand:
     name: str | None = None
     """An agent runs what it has in the order of the names."""
     awaited: bool = True
+    patience: float | None = None
+    """Seconds that it may take once it is fetched. None if only the operation's timeout bounds the wait."""
     keeps_outputs: bool = True
     """An output that it does not write has the value of the run before."""
 
@@ -40,6 +42,8 @@ class Errand:
 class Outcome:
     attributes: dict[str, Any]
     failure: str | None = None
+    found: dict[str, Any] | None = None
+    """If the failure is drift that a check has found: as `Drift` has it."""
 
 
 class RunByAgent:
@@ -62,7 +66,7 @@ class RunByAgent:
     @classmethod
     @abstractmethod
     def outcome(
-        cls, errand: Errand, signal: Mapping[str, Any], secrets: set[str], earlier: Any
+        cls, verb: Verb, errand: Errand, signal: Mapping[str, Any], secrets: set[str], earlier: Any
     ) -> Outcome: ...
 
 

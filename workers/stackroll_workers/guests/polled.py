@@ -12,12 +12,16 @@ from typing import Any
 from stackroll_schemas.tasks import Verb
 from stackroll_schemas.values import reveal
 from stackroll_workers.guests.errands import Errand, Outcome, RunByAgent, failure_of, printed, variable
-from stackroll_workers.software.model import BY_POLLING, Instance, InstanceProperties, Readiness
+from stackroll_workers.software.model import BY_POLLING, UNREADY, Instance, InstanceProperties, Readiness
 from stackroll_workers.software.runs import MAX_STREAM_BYTES
-from stackroll_workers.software.tools import Program, Script, as_variable, find_tool
+from stackroll_workers.software.tools import Program, Script, as_variable, program_for
 
-_TIMED_OUT = 124
-"""The exit code of timeout(1)."""
+_OPENING = (  # No input's name begins with deploy_.
+    "#!/bin/sh",
+    """[ "$HOME" ] || eval "HOME=~$(id -un)"; export HOME; cd || exit""",  # A service may have no HOME.
+    "deploy_folder=$(mktemp -d) || exit",
+    """trap 'rm -rf "$deploy_folder"' EXIT""",
+)
 
 
 class Polled(RunByAgent, Instance[InstanceProperties]):
@@ -29,35 +33,40 @@ class Polled(RunByAgent, Instance[InstanceProperties]):
 
     @classmethod
     def runs_on(cls, verb: Verb, properties: Mapping[str, Any]) -> bool:
-        return verb in ("create", "update") or bool(properties.get(verb))
+        return verb in ("create", "update") or bool(properties.get("ready" if verb == "check" else verb))
 
     @classmethod
     def errand(
         cls, verb: Verb, properties: Mapping[str, Any], engine_inputs: Mapping[str, Any], earlier: Any
     ) -> Errand:
         software, script = InstanceProperties.model_validate(properties), properties.get(verb)
-        tool, inputs = find_tool(software.tool), {**software.inputs, **engine_inputs}
-        program = tool.program(
-            script or software.config, inputs, tool.Options.model_validate(software.options)
-        )
-        # No input's name begins with deploy_.
-        lines = ["#!/bin/sh", "deploy_folder=$(mktemp -d) || exit", """trap 'rm -rf "$deploy_folder"' EXIT"""]
-        lines += _run(program, software.timeout)
-        if software.ready and verb in ("create", "update"):
-            kept = {name: reveal(earlier).get(name) if script else None for name in software.outputs}
-            check = Script().program(software.ready.script, inputs)
-            lines += _await_readiness(check, software.ready, kept)
-            program = Program("", env={**check.env, **program.env})
+        lines, env = list(_OPENING), {}
+        if verb != "check":
+            program = program_for(software, script or software.config, engine_inputs)
+            lines, env = [*lines, *_run(program, software.timeout)], dict(program.env)
+        if (ready := software.ready) and verb in ("create", "update", "check"):
+            keeps = script or verb == "check"
+            kept = {name: reveal(earlier).get(name) if keeps else None for name in software.outputs}
+            check = Script().program(ready.script, {**engine_inputs, **software.inputs})
+            lines, env = (
+                [*lines, *_check_readiness(check, ready, kept, once=verb == "check")],
+                {**check.env, **env},
+            )
         return Errand(
             "script",
             "\n".join([*lines, ""]),
-            [variable(name, value) for name, value in program.env.items()],
+            [variable(name, value) for name, value in env.items()],
             [{"name": name} for name in software.outputs],
+            patience=ready.timeout if ready and verb == "check" else None,
             keeps_outputs=bool(script),
         )
 
     @classmethod
-    def outcome(cls, errand: Errand, signal: Mapping[str, Any], secrets: set[str], earlier: Any) -> Outcome:
+    def outcome(
+        cls, verb: Verb, errand: Errand, signal: Mapping[str, Any], secrets: set[str], earlier: Any
+    ) -> Outcome:
+        if verb == "check":
+            return Outcome({}, UNREADY, found={"config": ""}) if failure_of(signal, secrets) else Outcome({})
         ending = {
             "stdout": printed(signal, "deploy_stdout", secrets, MAX_STREAM_BYTES),
             "stderr": printed(signal, "deploy_stderr", secrets, MAX_STREAM_BYTES),
@@ -71,14 +80,19 @@ class Polled(RunByAgent, Instance[InstanceProperties]):
 
 def _run(program: Program, seconds: float | None) -> Iterator[str]:
     yield from _unpack(program, "run")
-    yield f"{f'timeout {math.ceil(seconds)} ' if seconds else ''}sh -c {quote(program.command)}"
-    yield "deploy_code=$?"
+    yield "deploy_start=$(date +%s)"
+    # Into files, since the hook reads its pipes to their end, and a daemon would keep them open.
+    yield f'{_within(seconds)}sh -c {quote(program.command)} >"$deploy_folder/out" 2>"$deploy_folder/err"'
+    yield 'deploy_code=$?; cat "$deploy_folder/out"; cat "$deploy_folder/err" >&2'
+    yield "if [ $deploy_code != 0 ]; then"
     if seconds:
-        yield f"[ $deploy_code != {_TIMED_OUT} ] || echo 'it was stopped at its timeout' >&2"
-    yield "[ $deploy_code = 0 ] || exit $deploy_code"
+        yield f"  [ $(($(date +%s) - deploy_start)) -lt {math.ceil(seconds)} ] ||"
+        yield "    echo 'it was stopped at its timeout' >&2"
+    yield "  exit $deploy_code"
+    yield "fi"
 
 
-def _await_readiness(check: Program, ready: Readiness, kept: dict[str, Any]) -> Iterator[str]:
+def _check_readiness(check: Program, ready: Readiness, kept: dict[str, Any], *, once: bool) -> Iterator[str]:
     yield from _unpack(check, "ready")
     steps = [f"export {name}={quote(as_variable(value))}" for name, value in kept.items()]
     steps += [
@@ -87,11 +101,15 @@ def _await_readiness(check: Program, ready: Readiness, kept: dict[str, Any]) -> 
     # In a file, since the outputs may be secret and a command line is not.
     attempt = "; ".join([*steps, check.command])
     yield f'printf %s {quote(attempt)} >"$deploy_folder/try" || exit'
-    yield f"deploy_end=$(($(date +%s) + {math.ceil(ready.timeout)}))"
-    yield f'until timeout {math.ceil(ready.timeout)} sh "$deploy_folder/try" >"$deploy_folder/said" 2>&1; do'
+    yield f"deploy_end=$(($(date +%s) + {0 if once else math.ceil(ready.timeout)}))"
+    yield f'until {_within(ready.timeout)}sh "$deploy_folder/try" >"$deploy_folder/said" 2>&1; do'
     yield f'  [ "$(date +%s)" -lt $deploy_end ] && sleep {ready.interval:g} && continue'
     yield f"  echo 'it was not ready after {ready.timeout:g} s' >&2; cat \"$deploy_folder/said\" >&2; exit 1"
     yield "done"
+
+
+def _within(seconds: float | None) -> str:
+    return f"timeout -k 2 {math.ceil(seconds)} " if seconds else ""
 
 
 def _unpack(program: Program, name: str) -> Iterator[str]:

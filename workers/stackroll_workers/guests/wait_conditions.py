@@ -13,6 +13,7 @@ from stackroll_workers.resource_type import Computed, ForcesReplacement, P, Prop
 
 SignalTransport = Literal["CFN_SIGNAL", "TEMP_URL_SIGNAL", "HEAT_SIGNAL", "NO_SIGNAL", "ZAQAR_SIGNAL"]
 """Heat's ways for a guest to answer. Here all but NO_SIGNAL mean a signed URL."""
+MAX_WAIT_SECONDS = 12 * 3600
 
 
 class Handle(Addressed, Computed[P]):
@@ -82,7 +83,7 @@ class UpdateWaitConditionHandle(Handle[PropertyModel]):
 class WaitConditionProperties(PropertyModel):
     handle: Annotated[String, ForcesReplacement]
     """A handle of this stack, by `get_resource`."""
-    timeout: Annotated[float, ForcesReplacement] = Field(ge=1, le=43200)
+    timeout: Annotated[float, ForcesReplacement] = Field(ge=1, le=MAX_WAIT_SECONDS)
     """Seconds to wait."""
     count: Integer = Field(default=1, ge=1)
     """How many signals of success it takes, each with an id of its own."""

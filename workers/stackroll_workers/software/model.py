@@ -4,13 +4,14 @@ Each way of reaching a server has a resource type, and so a queue, of its own. O
 resources of these types, so a template cannot choose where its scripts run.
 """
 
+import re
 from collections.abc import Mapping, Set
 from typing import Annotated, Any, Final
 
 from pydantic import AfterValidator, Field, model_validator
 
 from stackroll_workers.property_types import Seconds
-from stackroll_workers.resource_type import Change, ForcesReplacement, Managed, P, PropertyModel, Text
+from stackroll_workers.resource_type import Change, ForcesReplacement, Managed, P, PropertyModel
 
 LOCAL: Final = "local"
 POLLING: Final = "poll"
@@ -24,6 +25,10 @@ RUN_ATTRIBUTES: Final = {
     "stderr": "The same, of its standard error.",
     "exit_code": "Its exit code.",
 }
+AGENT_ATTRIBUTES: Final = ("deploy_stdout", "deploy_stderr", "deploy_status_code")
+"""What an agent, and so a deployment, calls the same three."""
+UNREADY: Final = "its readiness check fails"
+VARIABLE_NAME: Final = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,127}")
 _ONLY_FOR_LATER = {"delete", "suspend", "resume", "ready", "repeatable", "stateful", "timeout", "connect"}
 
 
@@ -49,6 +54,21 @@ def instance_type(connect: object) -> str:
     return ON_THE_WORKER if connect == LOCAL else BY_POLLING if connect == POLLING else OVER_SSH
 
 
+def engine_inputs(action: str, server: str, stack: str, stack_id: str, resource: str) -> dict[str, str]:
+    return {
+        "deploy_server_id": server,
+        "deploy_action": action,
+        "deploy_stack_id": f"{stack}/{stack_id}",
+        "deploy_resource_name": resource,
+    }
+
+
+def _fit_for_a_variable(name: str) -> str:
+    if not VARIABLE_NAME.fullmatch(name):
+        raise ValueError("a name must be up to 128 letters, digits and _, and not begin with a digit")
+    return name
+
+
 def _not_set_by_the_engine(name: str) -> str:
     if name == "heat_outputs_path" or name.startswith(("deploy_", "STACKROLL_")):
         raise ValueError("the engine sets heat_outputs_path, and names that begin with deploy_ or STACKROLL_")
@@ -61,12 +81,12 @@ def _not_an_attribute(name: str) -> str:
     return name
 
 
-_Name = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$", max_length=128)]
+_Name = Annotated[str, AfterValidator(_fit_for_a_variable)]
 _Time = Annotated[Seconds, Field(gt=0)]
 
 
 class Readiness(PropertyModel):
-    script: Text
+    script: str
     """Run by the `script` tool, with the inputs and outputs as its variables, until it exits with 0."""
     timeout: _Time = 60
     """How long it may take in all."""
@@ -76,6 +96,8 @@ class Readiness(PropertyModel):
     @model_validator(mode="before")
     @classmethod
     def _script_alone(cls, given: Any) -> Any:
+        if not isinstance(given, str | dict | cls):
+            raise ValueError("it should be a script, or a map with the key 'script'")
         return {"script": given} if isinstance(given, str) else given
 
 
@@ -84,12 +106,16 @@ class Software(PropertyModel):
 
     tool: str = "script"
     """What runs `config`, `update` and `delete`: `script`, `ansible` or a plug-in."""
-    config: Text
+    config: str
     """Runs on creation and, if there is no `update`, on every change."""
-    update: Text | None = None
+    update: str | None = None
     """Runs on a change."""
-    delete: Text | None = None
+    delete: str | None = None
     """Runs on deletion. After a failed creation it runs too, and may then fail without harm."""
+    suspend: str | None = None
+    """Runs when the stack is suspended."""
+    resume: str | None = None
+    """Runs when it is resumed."""
     ready: Readiness | None = None
     """What must pass before the instance is complete."""
     inputs: dict[Annotated[_Name, AfterValidator(_not_set_by_the_engine)], Any] = {}
@@ -111,10 +137,11 @@ class InstanceProperties(Software):
     """The server's physical id."""
     connect: str
     """What the server's type gave as its `reach`."""
-    suspend: Text | None = None
-    resume: Text | None = None
-    verbatim: bool = False
-    """Keep the final newlines of outputs and of what was printed, as Heat's deployments do."""
+    inputs: dict[str, Any] = {}
+    outputs: list[str] = []
+    """A deployment's names are freer than a component's."""
+    as_agent: bool = False
+    """For a deployment: give AGENT_ATTRIBUTES, and leave all text as it was written."""
 
 
 class Instance(Managed[P]):

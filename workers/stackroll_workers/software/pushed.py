@@ -11,15 +11,19 @@ from stackroll_workers.local.scripts import begun_elsewhere, unknown_outcome
 from stackroll_workers.output import RunFailed, with_words
 from stackroll_workers.resource_type import Context, Done, Drift, PermanentError
 from stackroll_workers.software.model import (
+    AGENT_ATTRIBUTES,
     ON_THE_WORKER,
     OVER_SSH,
+    RUN_ATTRIBUTES,
+    UNREADY,
     Instance,
     InstanceProperties,
     Readiness,
+    engine_inputs,
 )
 from stackroll_workers.software.runs import Ending, Mode, Runs
 from stackroll_workers.software.shell import Shell, Unreachable, local_shell
-from stackroll_workers.software.tools import Script, find_tool
+from stackroll_workers.software.tools import Script, program_for
 
 _MAX_RUNS = 5
 """Of a repeatable script that is interrupted every time."""
@@ -57,7 +61,7 @@ class Pushed(Instance[InstanceProperties]):
     async def check(self, ctx: Context, have: InstanceProperties) -> None:
         if have.ready and await self._unreadiness(ctx, have, have.ready, _stored_outputs(ctx, have), tries=1):
             # Unlike a replacement, whose `delete` would undo it, this is repaired by running it again.
-            raise Drift("its readiness check fails", found={})
+            raise Drift(UNREADY, found={})
 
     async def forget(self, ctx: Context) -> None:
         task = ctx.task
@@ -79,13 +83,12 @@ class Pushed(Instance[InstanceProperties]):
         ending = await self._run(ctx, want, script)
         outputs = dict.fromkeys(want.outputs) | kept | ending.outputs
         if want.ready and (problem := await self._unreadiness(ctx, want, want.ready, outputs)):
-            raise RunFailed(problem, _run_attributes(ending))
-        return Done(ctx.physical_id, outputs | _run_attributes(ending))
+            raise RunFailed(problem, _run_attributes(want, ending))
+        return Done(ctx.physical_id, outputs | _run_attributes(want, ending))
 
     async def _run(self, ctx: Context, software: InstanceProperties, script: str) -> Ending:
         """Raises PermanentError unless the script succeeds."""
-        task, tool = ctx.task, find_tool(software.tool)
-        program = tool.program(script, _inputs(ctx, software), tool.Options.model_validate(software.options))
+        task, program = ctx.task, program_for(software, script, _engine_inputs(ctx, software))
         runs = self._runs(ctx, software.connect, task.deadline)
         elsewhere = self.local and begun_elsewhere(ctx)
         mode: Mode = "repeatable" if software.repeatable else "collect" if elsewhere else "once"
@@ -96,13 +99,13 @@ class Pushed(Instance[InstanceProperties]):
             ending = await runs.run(str(number), program, mode, seconds, software.outputs)
             if not ending.unknown:
                 break
-        ending = ending if software.verbatim else ending.trimmed()
+        ending = ending if software.as_agent else ending.tidied(runs.secrets)
         if ending.exit_code == 0:
             return ending
         if ending.unknown and not software.repeatable:
-            raise RunFailed(unknown_outcome(ctx), _run_attributes(ending))
+            raise RunFailed(unknown_outcome(ctx), _run_attributes(software, ending))
         how = f"was interrupted {_MAX_RUNS} times" if ending.unknown else _how_it_ended(ending)
-        raise RunFailed(f"the {task.verb} script {how}", _run_attributes(ending))
+        raise RunFailed(f"the {task.verb} script {how}", _run_attributes(software, ending))
 
     async def _unreadiness(
         self,
@@ -113,7 +116,7 @@ class Pushed(Instance[InstanceProperties]):
         tries: int | None = None,
     ) -> str | None:
         """Give what is wrong, unless the check passes in time."""
-        program = Script().program(ready.script, _inputs(ctx, software) | outputs)
+        program = Script().program(ready.script, _engine_inputs(ctx, software) | software.inputs | outputs)
         runs, end = self._runs(ctx, software.connect, ctx.task.deadline), time.monotonic() + ready.timeout
         for number in itertools.count(1):
             name = f"ready.{ctx.task.attempt}.{number}"
@@ -171,22 +174,18 @@ class NotAllowed(OnTheWorker):
         )
 
 
-def _inputs(ctx: Context, software: InstanceProperties) -> dict[str, Any]:
+def _engine_inputs(ctx: Context, software: InstanceProperties) -> dict[str, Any]:
     task = ctx.task
-    return software.inputs | {
-        "deploy_action": task.verb.upper(),
-        "deploy_server_id": software.server,
-        "deploy_stack_id": f"{task.stack}/{task.stack_id}",
-        "deploy_resource_name": task.path,
-    }
+    return engine_inputs(task.verb.upper(), software.server, task.stack, task.stack_id, task.path)
 
 
 def _stored_outputs(ctx: Context, software: InstanceProperties) -> dict[str, Any]:
     return {name: (ctx.task.attributes or {}).get(name) for name in software.outputs}
 
 
-def _run_attributes(ending: Ending) -> dict[str, Any]:
-    return {"stdout": ending.stdout, "stderr": ending.stderr, "exit_code": ending.exit_code}
+def _run_attributes(software: InstanceProperties, ending: Ending) -> dict[str, Any]:
+    names = AGENT_ATTRIBUTES if software.as_agent else RUN_ATTRIBUTES
+    return dict(zip(names, (ending.stdout, ending.stderr, ending.exit_code), strict=True))
 
 
 def _how_it_ended(ending: Ending) -> str:

@@ -42,12 +42,11 @@ class Ending:
     def unknown(self) -> bool:
         return self.exit_code is None and not self.timed_out
 
-    def trimmed(self) -> "Ending":
-        """Without final newlines, as the shell's `$(...)` gives text."""
+    def tidied(self, secrets: Collection[str]) -> "Ending":
+        """Without final newlines, as the shell's `$(...)` gives text. What was printed is masked."""
+        stdout, stderr = (redact(text, secrets).rstrip("\n") for text in (self.stdout, self.stderr))
         outputs = {name: text.rstrip("\n") for name, text in self.outputs.items()}
-        return replace(
-            self, stdout=self.stdout.rstrip("\n"), stderr=self.stderr.rstrip("\n"), outputs=outputs
-        )
+        return replace(self, stdout=stdout, stderr=stderr, outputs=outputs)
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,7 +84,7 @@ class Runs:
         answer = await self._persist(request)
         _, *parts = answer.printed.split(f"\n{boundary}\n".encode())
         if len(parts) != 6 + len(outputs):
-            words = self._text(answer.printed, len(answer.printed), REASON_BYTES).strip()
+            words = self._words(answer.printed, len(answer.printed))
             raise PermanentError(with_words(f"the server's shell exited with code {answer.exit_code}", words))
         return self._ending(parts[:-1], outputs)
 
@@ -117,16 +116,18 @@ class Runs:
         return Ending(
             exit_code=int(status) if status.isdigit() else None,
             timed_out=status == b"late",
-            stdout=self._text(*out, MAX_STREAM_BYTES),
-            stderr=self._text(*err, MAX_STREAM_BYTES),
-            last_words=self._text(*(err if stderr.strip() else out), REASON_BYTES).strip(),
+            stdout=tail(*out, MAX_STREAM_BYTES, self.secrets),
+            stderr=tail(*err, MAX_STREAM_BYTES, self.secrets),
+            last_words=self._words(*(err if stderr.strip() else out)),
             outputs={name: _output(name, raw[1:]) for name, raw in zip(outputs, written, strict=True) if raw}
             if status == b"0"
             else {},
         )
 
-    def _text(self, end: bytes, size: int, limit: int) -> str:
-        return redact(tail(end, size, limit, self.secrets), self.secrets)
+    def _words(self, end: bytes, size: int) -> str:
+        """For a reason. An interpreter names the script by its whole path, in a folder that is soon gone."""
+        words = redact(tail(end, size, REASON_BYTES, self.secrets), self.secrets)
+        return re.sub(rf"/\S*/{re.escape(self.step)}\.[\w.]+/files/", "", words).strip()
 
 
 def _output(name: str, raw: bytes) -> str:

@@ -14,6 +14,7 @@ import yaml
 from pydantic import Field
 
 from stackroll_workers.resource_type import PropertyModel
+from stackroll_workers.software.model import VARIABLE_NAME, Software
 
 ENTRY_POINT_GROUP = "stackroll.tools"
 
@@ -35,7 +36,7 @@ class Tool(ABC):
 
     @abstractmethod
     def program(self, config: str, inputs: Mapping[str, Any], options: Any) -> Program:
-        """The command must write each output to the file `$heat_outputs_path.NAME`."""
+        """The command must write each output to the file `$heat_outputs_path.NAME`. Raises ValueError."""
 
 
 class Script(Tool):
@@ -44,11 +45,22 @@ class Script(Tool):
     name = "script"
 
     def program(self, config: str, inputs: Mapping[str, Any], options: Any = None) -> Program:
+        if unfit := [name for name in inputs if not VARIABLE_NAME.fullmatch(name)]:
+            raise ValueError(
+                f"a script cannot have the input {unfit[0]!r:.80}, since no variable has such a name"
+            )
+        config = _with_unix_lines(config)
         # The interpreter is called by name, since a home folder may be mounted `noexec`.
         line = re.match(r"#![ \t]*(\S.*)", config)
         interpreter = line[1].strip().split(maxsplit=1) if line else ["/bin/sh"]
         env = {name: as_variable(value) for name, value in inputs.items()}
         return Program(f'{shlex.join(interpreter)} "$STACKROLL_FILES/script"', {"script": config}, env)
+
+
+def _with_unix_lines(script: str) -> str:
+    """A client of the API sends a file as Windows saved it. In any other script, a CRLF is data."""
+    script = script.removeprefix("\ufeff")
+    return script.replace("\r\n", "\n") if script.partition("\n")[0].endswith("\r") else script
 
 
 def as_variable(value: Any) -> str:
@@ -106,6 +118,14 @@ def find_tool(name: str) -> Tool:
     if tool := _BUILT_IN.get(name) or _plug_ins().get(name):
         return tool
     raise ValueError(f"there is no tool {name!r}; there are {', '.join([*_BUILT_IN, *_plug_ins()])}")
+
+
+def program_for(software: Software, script: str, engine_inputs: Mapping[str, Any]) -> Program:
+    """One of the software's scripts, as its tool runs it. Raises ValueError."""
+    tool = find_tool(software.tool)
+    return tool.program(
+        script, {**engine_inputs, **software.inputs}, tool.Options.model_validate(software.options)
+    )
 
 
 @cache
