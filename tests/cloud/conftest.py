@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.cloud.people import act_as
 from tests.cloud.projects import Site
 from tests.support.engines import admin_session, settings_for
 
@@ -47,8 +48,7 @@ async def session(project, tmp_path):
 
 
 @pytest.fixture
-def stackroll(project, stackroll):
+def stackroll(project, stackroll, tmp_path):
     """The real command, with the credentials of the project's user."""
-    others = {name: value for name, value in stackroll.env.items() if not name.startswith("OS_")}
-    stackroll.env = others | {name: value for name, value in os.environ.items() if name.startswith("OS_")}
+    act_as(stackroll, project.environment(tmp_path))
     return stackroll

@@ -158,3 +158,15 @@ async def test_a_volume_is_filled_from_a_snapshot(session, project):
     assert "have snapshots" in await failure(session, hot())
     project.api.sdk.delete_volume_snapshot(snapshot.id, wait=True)
     await down(session)
+
+
+async def test_a_volume_is_rescued_from_a_server_that_has_died(session, project):
+    await up(session, hot({"s": server(), "v": volume(), "a": attachment()}))
+    first, kept = project.one("servers")["id"], project.one("volumes")["id"]
+    project.api("POST", "compute", f"/servers/{first}/action", **{"os-stop": None})
+    wait_until(lambda: project.one("servers")["status"] == "SHUTOFF", "the server to stop", pause=0.2)
+    project.admin("POST", "compute", f"/servers/{first}/action", **{"os-resetState": {"state": "error"}})
+    assert await is_repaired(session, "s")
+    second = project.one("servers")["id"]
+    assert (second != first, project.one("volumes")["id"], attached_to(project)) == (True, kept, [second])
+    await down(session)

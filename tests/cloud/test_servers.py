@@ -1,9 +1,13 @@
+import base64
 import email
 import json
+from dataclasses import replace
 
 import pytest
 
+from stackroll.service.session import Session
 from stackroll_schemas.jobs import SuspendJob
+from stackroll_schemas.values import MASK
 from tests.cloud.stacks import down, drift, failure, fields, is_repaired, ref, resource, server, up, user_data
 from tests.support.engines import run
 from tests.support.templates import attr, hot, outputs
@@ -273,4 +277,48 @@ async def test_an_update_that_finds_the_server_gone_fails_and_the_next_replaces_
     assert "no longer exists" in await failure(session, hot({"s": server(name="two")}))
     await up(session, hot({"s": server(name="two")}))
     assert project.one("servers")["name"] == "two"
+    await down(session)
+
+
+async def test_a_server_in_error_is_mended_by_a_rebuild_or_else_replaced(session, project):
+    def break_it():
+        found = project.one("servers")
+        project.admin(
+            "POST", "compute", f"/servers/{found['id']}/action", **{"os-resetState": {"state": "error"}}
+        )
+        return found["id"]
+
+    await up(session, hot({"s": server()}))
+    first = break_it()
+    await up(session, mended := hot({"s": server(image="dummy2")}))
+    assert fields(project.one("servers"), "id", "status") == [first, "ACTIVE"]
+
+    break_it()
+    mended["resources"]["s"]["properties"]["metadata"] = {"a": "b"}
+    for _ in range(2):
+        assert "vm_state error" in await failure(session, mended)
+    await up(session, mended)
+    assert project.one("servers")["id"] != first
+    await down(session)
+
+
+@pytest.mark.parametrize("role", ["admin"])
+async def test_a_secret_is_in_no_event_and_no_readers_view_though_nova_repeats_it(session, project):
+    secret, hidden = "marker of a  secret", {"get_param": "secret"}
+    parameters = {"secret": {"type": "string", "hidden": True, "default": secret}}
+    settings = {"user_data": hidden, "user_data_format": "RAW", "admin_pass": hidden}
+    template = hot({"s": server(**settings, metadata={"a": hidden})}, parameters=parameters)
+    await up(session, template | {"outputs": outputs(all=attr("s"))})
+    seen = (await Session(session.engine, replace(session.caller, role="reader")).outputs("app")).values[
+        "all"
+    ]
+    assert seen["show"]["metadata"] == {"a": MASK}
+
+    too_long = {"a": {"list_join": ["", [hidden, "x" * 300]]}}
+    reason = await failure(session, hot({"s": server(**settings, metadata=too_long)}, parameters=parameters))
+    assert MASK in reason
+    told = "".join(
+        [reason, json.dumps(seen), *[event.model_dump_json() async for event in session.events("app")]]
+    )
+    assert ("marker" in told, base64.b64encode(secret.encode()).decode() in told) == (False, False)
     await down(session)

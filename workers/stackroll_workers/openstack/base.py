@@ -53,9 +53,15 @@ class CloudObject(Managed[P]):
                 changed |= (await self.drifted(cloud, ctx, want, found)).keys()
             if "show" not in (ctx.task.attributes or {}):  # It has never been read.
                 await self.adopt(cloud, ctx, have, found)
-            if changed:
-                await self.alter(cloud, ctx, have, want, found, changed)
-            found = await self.settled(cloud, want, await self._existing(cloud, ctx, want))
+            try:
+                if changed:
+                    await self.alter(cloud, ctx, have, want, found, changed)
+                found = await self.settled(cloud, want, await self._existing(cloud, ctx, want))
+            except PermanentError as error:
+                # A broken object gets one more update, since going back often mends it. Then it is replaced.
+                if ctx.task.after_failure and self._is_broken(await self._existing(cloud, ctx, want)):
+                    raise Drift(str(error)) from None
+                raise
             return await self._done(cloud, ctx, want, found)
 
     async def delete(self, ctx: Context, have: P) -> None:
@@ -69,7 +75,7 @@ class CloudObject(Managed[P]):
     async def check(self, ctx: Context, have: P) -> None:
         async with connect(ctx) as cloud:
             found = await self._existing(cloud, ctx, have)
-            if found.get(self.status_key) in self.broken:
+            if self._is_broken(found):
                 raise Drift(f"its status is {found[self.status_key]}")
             if differing := await self.drifted(cloud, ctx, have, found):
                 raise Drift(found=differing)
@@ -144,7 +150,7 @@ class CloudObject(Managed[P]):
         waits = pauses()
         while self.is_busy(found):
             found = await self.read_after(next(waits), cloud, properties, found)
-        if found.get(self.status_key) in self.broken and not or_broken:
+        if self._is_broken(found) and not or_broken:
             raise await self.failure(cloud, found)
         return found
 
@@ -153,7 +159,7 @@ class CloudObject(Managed[P]):
         with suppress(NotFound):
             found, waits = await self.read(cloud, properties, object_id), pauses()
             while found.get(self.status_key) != "DELETED":
-                if found.get(self.status_key) in self.broken and not self.is_busy(found):
+                if self._is_broken(found) and not self.is_busy(found):
                     raise await self.failure(cloud, found)
                 found = await self.read_after(next(waits), cloud, properties, found)
 
@@ -167,6 +173,9 @@ class CloudObject(Managed[P]):
     def unmarked(self, found: Json) -> Json:
         value = found.get(self.mark.field)
         return found | {self.mark.field: self.mark.removed(value)} if value else found
+
+    def _is_broken(self, found: Json) -> bool:
+        return found.get(self.status_key) in self.broken
 
     async def _make_once(self, cloud: Cloud, ctx: Context, want: P) -> Json:
         """No service takes an idempotency key, so a request whose sender has died may still be at work."""

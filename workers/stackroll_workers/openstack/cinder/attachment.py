@@ -75,6 +75,7 @@ class VolumeAttachment(Managed[AttachmentProperties]):
 class _Pair:
     def __init__(self, cloud: Cloud, server: Json, volume: Json) -> None:
         self._cloud, self._volume, self._status = cloud, volume, server["status"]
+        self._is_running = server["OS-EXT-STS:power_state"] == 1
         self.server, self.server_id, self.volume_id = Actions(cloud, server), server["id"], volume["id"]
 
     @classmethod
@@ -100,11 +101,12 @@ class _Pair:
         )
 
     async def detach(self) -> None:
+        """Nova detaches nothing from a server that is suspended or in ERROR."""
         if self._status == "ERROR":
-            raise PermanentError(
-                f"Nova detaches nothing from a server in ERROR: reboot or delete {self.server_id}"
-            )
-        if self._status == "SUSPENDED":  # Nor from one that is suspended.
+            # To start one that is not running disturbs nobody.
+            if self._is_running or (await self.server.act("reboot", {"type": "HARD"}))["status"] == "ERROR":
+                raise PermanentError(f"the server {self.server_id} is in ERROR: reboot or delete it first")
+        if self._status == "SUSPENDED":
             await self.server.act("resume")
         waits = pauses()
         while self._volume["status"] in _IN_PASSING and await self.in_nova():  # An earlier attempt's work.
