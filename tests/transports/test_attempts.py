@@ -2,13 +2,16 @@
 
 import asyncio
 import os
+import shutil
 import signal
 
+import psutil
 import pytest
 
 from stackroll_workers.software import shell
 from stackroll_workers.software.runs import Runs
 from stackroll_workers.software.tools import Script
+from tests.support.waiting import eventually
 from tests.transports.support import HELD
 
 
@@ -40,6 +43,20 @@ async def test_a_script_that_nobody_saw_end_fails_and_is_not_run_again(target):
     target.kill_run()
     assert "its outcome is unknown" in str(await target.failure(HELD, 2))
     assert target.log == ["ran"]
+
+
+async def test_a_shutdown_that_kills_the_timer_first_is_not_taken_for_a_timeout(local, tmp_path, monkeypatch):
+    (slowed := tmp_path / "sleep").touch(0o755)  # So that a busy machine cannot make us late.
+    slowed.write_text(f'#!/bin/sh\n[ "$1" = 1 ] && set 100\nexec {shutil.which("sleep")} "$1"')
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    await abandoned(local)
+    children = psutil.Process(int(next(local.records.glob("*/started")).read_text())).children()
+    [timer] = await eventually(lambda: [child for child in children if child.name() == "sleep"])
+    [alarm] = (child for child in children if "stackroll" in child.cmdline())
+    timer.kill()
+    await eventually(alarm.children, "the alarm to notice")
+    local.kill_run()
+    assert "its outcome is unknown" in str(await local.failure(HELD, 2))
 
 
 async def test_a_repeatable_script_runs_again_but_never_beside_itself(target):

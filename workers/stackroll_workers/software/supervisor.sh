@@ -39,11 +39,13 @@ claim() {
 start_timer() {
     trap '' TERM
     exec 7<>"$run/timer" 6<"$run/timer"
-    sleep "$seconds" >&7 2>&1 8>&- 9>&- &
+    sleep $((seconds - 1)) >&7 2>&1 8>&- 9>&- &
     timer=$!
     exec 7>&-
     {
         read -r _ <&6
+        # The last second. A shutdown kills one process after another, and must not pass for a timeout.
+        sleep 1
         echo >"$run/late"
         kill -TERM 0
         sleep 2
