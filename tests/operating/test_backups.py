@@ -1,3 +1,4 @@
+import asyncio
 import gzip
 import sqlite3
 import time
@@ -5,11 +6,14 @@ from contextlib import closing
 from dataclasses import replace
 
 import pytest
+from alembic import command, config
+from sqlalchemy import MetaData, NullPool, create_engine
 
 from stackroll.errors import Refused
 from stackroll.service import upkeep
 from stackroll.service.engine import reading_engine
 from stackroll.store.schema import MIGRATIONS
+from stackroll.store.store import Store, open_database
 from stackroll_schemas.sealing import Keyring
 from tests.operating.sample_store import FIXTURE_KEY, FIXTURES, assert_whole, fill
 from tests.support.engines import settings_for
@@ -43,8 +47,21 @@ async def test_neither_a_backup_nor_a_restore_overwrites_anything(tmp_path):
     await assert_whole(settings)
 
 
+def copy_as_it_is(target, stored, schema):
+    """A restore migrates the file first, so it would not try PostgreSQL's own migrations."""
+    options = config.Config(attributes={"connection": target})
+    options.set_main_option("script_location", str(MIGRATIONS))
+    command.upgrade(options, schema)
+    (tables := MetaData()).reflect(target, only=lambda name, _: name != "alembic_version")
+    with create_engine(f"sqlite:///{stored}", poolclass=NullPool).connect() as source:
+        for table in tables.sorted_tables:
+            if rows := source.execute(table.select()).mappings().all():
+                target.execute(table.insert(), rows)
+
+
 @pytest.mark.parametrize("schema", SCHEMAS)
-async def test_a_store_of_each_schema_opens_whole(settings, tmp_path, schema, monkeypatch):
+@pytest.mark.parametrize("way", ["in place", "restored"])
+async def test_a_store_of_each_schema_opens_whole(settings, tmp_path, schema, way, monkeypatch):
     settings, stored = replace(settings, key=FIXTURE_KEY), tmp_path / "home" / "stackroll.db"
     stored.parent.mkdir()
     stored.write_bytes(gzip.decompress((FIXTURES / f"{schema}.db.gz").read_bytes()))
@@ -53,8 +70,13 @@ async def test_a_store_of_each_schema_opens_whole(settings, tmp_path, schema, mo
     # Back to the day of the recording, or the gate's deadline would have passed.
     real_time, since = time.time, time.time() - recorded_at
     monkeypatch.setattr(time, "time", lambda: real_time() - since)
-    if settings.database:
-        await upkeep.restore(settings, stored)
+    if way == "restored":
+        await upkeep.restore(settings, stored.rename(tmp_path / "backup"))
+    elif settings.database:
+        await (database := open_database(settings)).write(copy_as_it_is, stored, schema)
+        await database.close()
+    stores = await asyncio.gather(*(Store.open(settings, Keyring(FIXTURE_KEY)) for _ in range(3)))
+    await asyncio.gather(*(store.close() for store in stores))
     await assert_whole(settings)
 
 
