@@ -6,6 +6,8 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
+_FAREWELL_SECONDS = 2
+
 
 async def first_of(*rivals: Awaitable[T]) -> T:
     """The result or exception of the first to end, or to be listed in a tie. The rest are cancelled."""
@@ -17,3 +19,14 @@ async def first_of(*rivals: Awaitable[T]) -> T:
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
+
+
+async def briefly(closing: Awaitable[object]) -> None:
+    """A farewell that a dead or blocked peer cannot hold up, and whose errors do not matter."""
+    task = asyncio.ensure_future(closing)
+    try:
+        await asyncio.wait([task], timeout=_FAREWELL_SECONDS)
+    finally:
+        while task.cancel():  # Once is not enough: aiormq then waits again for what it could not send.
+            await asyncio.wait([task], timeout=0.01)
+        await asyncio.gather(task, return_exceptions=True)

@@ -8,13 +8,14 @@ import pamqp.encode
 import pytest
 from pamqp.commands import Basic
 
-from stackroll.bus import topology
+from stackroll import Client
+from stackroll.bus import rabbitmq, topology
 from stackroll.bus.rabbitmq import RabbitBus
 from stackroll_schemas.amqp import EVENTS_EXCHANGE, JOBS_EXCHANGE
 from stackroll_schemas.events import Event
-from stackroll_schemas.jobs import Reply
+from stackroll_schemas.jobs import ApplyJob, Reply
 from stackroll_schemas.sealing import Keyring
-from stackroll_schemas.tasks import Report
+from stackroll_schemas.tasks import Report, Result
 from stackroll_workers.link import BusError
 from tests.support.proxy import Proxy
 from tests.support.waiting import eventually
@@ -165,3 +166,27 @@ async def test_a_delivery_whose_handler_fails_comes_again(bus):
     await bus.consume_reports(0, fail_once)
     await bus.send_report(0, Report(worker="w"))
     await eventually(lambda: len(attempts) == 2)
+
+
+async def test_a_result_that_no_message_can_hold_arrives_as_a_failure(bus, monkeypatch):
+    monkeypatch.setattr(rabbitmq, "MAX_MESSAGE_BYTES", 2000)
+    heard, names = asyncio.Queue(), {"stack_id": "s", "resource": 1, "step": 1, "attempt": 1}
+    await bus.consume_reports(0, heard.put)
+    large = Result(**names, outcome="succeeded", physical_id="made", attributes={"a": "x" * 2000})
+    await bus.send_report(0, Report(results=[large]))
+    [result] = (await heard.get()).results
+    assert (result.outcome, result.physical_id, "too large" in result.reason) == ("failed", "made", True)
+
+
+@pytest.mark.slow
+async def test_closing_does_not_wait_for_a_broker_that_has_stopped_reading(bus, proxy):
+    """As under a memory alarm. The messages are larger than the sockets' buffers."""
+    client, large = Client(proxy.url), "x" * (15 << 20)
+    await client._transport._connect()
+    with proxy.silent():
+        job = ApplyJob(stack="app", template=large)
+        sends = [client.submit(job), bus.send_reply("nobody", None, Reply(id=large, status="failed"))]
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(asyncio.gather(*sends), 1)
+        closings = [asyncio.create_task(each.close()) for each in (client, bus)]
+        assert not (await asyncio.wait(closings, timeout=30))[1]

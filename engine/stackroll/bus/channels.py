@@ -6,7 +6,7 @@ half made, during an outage. Here a channel has one owner, which opens it and se
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import aio_pika
 import aiormq
@@ -15,12 +15,12 @@ from aio_pika.abc import AbstractChannel, AbstractConnection
 from pamqp.header import ContentHeader
 from tenacity import AsyncRetrying, retry_if_exception_type, wait_exponential
 
+from stackroll.racing import briefly
 from stackroll_workers.link import BusError
 
 log = structlog.get_logger()
 
 ANSWER_SECONDS = 10
-_CLOSE_SECONDS = 2
 _HEARTBEAT_SECONDS = 5
 """Short, since it is what returns a frozen process's unacknowledged messages to their queues."""
 
@@ -39,13 +39,6 @@ def translating() -> Iterator[None]:
         if (task := asyncio.current_task()) and task.cancelling():
             raise
         raise BusError("the broker failed: the channel closed") from None
-
-
-async def briefly(closing: Awaitable[object]) -> None:
-    """A farewell that a dead or silent broker cannot hold up."""
-    with suppress(BusError), translating():
-        async with asyncio.timeout(_CLOSE_SECONDS):
-            await closing
 
 
 class Line:

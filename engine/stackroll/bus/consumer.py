@@ -8,8 +8,9 @@ from typing import Any
 import structlog
 from aio_pika.abc import AbstractChannel, AbstractIncomingMessage, AbstractQueue
 
-from stackroll.bus.channels import KeptChannel, Line, briefly, translating
+from stackroll.bus.channels import KeptChannel, Line, translating
 from stackroll.bus.topology import QueueSpec
+from stackroll.racing import briefly
 from stackroll_workers.link import BusError
 
 log = structlog.get_logger()

@@ -15,10 +15,11 @@ from pydantic import ValidationError
 
 from stackroll.bus import topology
 from stackroll.bus.bus import JobHandler, Oversized, Stop
-from stackroll.bus.channels import ANSWER_SECONDS, KeptChannel, Line, briefly, translating
+from stackroll.bus.channels import ANSWER_SECONDS, KeptChannel, Line, translating
 from stackroll.bus.consumer import Consumer, Handler, declare
 from stackroll.bus.topology import QueueSpec
 from stackroll.errors import Refused, Unavailable
+from stackroll.racing import briefly
 from stackroll.servers import Denied, check_address, unreadable_address
 from stackroll_schemas.amqp import CLOUDEVENTS_JSON, EVENTS_EXCHANGE
 from stackroll_schemas.base import Message
@@ -110,14 +111,9 @@ class RabbitBus:
     async def send_report(self, seat: int, report: Report) -> None:
         try:
             await self._send_sealed(topology.reports(seat, self._queue_type), report)
-        except Oversized:
-            if len(report.results) < 2:
-                raise
-            middle = len(report.results) // 2
-            await self.send_report(seat, report.model_copy(update={"results": report.results[:middle]}))
-            await self.send_report(
-                seat, report.model_copy(update={"results": report.results[middle:], "leases": []})
-            )
+        except Oversized as error:
+            for part in _smaller(report, error):
+                await self.send_report(seat, part)
 
     async def send_directive(self, worker: str, directive: Directive) -> None:
         await self._publish("", topology.directives(worker).name, self._seal(directive))
@@ -235,6 +231,22 @@ class RabbitBus:
                     )
         finally:
             del self._unconfirmed[ticket]
+
+
+def _smaller(report: Report, error: Oversized) -> list[Report]:
+    """One result is too large only if `max_attribute_bytes` has been raised past the size of a message."""
+    results = report.results
+    if middle := len(results) // 2:
+        halves: list[dict[str, Any]] = [
+            {"results": results[:middle]},
+            {"results": results[middle:], "leases": []},
+        ]
+        return [report.model_copy(update=half) for half in halves]
+    if not any(result.attributes or result.found for result in results):
+        raise error
+    failure = {"outcome": "failed", "reason": f"its attributes are too large: {error}"}
+    emptied = results[0].model_copy(update=failure | dict.fromkeys(("attributes", "drift", "found")))
+    return [report.model_copy(update={"results": [emptied]})]
 
 
 def _explain(error: BusError) -> Unavailable | Refused:

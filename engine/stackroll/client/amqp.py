@@ -19,7 +19,7 @@ from aio_pika.exceptions import (
 
 from stackroll.client.transport import T, encode, retrying, unless_refused
 from stackroll.errors import Refused, Unavailable
-from stackroll.racing import first_of
+from stackroll.racing import briefly, first_of
 from stackroll_schemas.amqp import EVENTS_EXCHANGE, JOBS_EXCHANGE
 from stackroll_schemas.events import ALL_EVENTS, Event, EventFilter, EventPage
 from stackroll_schemas.jobs import Job, PlanJob, Reply
@@ -124,7 +124,7 @@ class AmqpTransport:
     async def close(self) -> None:
         if link := self._link:
             self._link = None
-            await link.connection.close()
+            await briefly(link.connection.close())
 
     async def _await_reply(self, sent: _Sent, awaited: asyncio.Event, patience: float) -> Reply:
         """A long silence gets a repeat too: a server that dies forgets the repeats it was answering."""
