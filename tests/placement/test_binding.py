@@ -2,7 +2,8 @@
 
 import pytest
 
-from stackroll.converge.facts import JobArrived
+from stackroll.converge.facts import JobArrived, WorkerReported
+from stackroll.converge.machine import Machine
 from stackroll.converge.plan import plan_and_place
 from stackroll.converge.stack import Stack
 from stackroll.converge.state import Header
@@ -12,9 +13,11 @@ from stackroll.placement.hosts import hosts_of
 from stackroll.placement.market import Claim, Market, Share, stranded
 from stackroll.template.definition import Definition
 from stackroll_schemas.authority import Authority
-from stackroll_schemas.inventory import Inventory
-from stackroll_schemas.jobs import PlanJob
+from stackroll_schemas.inventory import Flavor, Inventory
+from stackroll_schemas.jobs import ApplyJob, PlanJob
 from stackroll_workers.catalog import load_catalog
+from stackroll_workers.performing import result_of
+from stackroll_workers.placed import PLACEMENT
 from tests.support.templates import group, hot, rollout
 
 FLAVOR = {"resources": {"VCPU": 1, "DISK_GB": 10}, "nova": {"id": "1"}}
@@ -44,14 +47,20 @@ def spread(count, by, member=None, policies=None, **rule):
     return hot({"web": group(count, member or server())}, policies={"apart": apart} | (policies or {}))
 
 
-def place(template, role="member", known=None):
-    known, catalog, job = known or inventory(), load_catalog(), PlanJob(stack="app", template=template)
+def arriving(job, role, known):
     names = dict.fromkeys(("auth_url", "project_name", "user_id", "user_name"), "x")
     authority = Authority(cloud="here", project_id="p1", roles=[role], **names)
     market = Market(1, known, hosts_of(known), {})
-    arrived = JobArrived(job, "ann", Definition(job.source, catalog, Limits()), "", market, authority)
-    stack = Stack("0" * 32, "default", "app", Header(created_at=0))
-    return plan_and_place(stack, arrived, catalog, Limits())[0].placement
+    return JobArrived(job, "ann", Definition(job.source, load_catalog(), Limits()), "", market, authority)
+
+
+def new_stack():
+    return Stack("0" * 32, "default", "app", Header(created_at=0))
+
+
+def place(template, role="member", known=None, stack=None):
+    arrived = arriving(PlanJob(stack="app", template=template), role, known or inventory())
+    return plan_and_place(stack or new_stack(), arrived, load_catalog(), Limits())[0].placement
 
 
 def hosts(*arguments, **options):
@@ -92,6 +101,33 @@ def test_a_server_that_boots_from_a_volume_takes_no_disk():
     assert len(place(spread(9, "site", on_volume, max_per=9))) == 9
     with pytest.raises(Refused, match="there is room for 6"):
         place(spread(9, "site", max_per=9))
+
+
+def test_a_server_that_is_being_resized_counts_where_it_is_going():
+    def template(**flavors):
+        apart = {"type": "placement", "targets": list(flavors), "spread": {"by": "rack"}}
+        return hot(
+            {name: server(flavor=flavor) for name, flavor in flavors.items()}, policies={"apart": apart}
+        )
+
+    def start(template):
+        machine.handle(arriving(ApplyJob(stack="app", template=template), "admin", known), 0)
+        machine.advance(0)
+        return machine.take_changes().tasks[0]
+
+    known, machine = inventory(a2={"tags": ["ssd"]}), Machine(new_stack(), load_catalog(), Limits(), 10)
+    known.flavors["fast"] = Flavor(resources={"VCPU": 1}, requires=["ssd"], nova={"id": "3"})
+    made = result_of(start(template(one="tiny")), "succeeded", physical_id="id", attributes={})
+    machine.handle(WorkerReported("worker", "host", [made], []), 0)
+    machine.advance(0)
+    resize = start(template(one="fast"))
+    assert (resize.previous[PLACEMENT]["host"], resize.properties[PLACEMENT]["host"]) == ("a1", "a2")
+    machine.stack.current["one"].task.hosts = ("host",)  # It has begun, so a newer request lets it finish.
+    assert hosts(template(one="fast", two="tiny", three="tiny"), "admin", known, machine.stack) == [
+        "a1",
+        "a2",
+        "b1",
+    ]
 
 
 def test_an_inventory_of_another_cloud_is_not_used():

@@ -276,3 +276,20 @@ async def test_an_inventory_that_was_stored_with_a_password_opens_without_it(tmp
         await session.engine.store.database.write(lambda connection: connection.execute(insert))
         assert (await session.inventory.show())["providers"]["r0h0"]["connect"] == "ssh://me@h0:2222"
         assert (await apply(session, database(2))).status == "completed"
+
+
+async def test_a_replacement_leaves_a_domain_that_a_soft_rule_finds_crowded(session):
+    await session.inventory.load(racks(1, hosts=2))
+    template = hot({"db": group(2, server())}, policies=apart("db", soft=True))
+    await apply(session, template)
+    await session.inventory.load(racks(2, hosts=2))
+    await run(session, RetireJob(stack="app", group="db", members=["0"], replace=True))
+    assert rack_count(await hosts(session)) == 2
+
+
+async def test_a_new_flavor_spreads_servers_that_a_soft_rule_had_to_crowd(session):
+    await session.inventory.load(racks(1, hosts=2))
+    await apply(session, hot({"db": group(2, server())}, policies=apart("db", soft=True)))
+    await session.inventory.load(racks(2, hosts=2))
+    await apply(session, hot({"db": group(2, server("big"))}, policies=apart("db", soft=True)))
+    assert rack_count(await hosts(session)) == 2

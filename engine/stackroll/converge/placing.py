@@ -59,7 +59,7 @@ class _Placing:
         self._before = dict(self._locate(stack, catalog))
         # What a running action is making is only in the rehearsal, and what Nova said only outside it.
         self._after = {
-            path: self._before[path] if self._is_kept(path) and path in self._before else location
+            path: self._before[path] if self._stays_put(path) else location
             for path, location in self._locate(rehearsed, catalog)
             if path not in self._asked
         }
@@ -99,10 +99,8 @@ class _Placing:
             placed, kind = placement_of(resource), catalog.get(resource.type)
             if kind and issubclass(kind.Properties, ScheduledProperties):
                 if placed or resource.established:
-                    yield (
-                        path,
-                        self._nova.locate(kind.Properties.whereabouts(reveal(resource.attributes)), placed),
-                    )
+                    seen = kind.Properties.whereabouts(reveal(resource.attributes))
+                    yield path, self._nova.locate(seen, placed)
             elif placed:
                 yield path, Location(placed.host, self._market.hosts[placed.host].domains)
 
@@ -110,6 +108,12 @@ class _Placing:
         """Whether the object that is at the path now is still there at the end."""
         now, then = self._stack.current.get(path), self._rehearsed.current.get(path)
         return bool(now and then and now.established and now.id == then.id)
+
+    def _stays_put(self, path: str) -> bool:
+        """Not if a resize that is running already is taking it elsewhere."""
+        if not self._is_kept(path):
+            return False
+        return placement_of(self._rehearsed.current[path]) in (None, placement_of(self._stack.current[path]))
 
     def _still_fitting(self, path: str, wish: Wish) -> Placement | None:
         """A server's placement, if its flavor is only called by another name."""

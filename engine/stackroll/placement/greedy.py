@@ -57,7 +57,7 @@ class _Search:
             for host in near
             if all(host.domains.get(level) == old.domains.get(level) for level in levels)
         ]
-        allowed = [host for host in same if self._allows(cohort, host)]
+        allowed = [host for host in same if self._allows(cohort, host) and not self._is_full(cohort, host)]
         if allowed:
             self._assign(cohort, path, min(allowed, key=lambda host: self._rank(cohort.flavor, host)))
         return bool(allowed)
@@ -134,6 +134,11 @@ class _Search:
             elif cohort.must_keep(rule) and self._counts[rule][domain] >= rule.max_per:
                 return False
         return True
+
+    def _is_full(self, cohort: Cohort, host: Host) -> bool:
+        """Whether a soft spread has all that it wants in the host's domain."""
+        spreads = (rule for rule in cohort.rules if rule.soft and rule.max_per and rule.level in host.domains)
+        return any(self._counts[rule][host.domains[rule.level]] >= (rule.max_per or 0) for rule in spreads)
 
     def _crowding(self, cohort: Cohort, host: Host) -> int:
         """How far the host goes against soft rules, and against hard ones while old members still exist."""

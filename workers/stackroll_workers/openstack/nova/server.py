@@ -150,8 +150,10 @@ class Server(Reachable, CloudObject[ServerProperties]):
         if "networks" in changed:
             await Wiring(cloud, ctx, want).rewire(found["id"], have.networks)
         if "flavor" in changed:
-            bound = want.placement.binding if want.placement and "placement" in changed else None
-            await server.resize(await FLAVORS.find(cloud, want.flavor), bound or Binding())
+            flavor, bound = await FLAVORS.find(cloud, want.flavor), want.placement and want.placement.binding
+            # Otherwise the flavor is only called by another name.
+            if not server.has(flavor) or "placement" in changed or ctx.task.after_failure:
+                await server.resize(flavor, bound or Binding())
 
     async def remove(self, cloud: Cloud, ctx: Context, have: ServerProperties, object_id: str) -> None:
         with suppress(NotFound):

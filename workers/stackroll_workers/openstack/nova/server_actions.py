@@ -50,7 +50,7 @@ class Actions:
 
     async def resize(self, flavor: Json, bound: Binding) -> None:
         """Nova chooses the host, so a server that is bound to one is migrated there afterwards."""
-        if not self._has(flavor):
+        if not self.has(flavor):
             zone = (await self.act("resize", {"flavorRef": flavor["id"]}))["OS-EXT-AZ:availability_zone"]
             if (
                 bound.zone not in (None, zone)
@@ -63,7 +63,7 @@ class Actions:
                     "set its flavor_update_policy to REPLACE"
                 )
             await self.confirm_resize()
-        if not self._has(flavor):  # With no room for it, Nova leaves the server as it was.
+        if not self.has(flavor):  # With no room for it, Nova leaves the server as it was.
             raise await self.failure("resize")
         if bound.host not in (None, self._server.get(_HOST)):
             await self.act("migrate", {"host": bound.host}, "2.56")
@@ -105,7 +105,7 @@ class Actions:
                 return next((str(event["details"]) for event in events if event.get("details")), "")
         return ""
 
-    def _has(self, flavor: Json) -> bool:
+    def has(self, flavor: Json) -> bool:
         """A server keeps a copy of its flavor, without the id."""
         own = self._server["flavor"]
         return all(own[key] == flavor[key] for key in ("vcpus", "ram", "disk")) and (
