@@ -11,7 +11,7 @@ from stackroll_workers.openstack.errors import CloudError
 from stackroll_workers.openstack.nova.server_properties import ServerProperties
 from stackroll_workers.openstack.nova.watching import is_busy, look_again
 from stackroll_workers.openstack.waiting import pauses
-from stackroll_workers.resource_type import Drift, PermanentError
+from stackroll_workers.resource_type import PermanentError
 
 _HOST = "OS-EXT-SRV-ATTR:host"
 
@@ -84,10 +84,9 @@ class Actions:
             await asyncio.sleep(next(waits))
             await self._look()
 
-    async def failure(self, action: str) -> Exception:
+    async def failure(self, action: str) -> PermanentError:
         why = self._server.get("fault", {}).get("message") or await self._last_error()
-        reason = f"Nova could not {action} the server{f': {why}' if why else ''}"
-        return Drift(reason) if self._server["status"] == "ERROR" else PermanentError(reason)
+        return PermanentError(f"Nova could not {action} the server{f': {why}' if why else ''}")
 
     async def _look(self) -> Json:
         self._server, waits = await SERVERS.get(self._cloud, self._server["id"]), pauses()
