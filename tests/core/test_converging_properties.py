@@ -9,7 +9,7 @@ from random import Random
 import pytest
 
 from stackroll.converge.reading import member_order
-from stackroll_schemas.values import UNKNOWN, mask, reveal
+from stackroll_schemas.values import MASK, UNKNOWN, mask, reveal
 from stackroll_workers.software.model import OVER_SSH
 from tests.support.bench import STACK_ID, Bench
 from tests.support.random_stacks import RandomStack
@@ -104,6 +104,9 @@ def check_plan(plan, before, bench):
             inside = [other for other in plan.changes if f"{other.path}/".startswith(f"{path}/")]
             assert repr(UNKNOWN) in json.dumps([[item.new for item in c.properties] for c in inside]), path
         for item in change.properties:
+            if item.name == "connect":
+                assert {item.old, item.new} <= {None, MASK}
+                continue
             assert item.old == mask(before[path].properties.get(item.name) if path in before else None)
             if repr(UNKNOWN) not in json.dumps(item.new):
                 assert item.new == mask(bench.stack.current[path].properties.get(item.name)), path
