@@ -6,7 +6,6 @@ Heat runs once for each row. Every other time, ours too, is a median, and a peer
 """
 
 import asyncio
-import json
 import random
 import statistics
 import time
@@ -104,12 +103,15 @@ def engines(seed):
 
 
 def whole_up(graph, rng):
+    """With no outputs, as OpenTofu's stack has none."""
     plan = graph_plan(graph, words(rng, len(graph)), kinds=1)
+    ends = [output["get_attr"][0] for output in plan.template.pop("outputs")["result"]["value"]]
     with embedded() as command:
         command("list")  # As `tofu init` is not timed, neither is the making of an empty store.
         path = command.write("stack.yaml", yaml.safe_dump(plan.template))
         cost, _ = whole_process(command, "up", "app", "-t", path)
-        assert json.loads(command("outputs", "app", "--json").stdout) == {"result": plan.result}
+        made = {row["path"]: row["attributes"]["output"] for row in command.json("resources", "app")}
+        assert [made[name] for name in ends] == plan.result
     return cost.seconds
 
 

@@ -45,6 +45,7 @@ UNKNOWN: Final = Unknown()
 
 HAS_SECRET: Final = 1
 HAS_UNKNOWN: Final = 2
+_UNMARKED: Final = frozenset({str, int, float, bool, type(None)})
 
 
 def marks(value: Value) -> int:
@@ -53,7 +54,7 @@ def marks(value: Value) -> int:
     if kind is dict or kind is list:
         found = 0
         for item in value.values() if kind is dict else value:
-            if type(item) is not str:
+            if type(item) not in _UNMARKED:
                 found |= marks(item)
         return found
     if kind is Secret:

@@ -1,5 +1,6 @@
 """Everything that one revision of a stack is made from, each file parsed and compiled once."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
@@ -103,17 +104,22 @@ class Definition:
     def places_servers(self) -> bool:
         """Nova's servers count only where a policy or a pin may ask where they are."""
         model = Placeable if "placement" in self.as_json or "batch_by" in self.as_json else PlacedProperties
-        return any(issubclass(kind.Properties, model) for kind in self._mentioned_types())
+        return any(issubclass(kind.Properties, model) for kind in self._mentioned_types)
 
     @property
     def may_need_cloud(self) -> bool:
-        return any(kind.needs_cloud for kind in self._mentioned_types())
+        return any(kind.needs_cloud for kind in self._mentioned_types)
 
-    def _mentioned_types(self) -> Iterator[type[ResourceType[Any]]]:
+    @cached_property
+    def _mentioned_types(self) -> list[type[ResourceType[Any]]]:
         """Those that it names anywhere, or maps a wildcard onto. It errs towards more."""
-        for name in self.catalog:
-            if name in self.as_json or f"{name.rpartition('::')[0]}::*" in self.as_json:
-                yield self.catalog[name]
+        families = {name: "".join(name.rpartition("::")[:2]) for name in self.catalog}
+        # One search of the source for each family, and not one for each type.
+        found = (re.findall(rf"{re.escape(family)}[\w*.-]+", self.as_json) for family in {*families.values()})
+        named = " ".join({mention for mentions in found for mention in mentions})
+        return [
+            self.catalog[name] for name, family in families.items() if name in named or f"{family}*" in named
+        ]
 
     @cached_property
     def as_json(self) -> str:
