@@ -233,7 +233,7 @@ def _configured(trust_id: str | None) -> tuple["CloudRegion", Any]:
     if not trust_id:
         return config, config.get_auth()
     unscoped = {name: value for name, value in config.auth.items() if not name.startswith(_SCOPE_OPTIONS)}
-    plugins = loading.get_plugin_loader(config.config["auth_type"])
+    plugins: Any = loading.get_plugin_loader(config.config["auth_type"])
     return config, plugins.load_from_options(**unscoped, trust_id=trust_id)
 
 
