@@ -1,5 +1,6 @@
 """Components on a server whose agent polls. The test runs each script as the agent's hook would."""
 
+import json
 import os
 import signal
 import subprocess
@@ -32,6 +33,7 @@ def run_script(tmp_path):
             script, env=env, cwd=tempfile.gettempdir(), capture_output=True, text=True, timeout=60
         )
         written = {path.suffix[1:]: path.read_text() for path in tmp_path.glob(f"{prefix.name}.*")}
+        assert len(json.dumps([done.stdout, done.stderr, written])) < 950_000, "the agent would send nothing"
         await guest.signal(
             run, done.returncode, deploy_stdout=done.stdout, deploy_stderr=done.stderr, **written
         )
@@ -81,12 +83,14 @@ async def test_an_update_script_keeps_outputs_and_the_readiness_check_reads_them
         ({"config": "echo no space >&2; exit 7"}, "exited with code 7: no space"),
         ({"config": "exec sleep 600", "timeout": 1}, "it was stopped at its timeout"),
         ({"config": "echo mine >&2; exit 124", "timeout": 600}, "exited with code 124: mine"),
+        ({"config": "seq 400000 | tee /dev/stderr; exit 1"}, "399999\n400000"),
+        ({"config": "seq 400000 >$heat_outputs_path.a", "outputs": ["a"]}, "the limit of 256 KiB"),
         (
             {"config": "true", "ready": {"script": "false", "timeout": 1, "interval": 0.1}},
             "not ready after 1 s",
         ),
     ],
-    ids=["exit", "timeout", "like a timeout", "readiness"],
+    ids=["exit", "timeout", "like a timeout", "much printed", "large output", "readiness"],
 )
 async def test_a_failure_says_what_happened(play, component, reason):
     assert (await play(hosted(**component), "failed")).endswith(reason)

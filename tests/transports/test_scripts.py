@@ -127,9 +127,9 @@ async def test_a_script_is_stopped_at_its_timeout_with_all_that_it_started(targe
         target.failure("trap '' TERM; sleep 100 & sleep 100", timeout=1, task={"key": "stubborn"}),
         target.failure("sleep 100", task={"key": "late", "deadline": time.time() + 3}),
     )
-    assert {str(error).partition(":")[0] for error in errors} == {
-        "the create script was stopped at its timeout"
-    }
+    assert [str(error).partition(":")[0] for error in errors] == [
+        f"the create script was stopped at {whose} timeout" for whose in ("its", "its", "the stack's")
+    ]
     groups = [int(path.read_text()) for path in target.records.glob("*/started")]
     await eventually(lambda: not any(map(_members, groups)), "their processes to end", timeout=30)
 

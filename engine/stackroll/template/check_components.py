@@ -14,7 +14,7 @@ from stackroll_schemas.values import Value, is_unknown, redact, reveal, secret_t
 from stackroll_workers.software.model import RUN_ATTRIBUTES
 from stackroll_workers.software.tools import find_tool
 
-_RESERVED = (*COMPONENT_ATTRIBUTES, SERVER, "show")
+_RESERVED = (*RUN_ATTRIBUTES, *COMPONENT_ATTRIBUTES, SERVER, "show")
 
 
 class ComponentChecker:
@@ -63,7 +63,7 @@ class ComponentChecker:
         outputs, name = self.outputs[path], keys[0] if keys else "show"
         if name == "attributes" or str(name).startswith("resource."):
             name = str(name).partition(".")[2].partition(".")[2] or (keys[1] if len(keys) > 1 else "show")
-        if outputs is not None and name not in (known := (*outputs, *RUN_ATTRIBUTES, *_RESERVED)):
+        if outputs is not None and name not in (known := (*outputs, *_RESERVED)):
             hint = suggest(name, known) or "list it under the component's 'outputs'"
             raise TemplateError(f"component {path!r} has no output {name!r}", hint=hint)
 

@@ -89,8 +89,8 @@ def variable(name: str, value: Any) -> dict[str, Any]:
 
 def printed(signal: Mapping[str, Any], name: str, secrets: set[str], limit: int) -> str:
     """The end of some text in a signal, with secrets masked."""
-    text = redact(str(signal.get(name) or ""), secrets).encode(errors="replace")
-    return tail(text, len(text), limit, ()).rstrip("\n")
+    text = str(signal.get(name) or "").encode(errors="replace")
+    return redact(tail(text, len(text), limit, secrets), secrets).rstrip("\n")
 
 
 def failure_of(signal: Mapping[str, Any], secrets: set[str]) -> str | None:

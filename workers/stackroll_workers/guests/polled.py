@@ -13,9 +13,11 @@ from stackroll_schemas.tasks import Verb
 from stackroll_schemas.values import reveal
 from stackroll_workers.guests.errands import Errand, Outcome, RunByAgent, failure_of, printed, variable
 from stackroll_workers.software.model import BY_POLLING, UNREADY, Instance, InstanceProperties, Readiness
-from stackroll_workers.software.runs import MAX_STREAM_BYTES
+from stackroll_workers.software.runs import MAX_OUTPUT_BYTES, MAX_STREAM_BYTES
 from stackroll_workers.software.tools import Program, Script, as_variable, program_for
 
+_SENT_BYTES = 2 * MAX_STREAM_BYTES
+"""More than is kept, so that a secret which this cut halves is not in what is kept."""
 _OPENING = (  # No input's name begins with deploy_.
     "#!/bin/sh",
     """[ "$HOME" ] || eval "HOME=~$(id -un)"; export HOME; cd || exit""",  # A service may have no HOME.
@@ -66,7 +68,7 @@ class Polled(RunByAgent, Instance[InstanceProperties]):
         cls, verb: Verb, errand: Errand, signal: Mapping[str, Any], secrets: set[str], earlier: Any
     ) -> Outcome:
         if verb == "check":
-            return Outcome({}, UNREADY, found={"config": ""}) if failure_of(signal, secrets) else Outcome({})
+            return Outcome({}, UNREADY, found={}) if failure_of(signal, secrets) else Outcome({})
         ending = {
             "stdout": printed(signal, "deploy_stdout", secrets, MAX_STREAM_BYTES),
             "stderr": printed(signal, "deploy_stderr", secrets, MAX_STREAM_BYTES),
@@ -83,7 +85,13 @@ def _run(program: Program, seconds: float | None) -> Iterator[str]:
     yield "deploy_start=$(date +%s)"
     # Into files, since the hook reads its pipes to their end, and a daemon would keep them open.
     yield f'{_within(seconds)}sh -c {quote(program.command)} >"$deploy_folder/out" 2>"$deploy_folder/err"'
-    yield 'deploy_code=$?; cat "$deploy_folder/out"; cat "$deploy_folder/err" >&2'
+    yield "deploy_code=$?"
+    # The agent sends nothing at all if it has more than 950 kB to send.
+    yield f'tail -c {_SENT_BYTES} "$deploy_folder/out"; tail -c {_SENT_BYTES} "$deploy_folder/err" >&2'
+    yield f'if [ $(cat "$heat_outputs_path".* 2>/dev/null | wc -c) -gt {MAX_OUTPUT_BYTES} ]; then'
+    yield f"  echo 'its outputs are together larger than the limit of {MAX_OUTPUT_BYTES // 1024} KiB' >&2"
+    yield '  rm -f "$heat_outputs_path".*; exit 1'
+    yield "fi"
     yield "if [ $deploy_code != 0 ]; then"
     if seconds:
         yield f"  [ $(($(date +%s) - deploy_start)) -lt {math.ceil(seconds)} ] ||"
@@ -104,7 +112,8 @@ def _check_readiness(check: Program, ready: Readiness, kept: dict[str, Any], *, 
     yield f"deploy_end=$(($(date +%s) + {0 if once else math.ceil(ready.timeout)}))"
     yield f'until {_within(ready.timeout)}sh "$deploy_folder/try" >"$deploy_folder/said" 2>&1; do'
     yield f'  [ "$(date +%s)" -lt $deploy_end ] && sleep {ready.interval:g} && continue'
-    yield f"  echo 'it was not ready after {ready.timeout:g} s' >&2; cat \"$deploy_folder/said\" >&2; exit 1"
+    yield f"  echo 'it was not ready after {ready.timeout:g} s' >&2"
+    yield f'  tail -c {_SENT_BYTES} "$deploy_folder/said" >&2; exit 1'
     yield "done"
 
 

@@ -75,12 +75,6 @@ def _not_set_by_the_engine(name: str) -> str:
     return name
 
 
-def _not_an_attribute(name: str) -> str:
-    if name in RUN_ATTRIBUTES:
-        raise ValueError(f"every component has the attribute {name!r} already")
-    return name
-
-
 _Name = Annotated[str, AfterValidator(_fit_for_a_variable)]
 _Time = Annotated[Seconds, Field(gt=0)]
 
@@ -120,7 +114,7 @@ class Software(PropertyModel):
     """What must pass before the instance is complete."""
     inputs: dict[Annotated[_Name, AfterValidator(_not_set_by_the_engine)], Any] = {}
     """Variables for the scripts."""
-    outputs: list[Annotated[_Name, AfterValidator(_not_an_attribute)]] = Field(default=[], max_length=100)
+    outputs: list[_Name] = Field(default=[], max_length=100)
     """Attributes, each of which a script writes to the file `$heat_outputs_path.NAME`."""
     options: dict[str, Any] = {}
     """Settings for the tool."""

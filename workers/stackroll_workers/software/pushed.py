@@ -104,7 +104,8 @@ class Pushed(Instance[InstanceProperties]):
             return ending
         if ending.unknown and not software.repeatable:
             raise RunFailed(unknown_outcome(ctx), _run_attributes(software, ending))
-        how = f"was interrupted {_MAX_RUNS} times" if ending.unknown else _how_it_ended(ending)
+        whose = "its" if seconds == software.timeout else "the stack's"
+        how = f"was interrupted {_MAX_RUNS} times" if ending.unknown else _how_it_ended(ending, whose)
         raise RunFailed(f"the {task.verb} script {how}", _run_attributes(software, ending))
 
     async def _unreadiness(
@@ -188,6 +189,6 @@ def _run_attributes(software: InstanceProperties, ending: Ending) -> dict[str, A
     return dict(zip(names, (ending.stdout, ending.stderr, ending.exit_code), strict=True))
 
 
-def _how_it_ended(ending: Ending) -> str:
-    how = "was stopped at its timeout" if ending.timed_out else f"exited with code {ending.exit_code}"
+def _how_it_ended(ending: Ending, whose: str = "its") -> str:
+    how = f"was stopped at {whose} timeout" if ending.timed_out else f"exited with code {ending.exit_code}"
     return with_words("was interrupted" if ending.unknown else how, ending.last_words)
