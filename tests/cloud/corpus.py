@@ -77,6 +77,7 @@ def parameters_for(text, given):
         r"volume_?id": given["volume"],
         r"(server|instance)(_?id)?$": given["server"],
         r"cidr|whitelist": "10.78.0.0/24",
+        r"size|length": "8",
         r"gateway": "10.78.0.1",
         r"start": "10.78.0.10",
         r"end$": "10.78.0.99",

@@ -266,6 +266,27 @@ async def test_a_router_that_cannot_be_replaced_is_rolled_back_to(session, proje
     await down(session)
 
 
+@pytest.mark.parametrize("role", ["admin"])
+async def test_a_gateway_moves_to_another_network_and_back_in_a_rollback(session, project):
+    def template(network, fail=False):
+        outside = neutron("ProviderNet", network_type="vlan", shared=False, router_external=True)
+        gateway = neutron("RouterGateway", router_id=ref("router"), network=network)
+        later = simulated(value=ref("gateway"), fail=fail)
+        return hot(lan() | {"net": outside, "router": neutron("Router"), "gateway": gateway, "later": later})
+
+    def gateway_subnets():
+        addresses = project.one("routers")["external_gateway_info"]["external_fixed_ips"]
+        return [address["subnet_id"] for address in addresses]
+
+    await up(session, template(ref("net")))
+    assert gateway_subnets() == [project.one("subnets")["id"]]
+    assert "later" in await failure(session, template("public", fail=True), rollback_on_failure=True)
+    assert gateway_subnets() == [project.one("subnets")["id"]]
+    await up(session, template("public"))
+    assert project.one("subnets")["id"] not in gateway_subnets()
+    await down(session)
+
+
 async def test_a_port_that_a_server_has_is_replaced(session, project):
     def template(mac):
         port = neutron("Port", network=ref("net"), mac_address=mac, fixed_ips=[{"ip_address": "10.0.0.7"}])

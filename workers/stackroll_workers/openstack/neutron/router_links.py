@@ -130,7 +130,7 @@ class GatewayProperties(PropertyModel):
 
     router_id: Annotated[String, ForcesReplacement]
     """The router's name or id."""
-    network: Annotated[String, ForcesReplacement]
+    network: String
     """The name or id of an external network."""
 
 
@@ -140,32 +140,39 @@ class RouterGateway(Managed[GatewayProperties]):
     name = "OS::Neutron::RouterGateway"
     Properties = GatewayProperties
     needs_cloud = True
+    retried_in_place = True
     prepares = {"routes": ()}
     follows = frozenset({"subnets", "interfaces"})
 
     async def create(self, ctx: Context, want: GatewayProperties) -> Done:
         async with connect(ctx) as cloud:
-            router_id, network_id = await _ends(cloud, ctx, want)
+            router_id, network_id = await _ends(cloud, want)
             await ROUTERS.update(cloud, router_id, {"external_gateway_info": {"network_id": network_id}})
             return Done(f"{router_id}:{network_id}")
+
+    async def update(self, ctx: Context, have: GatewayProperties, want: GatewayProperties) -> Done:
+        """A router has one gateway, so a replacement would leave no old copy to roll back to."""
+        return await self.create(ctx, want)
 
     async def delete(self, ctx: Context, have: GatewayProperties) -> None:
         async with connect(ctx) as cloud:
             with suppress(NotFound):
-                router_id, network_id = await _ends(cloud, ctx, have)
+                router_id, network_id = await _ends(cloud, have, ctx.task.physical_id)
                 if await _gateway_network(cloud, router_id) == network_id:
                     await ROUTERS.update(cloud, router_id, {"external_gateway_info": {}})
 
     async def check(self, ctx: Context, have: GatewayProperties) -> None:
         async with connect(ctx) as cloud:
-            router_id, network_id = await _ends(cloud, ctx, have)
+            router_id, network_id = await _ends(cloud, have, ctx.task.physical_id)
             if await _gateway_network(cloud, router_id) != network_id:
                 raise Drift.gone()
 
 
-async def _ends(cloud: Cloud, ctx: Context, properties: GatewayProperties) -> tuple[str, str]:
-    if ctx.task.physical_id:
-        router_id, _, network_id = ctx.task.physical_id.partition(":")
+async def _ends(
+    cloud: Cloud, properties: GatewayProperties, physical_id: str | None = None
+) -> tuple[str, str]:
+    if physical_id:
+        router_id, _, network_id = physical_id.partition(":")
         return router_id, network_id
     return await ROUTERS.id_of(cloud, properties.router_id), await NETWORKS.id_of(cloud, properties.network)
 

@@ -102,7 +102,7 @@ class SecurityGroup(NeutronObject[GroupProperties]):
             if key in wanted or not (is_default or is_a_resource):
                 own[key] = rule
         if own.keys() != wanted.keys():
-            differing["rules"] = [self._as_written(rule) for rule in own.values()]
+            differing["rules"] = [_as_written(rule) for rule in own.values()]
         return differing
 
     async def _set_rules(self, cloud: Cloud, ctx: Context, found: Json, wanted: Rules, former: Rules) -> None:
@@ -123,10 +123,11 @@ class SecurityGroup(NeutronObject[GroupProperties]):
         for key in stale - wanted.keys():
             await RULES.delete(cloud, present[key]["id"])
 
-    def _as_written(self, rule: Json) -> Json:
-        mode = "remote_group_id" if rule["remote_group_id"] else "remote_ip_prefix"
-        stated = {name: value for name, value in self.unmarked(rule).items() if value not in (None, "")}
-        return {name: stated[name] for name in Rule.model_fields if name in stated} | {"remote_mode": mode}
+
+def _as_written(rule: Json) -> Json:
+    mode = "remote_group_id" if rule["remote_group_id"] else "remote_ip_prefix"
+    stated = {name: value for name, value in rule.items() if value is not None and name != "description"}
+    return {name: stated[name] for name in Rule.model_fields if name in stated} | {"remote_mode": mode}
 
 
 async def _resolved(cloud: Cloud, rules: list[Rule], group: Json) -> Rules:
