@@ -1,9 +1,15 @@
+import json
+from hashlib import md5, sha256
+
+import pytest
 from pydantic_core import to_json
 
 from stackroll_schemas.values import mask
 from tests.support.templates import attr, group, hot, outputs, rollout, thing
 
 MARKER = "s3cr3t-marker"
+PARAMETERS = {"password": {"type": "string", "hidden": True}}
+MD5 = {"digest": ["md5", {"get_param": "password"}]}
 
 
 def template(release):
@@ -13,9 +19,9 @@ def template(release):
             "dsn": {"type": "OS::Heat::Value", "properties": {"value": dsn}},
             "web": group(1, thing(value=attr("dsn", "value"), image=release)),
         },
-        parameters={"password": {"type": "string", "hidden": True}},
+        parameters=PARAMETERS,
         policies=rollout("web", gates={"smoke": {"when": "after_batch"}}),
-        outputs=outputs(dsn=attr("web", "value"), hashed={"digest": ["md5", {"get_param": "password"}]}),
+        outputs=outputs(dsn=attr("web", "value"), hashed=MD5),
     )
 
 
@@ -35,3 +41,30 @@ def test_a_secret_reaches_the_worker_and_the_outputs_and_nothing_else(bench):
 def test_a_script_is_told_to_mask_the_secret_that_its_input_came_from(bench):
     bench.start(template(1), parameters={"password": MARKER})
     assert bench.queued[0].secrets == [f"db://{MARKER}@h", MARKER]
+
+
+@pytest.mark.parametrize("verdict", ["approve", "abort", "wait"])
+def test_a_verdict_that_quotes_a_secret_is_masked(bench, verdict):
+    def release(number):
+        source = template(number)
+        source["resources"]["beside"] = thing(value=MD5)
+        return source
+
+    bench.apply(release(1), parameters={"password": "the-old-one"})
+    bench.apply(release(2), parameters={"password": MARKER})
+    [gate] = bench.open_gates
+    bench.answer(verdict, reason=f"saw {MARKER}, the-old-one and {md5(MARKER.encode()).hexdigest()}")
+    assert gate.reason == "saw ******, ****** and ******"
+    assert MARKER.encode() not in to_json([bench.events, bench.replies])
+
+
+def test_the_digest_of_a_secret_is_one(stackroll):
+    files = {
+        name: {"type": "Local::File", "properties": {"path": name, "content": content}}
+        for name, content in {"closed": {"get_param": "password"}, "open": "text"}.items()
+    }
+    source = stackroll.write("app.json", json.dumps(hot(files, parameters=PARAMETERS)))
+    for password in ("first", "second"):
+        stackroll("up", "app", "-t", source, "-p", f"password={password}")
+        shown = {row["path"]: row["attributes"]["sha256"] for row in stackroll.json("resources", "app")}
+        assert shown == {"closed": "******", "open": sha256(b"text").hexdigest()}

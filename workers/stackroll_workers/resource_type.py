@@ -172,6 +172,8 @@ class ResourceType(ABC, Generic[P]):
     attributes: ClassVar[Mapping[str, str] | None] = {}
     """Descriptions by name. None accepts any name."""
     secret_attributes: ClassVar[Set[str]] = frozenset()
+    digests: ClassVar[Mapping[str, str]] = {}
+    """By attribute, the property that it encodes. It is as secret as that, since a guess could be tested."""
     reference_attribute: ClassVar[str | None] = None
     """What `get_resource` gives in place of the physical id."""
     inlined_attribute: ClassVar[str | None] = None

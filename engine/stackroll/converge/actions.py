@@ -6,7 +6,7 @@ from stackroll.converge import errands, findings, lost_runs, signing
 from stackroll.converge.changes import Listing
 from stackroll.converge.leases import Leases
 from stackroll.converge.objects import Objects
-from stackroll.converge.secrecy import computed, concealed, within_reach
+from stackroll.converge.secrecy import computed, concealed
 from stackroll.converge.stack import Stack
 from stackroll.converge.state import DEFAULT_TIMEOUT, ROOT, Finding, LostRun, Resource, Running, serial_id
 from stackroll.converge.steps import Step
@@ -230,8 +230,7 @@ class Actions:
         self._stack.touch(resource)
 
     def _concealed(self, resource: Resource, attributes: Value) -> Value:
-        known = [resource.properties, resource.aimed_at, *within_reach(self._stack, resource)]
-        return concealed(self._catalog.get(resource.type), known, attributes, resource.attributes)
+        return concealed(self._stack, resource, self._catalog.get(resource.type), attributes)
 
     def _compute(self, kind: type[Computed[Any]], properties: dict[str, Value]) -> dict[str, Value]:
         return computed(kind, properties)

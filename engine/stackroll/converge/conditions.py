@@ -3,10 +3,11 @@
 import json
 from typing import Any
 
+from stackroll.converge.secrecy import secrets_near
 from stackroll.converge.stack import Stack
 from stackroll.converge.state import Resource, Wait
 from stackroll.errors import Refused
-from stackroll_schemas.values import Secret, Value, redact, reveal, secret_texts
+from stackroll_schemas.values import Secret, redact, reveal
 from stackroll_workers.guests.errands import Outcome
 from stackroll_workers.guests.wait_conditions import MAX_WAIT_SECONDS, Handle
 from stackroll_workers.output import REASON_BYTES
@@ -64,12 +65,12 @@ def begin(stack: Stack, condition: Resource, handle: Resource | None) -> Wait | 
 def look(stack: Stack, condition: Resource, handle: Resource) -> Outcome | None:
     signals = signals_of(handle)
     if failures := [str(entry["reason"]) for entry in signals.values() if entry["status"] == "FAILURE"]:
-        reasons = redact("; ".join(failures), _secrets_near(stack, handle))
+        reasons = redact("; ".join(failures), secrets_near(stack, [handle]))
         return Outcome({}, f"it was signalled a failure: {reasons:.{REASON_BYTES}}")
     if len(signals) < reveal(condition.aimed_at["count"]):
         return None
     data = json.dumps({name: entry["data"] for name, entry in signals.items()})
-    secrets = _secrets_near(stack, handle)
+    secrets = secrets_near(stack, [handle])
     return Outcome({"data": Secret(data, secrets) if redact(data, secrets) != data else data})
 
 
@@ -82,10 +83,3 @@ def _forget_signals(stack: Stack, condition: Resource, handle: Resource) -> None
     kept = {} if condition.established else signals_of(handle)
     handle.remember(signals=Secret({name: s for name, s in kept.items() if s["status"] == "SUCCESS"}))
     stack.touch(handle)
-
-
-def _secrets_near(stack: Stack, handle: Resource) -> set[str]:
-    """Those that the handle's template can have given to a guest."""
-    template = stack.resources[handle.parent]
-    values: list[Value] = [stack.root.properties, template.properties]
-    return secret_texts([values, [[row.properties, row.attributes] for row in stack.children(template)]])

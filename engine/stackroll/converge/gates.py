@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from stackroll.converge.members import all_rows
+from stackroll.converge.secrecy import secrets_near
 from stackroll.converge.stack import Stack
 from stackroll.converge.state import Gate, Progress, serial_id
 from stackroll.converge.steps import Halt
@@ -10,7 +12,7 @@ from stackroll.errors import Refused
 from stackroll.rollout.policy import GatePolicy
 from stackroll_schemas.events import EventKind
 from stackroll_schemas.gates import BatchOutcome, GateStatus, Verdict, When
-from stackroll_schemas.values import reveal
+from stackroll_schemas.values import redact, reveal, secret_texts
 
 
 def policy_of(gate: Gate) -> GatePolicy:
@@ -23,6 +25,12 @@ def open_gates(stack: Stack) -> Iterator[Gate]:
 
 def gates_of_batch(stack: Stack, policy: str) -> list[Gate]:
     return [gate for gate in stack.gates.values() if gate.policy == policy and gate.outcome is None]
+
+
+def secrets_of(stack: Stack, gate: Gate) -> set[str]:
+    """What a verdict's reason may quote. A hook is told no secret, but it can find them on the members."""
+    paths = ["/".join(filter(None, (member["group"], member["name"]))) for member in gate.members]
+    return secret_texts(gate.settings) | secrets_near(stack, all_rows(stack, paths))
 
 
 def open_gate(
@@ -62,20 +70,21 @@ def check_repeat(gate: Gate, verdict: Verdict) -> None:
 
 def answer(stack: Stack, gate: Gate, verdict: Verdict, by: str) -> Halt | None:
     """Apply a verdict to an open gate."""
+    reason = verdict.reason and redact(verdict.reason, secrets_of(stack, gate))
     if verdict.verdict == "wait":
         policy = policy_of(gate)
         latest = gate.opened_at + policy.timeout + policy.max_wait
         gate.deadline = min(stack.now + (verdict.retry_in or 0) + policy.timeout, latest)
-        gate.reason = verdict.reason
+        gate.reason = reason
         if verdict.retry_in is not None:
             gate.asked, gate.ask_at = gate.asked + 1, stack.now + verdict.retry_in
         _announce(stack, gate, "gate.extended", decided_by=by)
         return None
     if verdict.verdict == "approve":
-        _decide(stack, gate, "approved", "gate.approved", by, verdict.reason)
+        _decide(stack, gate, "approved", "gate.approved", by, reason)
         return None
-    _decide(stack, gate, "aborted", "gate.aborted", by, verdict.reason)
-    return _abort(gate, f"was aborted by {by}{': ' if verdict.reason else ''}{verdict.reason}")
+    _decide(stack, gate, "aborted", "gate.aborted", by, reason)
+    return _abort(gate, f"was aborted by {by}{': ' if reason else ''}{reason}")
 
 
 def note_problem(stack: Stack, gate: Gate, problem: str) -> None:

@@ -1,5 +1,6 @@
 """Which of a resource's attributes and properties are not for everyone to see."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from stackroll.converge.stack import Stack
@@ -47,16 +48,34 @@ def within_reach(stack: Stack, resource: Resource) -> list[Value]:
     return values
 
 
-def concealed(kind: type[ResourceType[Any]] | None, known: Value, attributes: Value, earlier: Value) -> Value:
-    """The attributes, with those marked that the type calls secret or that repeat a secret in `known`.
+def secrets_near(stack: Stack, rows: Sequence[Resource]) -> set[str]:
+    """What a look at these rows may turn up: their secrets, and those of the templates around them."""
+    near, seen = [stack.root, *rows], set[int]()
+    for row in rows:
+        while row.id != ROOT and (row := stack.resources.get(row.parent, stack.root)).id not in seen:
+            seen.add(row.id)
+            near += [row, *stack.children(row)] if row.kind == "template" else []
+    values = ([row.properties, row.aimed_at, row.attributes] for row in near)
+    return secret_texts([value for value in values if marks(value) & HAS_SECRET])
 
-    One that was secret `earlier` and is unchanged stays so, though its property may have changed since.
+
+def concealed(
+    stack: Stack, resource: Resource, kind: type[ResourceType[Any]] | None, attributes: Value
+) -> Value:
+    """The attributes, with those marked that the type calls secret or that repeat or encode a secret.
+
+    One that was secret earlier and is unchanged stays so, though its property may have changed since.
     """
     if type(attributes) is not dict or kind is None or issubclass(kind, Computed):
         return attributes
+    known = [resource.properties, resource.aimed_at, *within_reach(stack, resource)]
+    earlier = resource.attributes
     if marks(known) & HAS_SECRET:
         secrets = secret_texts(known)
         attributes = {name: conceal(value, secrets) for name, value in attributes.items()}
+        for name, source in kind.digests.items():
+            if name in attributes and marks(resource.aimed_at.get(source)) & HAS_SECRET:
+                attributes[name] = Secret(reveal(attributes[name]))
     if type(earlier) is dict and marks(earlier) & HAS_SECRET:
         kept = (name for name in earlier.keys() & attributes.keys() if not marks(attributes[name]))
         attributes = attributes | {

@@ -11,7 +11,8 @@ from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wai
 
 from stackroll.bus.bus import Bus
 from stackroll.converge.facts import Fact, HookAnswered, HookTold, HookUnreached
-from stackroll.converge.gates import policy_of
+from stackroll.converge.gates import policy_of, secrets_of
+from stackroll.converge.stack import Stack
 from stackroll.converge.state import Gate
 from stackroll.coordinator import gate_messages
 from stackroll.coordinator.background import Background
@@ -23,7 +24,6 @@ from stackroll.store.records import StackRef
 from stackroll_schemas.events import TYPE_PREFIX
 from stackroll_schemas.gates import BatchClosed, GateRequest, Verdict
 from stackroll_schemas.sealing import Keyring
-from stackroll_schemas.values import secret_texts
 from stackroll_workers import tracing
 
 log = structlog.get_logger()
@@ -51,6 +51,8 @@ class _Errand:
     message: GateRequest | BatchClosed
     after: list[asyncio.Task[None]]
     """The calls that must end before this one starts."""
+    secrets: set[str]
+    """To mask in the answer before it is cut short."""
     problem: str = ""
     rejections: int = 0
 
@@ -78,7 +80,7 @@ class HookCaller:
     def busy(self) -> bool:
         return len(self._background) > 0
 
-    def follow(self, stack: StackRef, gate: Gate) -> None:
+    def follow(self, stack: StackRef, state: Stack, gate: Gate) -> None:
         """Bring the calls in line with a gate as it was committed."""
         policy, calls = policy_of(gate), self._calls.setdefault(stack.id, {})
         message: GateRequest | BatchClosed | None = None
@@ -97,7 +99,8 @@ class HookCaller:
             hook = (policy.url, policy.queue, policy.run)
             # A hook hears that a batch is over before it hears of the next, or it could undo the wrong drain.
             closings = [c for c in calls.values() if c.hook == hook and isinstance(c.message, BatchClosed)]
-            errand = _Errand(stack, gate, message, [call.task for call in (last, *closings) if call])
+            secrets = secrets_of(state, gate) if isinstance(message, GateRequest) else set()
+            errand = _Errand(stack, gate, message, [call.task for call in (last, *closings) if call], secrets)
             work = self._ask if isinstance(message, GateRequest) else self._tell_closed
             calls[gate.id] = _Call(message, hook, self._background.spawn(work(errand)))
 
@@ -168,8 +171,7 @@ class HookCaller:
         about = {"stack": errand.stack.name, "gate": gate.name, "transport": policy.transport}
         name = f"hook {message.type.removeprefix(TYPE_PREFIX)}"
         with tracing.span(name, gate.traceparent, {**about, "batch": gate.batch}, "CLIENT") as span:
-            secrets = secret_texts(gate.settings)
-            return await self._courier.deliver(message, policy, keys, secrets, span.traceparent)
+            return await self._courier.deliver(message, policy, keys, errand.secrets, span.traceparent)
 
     def _note(self, errand: _Errand, problem: str) -> None:
         """Says what keeps a message from its hook, whenever that changes. "" is nothing."""

@@ -134,7 +134,7 @@ class Steward:
         owned.committed, owned.ever_turned, owned.overdue = machine.stack.sequence, True, False
         self.feeder.add(owned, changes.events)
         for gate in changes.gates.values():
-            self.hooks.follow(owned.ref, gate)
+            self.hooks.follow(owned.ref, machine.stack, gate)
         self.revoker.follow(owned.ref, machine.spent_trusts)
         for reply in changes.replies:
             self.replies.announce(owned.ref.project, reply)
@@ -155,7 +155,7 @@ class Steward:
         survive = self.workers_survive or owned.ever_turned
         machine.take_over(time.time(), workers_survive=survive, overdue=owned.overdue)
         for gate in loaded.stack.gates.values():
-            self.hooks.follow(owned.ref, gate)
+            self.hooks.follow(owned.ref, loaded.stack, gate)
         for route, reply in loaded.unanswered:
             owned.routes[reply.id or ""] = route
             self.outbox.reply(owned, route, reply)

@@ -74,6 +74,7 @@ class File(Managed[FileProperties]):
     name = "Local::File"
     Properties = FileProperties
     attributes = {"path": "The absolute path.", "sha256": "The digest of the content."}
+    digests = {"sha256": "content"}
     local = True
     retried_in_place = True
 
