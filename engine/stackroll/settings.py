@@ -10,6 +10,7 @@ from stackroll.errors import Refused
 from stackroll.limits import Limits
 
 PREFIX = "STACKROLL_"
+_SQLITE = "sqlite:///"
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +40,16 @@ class Settings:
     """A server takes Keystone's tokens. Its own credentials are then those of the user that callers trust."""
     keystone_admin_projects: tuple[str, ...] = ()
     """The ids of the projects whose admins are ours."""
+
+    @property
+    def key_file(self) -> Path:
+        return self.home / "key"
+
+    @property
+    def database_file(self) -> Path | None:
+        """None unless the store is SQLite."""
+        url = self.database or f"{_SQLITE}{self.home / 'stackroll.db'}"
+        return Path(url.removeprefix(_SQLITE)).absolute() if url.startswith(_SQLITE) else None
 
     @classmethod
     def from_environment(cls, **overrides: Any) -> "Settings":

@@ -37,6 +37,12 @@ def test_every_help_has_an_example_of_its_own_that_parses(words, command, tmp_pa
         reached.make_context(reached.name, arguments)
 
 
+@pytest.mark.parametrize("group", [c for _, c in every_command() if isinstance(c, click.Group)], ids=str)
+def test_a_list_of_commands_cuts_no_summary_short(group):
+    listed = group.get_help(click.Context(group, terminal_width=80)).partition("Commands:")[2]
+    assert not re.search(r"\w\.\.\.$", listed.partition("Example")[0], re.MULTILINE)
+
+
 def complete(stackroll, line, **env):
     """What bash offers, by the script that the command prints."""
     if not shutil.which("bash"):

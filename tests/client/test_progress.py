@@ -9,7 +9,9 @@ import pytest
 from stackroll.cli.endings import Ending
 from stackroll.cli.printing import duration
 from stackroll.cli.progress import Lines
+from stackroll.cli.tally import Line
 from stackroll.store.records import StackRef
+from stackroll_schemas.views import StackDetail
 from tests.client.support import SIGN_OFF, Terminal, gate_named_in
 from tests.support.bench import STACK_ID, Bench
 from tests.support.templates import group, hot, rollout, simulated, thing
@@ -51,6 +53,19 @@ def test_a_large_rollout_keeps_its_batches_and_gates_in_view():
     ]
     bench.answer("abort")
     assert watch(bench, created)[1].gates == {}
+
+
+def test_an_update_with_no_rollout_counts_toward_a_ceiling():
+    bench = Bench()
+    bench.apply(hot({"web": group(3, thing(value=1)), "same": thing()}))
+    created = len(bench.events)
+    bench.start(hot({"web": group(3, thing(value=2)), "same": thing()}))
+    bench.claim_all()
+    bench.finish()
+    tally = watch(bench, created)[1]
+    stored = {"CREATE_COMPLETE": 1, "UPDATE_COMPLETE": 1, "UPDATE_IN_PROGRESS": 3}
+    tally.measure(StackDetail.model_construct(status=bench.status, resources=stored, paused=False))
+    assert tally.counts() == Line("1 of up to 5 done, 2 running", 0.2)
 
 
 def test_a_failure_leads_with_its_cause_and_folds_its_repeats():

@@ -9,8 +9,8 @@ import uvloop
 
 from stackroll.coordinator.hook_command import run_command
 from stackroll_schemas.jobs import CancelJob
-from tests.hooks.support import CLOSED, REQUESTED, releases, roll, start_rollout
-from tests.support.engines import run
+from tests.hooks.support import CLOSED, REQUESTED, fleet, releases, roll, start_rollout
+from tests.support.engines import apply, run
 from tests.support.waiting import eventually
 
 
@@ -93,3 +93,17 @@ def test_a_large_request_may_be_read_by_name_or_not_at_all_on_the_loop_that_comm
         return verdict.verdict, verdict.reason, psutil.Process(os.getpid()).num_fds() <= before
 
     assert uvloop.run(twice()) == ("approve", reason, True)
+
+
+async def test_a_secret_that_the_command_finds_is_masked_before_the_output_is_cut(session, tmp_path):
+    (tmp_path / "config").write_text(secret := "z" * 2000)
+    hidden = {"parameters": {"password": {"type": "string", "hidden": True, "default": secret}}}
+    gates = {"probe": {"run": script('cat "$1"; exit 1', tmp_path / "config")}}
+    await apply(session, fleet("v1", gates) | hidden)
+    assert (await apply(session, fleet("v2", gates) | hidden)).reason.endswith("exit code 1: ******")
+
+
+@pytest.mark.parametrize(("mode", "advice"), [(0o644, "chmod +x"), (0o755, "#!/bin/sh")])
+def test_a_script_that_cannot_start_is_told_what_it_lacks(stackroll, mode, advice):
+    stackroll.write("probe.sh", "true\n").chmod(mode)
+    assert advice in stackroll("hook", "test", "--", "./probe.sh", code=1).stdout

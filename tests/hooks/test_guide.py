@@ -20,7 +20,7 @@ from tests.support.commands import ROOT
 from tests.support.waiting import eventually, free_port, is_listening
 
 GUIDE = (ROOT / "docs/hooks.md").read_text()
-BLOCKS = dict(re.findall(r"```\w+\n# (\S+)\n(.*?)```", GUIDE, re.DOTALL))
+BLOCKS = dict(re.findall(r"```\w+\n(?=(?:#!\S+\n)?# (\S+)\n)(.*?)```", GUIDE, re.DOTALL))
 PROGRAMS = str(Path(sys.executable).parent)
 
 SITE = """
@@ -45,7 +45,7 @@ async def site(scope, receive, send):
 def test_every_block_is_one_that_runs_here_and_every_example_exists():
     assert set(BLOCKS) == {"smoke.py", "serve", "try", "policy.yaml", "service.py", "answer", "probe.sh"}
     assert GUIDE.count("```") == 2 * len(BLOCKS)
-    assert BLOCKS["smoke.py"] == (ROOT / "examples/hooks/smoke.py").read_text()
+    assert BLOCKS["smoke.py"] == "# smoke.py\n" + (ROOT / "examples/hooks/smoke.py").read_text()
     for link in re.findall(r"\]\((\.\./[^)]+)\)", GUIDE):
         assert (ROOT / "docs" / link).exists()
 
@@ -111,7 +111,9 @@ async def test_a_later_verdict_by_curl(session):
 
 async def test_the_probe_aborts_during_a_freeze(session, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    gates = {"probe": {"run": ["sh", "-c", BLOCKS["probe.sh"]]}}
+    Path("probe.sh").write_text(BLOCKS["probe.sh"])
+    Path("probe.sh").chmod(0o755)
+    gates = {"probe": {"run": ["./probe.sh"]}}
     assert (await roll(session, gates)).status == "completed"
     (tmp_path / "change-freeze").touch()
     assert "changes are frozen" in (await roll(session, gates, stack="other")).reason

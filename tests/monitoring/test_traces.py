@@ -11,7 +11,7 @@ from tests.hooks.support import fleet
 from tests.monitoring.support import receiving
 from tests.support.engines import admin_session, apply, settings_for
 from tests.support.templates import hot
-from tests.support.waiting import eventually, wait_until
+from tests.support.waiting import eventually, free_port, wait_until
 
 TRACE, PRODUCER = "4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7"
 TRACEPARENT = f"00-{TRACE}-{PRODUCER}-01"
@@ -136,3 +136,12 @@ async def test_a_trace_goes_from_producer_to_worker_to_hooks_and_outlives_the_se
         "command": (clustered.folder / "seen").read_text().split()[0],
         "queued": message.headers["traceparent"],
     }
+
+
+@pytest.mark.parametrize(("env", "retries"), [({}, False), ({"OTEL_EXPORTER_OTLP_TIMEOUT": "3"}, True)])
+@pytest.mark.slow
+def test_a_command_waits_for_a_collector_that_is_down_only_if_told_to(stackroll, env, retries):
+    down = {"OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{free_port()}", "STACKROLL_LOG_LEVEL": "info"}
+    said = up(stackroll, hot({}), env=down | env).stderr
+    assert "Failed to export" in said
+    assert ("retrying in" in said) == retries

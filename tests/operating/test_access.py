@@ -19,7 +19,7 @@ from tests.support.waiting import eventually
 ROLES = ("reader", "approver", "member", "admin")
 SECRET, PRIVATE = "hidden-marker", "only-for-this-project"
 ADMINS_ONLY = {"services", "inventory", "resource_providers"}
-PUBLIC_ROUTES = {"/healthz", "/openapi.json", "/ui/"}
+PUBLIC_ROUTES = {"/", "/healthz", "/openapi.json", "/ui/"}
 SIGNED_URLS = "/guests/"
 """No token opens these, and one with a wrong signature does not exist."""
 

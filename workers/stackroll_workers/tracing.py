@@ -20,6 +20,8 @@ log = structlog.get_logger()
 Kind = Literal["INTERNAL", "SERVER", "CLIENT", "CONSUMER"]
 Attributes = Mapping[str, str | int]
 
+_export_seconds: float | None = None
+
 
 @dataclass(slots=True)
 class Span:
@@ -27,6 +29,13 @@ class Span:
     """For its children. With tracing off it is the parent's, so that a trace passes through."""
     error: str | None = None
     """Set it if the work failed. It must hold no secret."""
+
+
+def be_brief() -> None:
+    """For a command, before its first span. Nobody should wait out the retries to a dead collector."""
+    global _export_seconds
+    if not any(os.environ.get(f"OTEL_EXPORTER_OTLP_{name}") for name in ("TIMEOUT", "TRACES_TIMEOUT")):
+        _export_seconds = 0.75  # Less than the pause before the first retry.
 
 
 def enabled() -> bool:
@@ -107,5 +116,5 @@ def _tracer() -> "trace.Tracer | None":
         return None
     resource = Resource.create({"service.name": "stackroll"}).merge(OTELResourceDetector().detect())
     provider = TracerProvider(resource=resource)  # It sends what is left when the process exits.
-    provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
+    provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter(timeout=_export_seconds)))
     return provider.get_tracer("stackroll")

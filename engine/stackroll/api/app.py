@@ -5,6 +5,7 @@ from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.responses import RedirectResponse
 from starlette.exceptions import HTTPException
 
 from stackroll.api import guests, heat, jobs
@@ -28,6 +29,8 @@ def create_app(gateway: Gateway, metrics: ServerMetrics | None = None) -> FastAP
         app.add_api_route("/metrics", show_metrics, summary="Prometheus metrics", response_class=Response)
     for router in (jobs.router, *heat.ROUTERS):
         app.include_router(router, prefix="/v1/{project}")
+    # Relative, so that it holds behind a proxy's prefix.
+    app.add_api_route("/", lambda: RedirectResponse("ui/"), include_in_schema=False)
     app.mount("/ui", Dashboard())
     for kind in (Refused, Unavailable, HTTPException, RequestValidationError, Exception):
         app.add_exception_handler(kind, _error)

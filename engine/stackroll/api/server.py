@@ -62,7 +62,7 @@ async def serve(
             ):
                 tasks.create_task(server.serve([listener]))
                 chores = [tasks.create_task(chore(engine)) for chore in (prune_regularly, check_regularly)]
-                log.info("serving", url=url)
+                log.info("serving", url=url, dashboard=f"{url}/ui/")
                 if auth and not settings.keystone and not await engine.store.tokens.all():
                     log.warning("no token exists yet; make one with: stackroll token create --role admin")
                 await stop.wait()

@@ -22,5 +22,7 @@ async def work(
             from stackroll.monitoring.scraping import WorkerMetrics
 
             await stack.enter_async_context(serving_metrics(metrics_at, WorkerMetrics(worker).of_everything))
+        if not settings.key:
+            log.warning(f"STACKROLL_KEY is not set, so {settings.key_file} must hold the servers' key")
         log.info("working", worker=worker.id)
         await stop.wait()

@@ -33,6 +33,14 @@ def main() -> None:
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
 
 
+def _with_whole_summary(command: click.Command) -> click.Command:
+    """In a list of commands, Click would cut each first sentence to fit on one line."""
+    command.short_help = command.get_short_help_str(limit=200)
+    for inner in getattr(command, "commands", {}).values():
+        _with_whole_summary(inner)
+    return command
+
+
 for module in (
     changing,
     reading,
@@ -46,4 +54,4 @@ for module in (
     completion,
 ):
     for command in module.COMMANDS:
-        main.add_command(completion.with_completion(command))
+        main.add_command(completion.with_completion(_with_whole_summary(command)))

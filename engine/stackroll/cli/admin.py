@@ -26,10 +26,13 @@ def _print_counts(counts: dict[str, int], *, as_json: bool) -> None:
 @asynchronous()
 async def backup(file: Path, as_json: bool) -> None:
     """Copy one moment of the store to a new file. Servers may go on running."""
+    from stackroll.cli.backend import store_settings
+    from stackroll.cli.printing import say
     from stackroll.service import upkeep
-    from stackroll.settings import Settings
 
-    _print_counts(await upkeep.back_up(Settings.from_environment(), file), as_json=as_json)
+    _print_counts(await upkeep.back_up(settings := store_settings(), file), as_json=as_json)
+    key = "STACKROLL_KEY" if settings.key else settings.key_file
+    say(f"{file} has these rows. It is of no use without the key in {key}: keep that too, and apart.")
 
 
 @admin.command(epilog="Example: stackroll admin restore stackroll-monday.db")
@@ -38,10 +41,12 @@ async def backup(file: Path, as_json: bool) -> None:
 @asynchronous()
 async def restore(file: Path, as_json: bool) -> None:
     """Fill an empty store from a backup, which may be of the other kind of database."""
+    from stackroll.cli.backend import store_settings
+    from stackroll.cli.printing import say
     from stackroll.service import upkeep
-    from stackroll.settings import Settings
 
-    _print_counts(await upkeep.restore(Settings.from_environment(), file), as_json=as_json)
+    _print_counts(await upkeep.restore(store_settings(), file), as_json=as_json)
+    say("Restored. Start the servers with the backup's key, and run `stackroll check` on each stack.")
 
 
 @admin.command(epilog="Example: STACKROLL_RETENTION_DAYS=30 stackroll admin prune")
@@ -49,10 +54,10 @@ async def restore(file: Path, as_json: bool) -> None:
 @asynchronous()
 async def prune(as_json: bool) -> None:
     """Remove what is older than the retention. A server does this every hour."""
+    from stackroll.cli.backend import store_settings
     from stackroll.service import upkeep
-    from stackroll.settings import Settings
 
-    _print_counts(await upkeep.prune_now(Settings.from_environment()), as_json=as_json)
+    _print_counts(await upkeep.prune_now(store_settings()), as_json=as_json)
 
 
 @admin.command("new-key", epilog="Example: export STACKROLL_KEY=$(stackroll admin new-key)")
@@ -70,10 +75,10 @@ def new_key(as_json: bool) -> None:
 @asynchronous()
 async def rekey(as_json: bool) -> None:
     """Seal everything in the store under the first key of STACKROLL_KEY."""
+    from stackroll.cli.backend import store_settings
     from stackroll.service import upkeep
-    from stackroll.settings import Settings
 
-    _print_counts(await upkeep.rekey(Settings.from_environment()), as_json=as_json)
+    _print_counts(await upkeep.rekey(store_settings()), as_json=as_json)
 
 
 @admin.command("dead-letters", epilog="Example: stackroll admin dead-letters --limit 20")

@@ -48,17 +48,29 @@ async def connect(*, changing: bool = False) -> AsyncIterator["Client | Session"
     from stackroll.service.access import Caller
     from stackroll.service.engine import reading_engine, running_engine
     from stackroll.service.session import Session
+    from stackroll_workers import tracing
 
+    tracing.be_brief()
     settings, caller = embedded_settings(), Caller.admin(project(), _user())
     async with running_engine(settings, embedded=True) if changing else reading_engine(settings) as engine:
         yield Session(engine, caller)
+
+
+def store_settings() -> Settings:
+    """For a command that works on the store itself, which someone may take to be the server's."""
+    from stackroll.cli.printing import say
+
+    settings = Settings.from_environment()
+    if os.environ.get("STACKROLL_URL") and not settings.database:
+        say(f"warning: this command ignores STACKROLL_URL, and works on the store in {settings.home}")
+    return settings
 
 
 @asynccontextmanager
 async def local_store() -> AsyncIterator["Store"]:
     from stackroll.service.engine import reading_engine
 
-    async with reading_engine(embedded_settings()) as engine:
+    async with reading_engine(store_settings()) as engine:
         yield engine.store
 
 

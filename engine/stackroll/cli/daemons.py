@@ -30,6 +30,12 @@ def _address(context: click.Context, option: click.Parameter, given: str | None)
     return host.strip("[]"), int(port)
 
 
+def _hosts(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> tuple[str, ...]:
+    if any("/" in host or "," in host for host in given):
+        raise click.BadParameter("write it as HOST or HOST:PORT, not as a URL, and repeat it for each host")
+    return given
+
+
 metrics_option = click.option(
     "--metrics-listen",
     "metrics_at",
@@ -55,7 +61,12 @@ def _stop_signal() -> "asyncio.Event":
 @click.option("--no-workers", is_flag=True, help="Leave the tasks to `stackroll worker` processes.")
 @allow_local_option
 @click.option(
-    "--allow-hook-host", "hook_hosts", multiple=True, metavar="HOST", help="A host that webhooks may call."
+    "--allow-hook-host",
+    "hook_hosts",
+    multiple=True,
+    metavar="HOST",
+    callback=_hosts,
+    help="A host that webhooks may call.",
 )
 @click.option(
     "--public-url", metavar="URL", help="Where guests reach the server. [default: where it listens]"

@@ -126,14 +126,18 @@ async def retire(as_json: bool, **fields: Any) -> int:
 async def check(stack: str, repair: bool, yes: bool, every: str | None, as_json: bool) -> int:
     """Compare each resource with the world, and show the differences. Exits with 1 if any remain."""
     from stackroll.cli import jobs
+    from stackroll.cli.printing import duration
 
     fields: dict[str, Any] = {"stack": stack, "repair": repair, "allow_destroy": yes, "as_json": as_json}
     if every is None:
         return await operate("check", "No drift.", **fields)
     if every == "never":
         return await operate("check", f"{stack} is no longer checked on a schedule.", every=0, **fields)
-    done = f"While a server runs, it checks {'and repairs ' if repair else ''}{stack} every {every}."
-    return await operate("check", done, every=jobs.seconds(every), **fields)
+    seconds = jobs.seconds(every)
+    done = (
+        f"While a server runs, it checks {'and repairs ' if repair else ''}{stack} every {duration(seconds)}."
+    )
+    return await operate("check", done, every=seconds, **fields)
 
 
 COMMANDS = (gates, approve, abort, pause, resume, cancel, rollback, retire, check)

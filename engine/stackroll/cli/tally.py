@@ -42,6 +42,8 @@ class Tally:
     title: str = ""
     paused: bool = False
     total: int | None = None
+    may_skip: bool = False
+    """An update passes over what is unchanged, so its total is only a ceiling."""
     done: set[str] = field(default_factory=set)
     failed: set[str] = field(default_factory=set)
     running: dict[str, tuple[str, float]] = field(default_factory=dict)
@@ -80,19 +82,20 @@ class Tally:
                 self.paused = kind == "rollout.paused"
 
     def measure(self, stack: StackDetail) -> None:
-        """No event says how much is to come. What an update has yet to change is not known at all."""
+        """No event says how much is to come."""
         action, stored = stack.status.partition("_")[0], sum(stack.resources.values())
-        self.paused = stack.paused
+        self.paused, self.may_skip = stack.paused, action in ("UPDATE", "ROLLBACK")
         if action == "DELETE":
             self.total = self.total or len(self.done) + stored
-        elif action not in ("UPDATE", "ROLLBACK"):
-            self.total = stored
+        else:
+            self.total = max(stored, self.total or 0) if self.may_skip else stored
 
     def counts(self) -> Line:
         done = len(self.done)
-        total = self.total and max(self.total, done)
+        # A rollout has a bar of its own, which is exact.
+        total = None if self.rollouts else self.total and max(self.total, done + len(self.running))
         parts = [
-            f"{done:,} of {total:,} done" if total else f"{done:,} done",
+            f"{done:,} of {'up to ' if self.may_skip else ''}{total:,} done" if total else f"{done:,} done",
             f"{len(self.running):,} running",
         ]
         parts += [f"{len(self.failed):,} failed"] if self.failed else []

@@ -1,6 +1,7 @@
 """Runs a gate's command: the message on its stdin, and its exit code as the verdict."""
 
 import asyncio
+import errno
 import os
 import signal
 from collections.abc import Collection, Sequence
@@ -14,6 +15,11 @@ from stackroll_schemas.values import redact
 _KEPT_BYTES = 64 * 1024
 _READ_BYTES = 1 << 20
 """The most that a pipe holds, so one read empties it."""
+_ADVICE = {
+    errno.ENOENT: "; a script needs its folder, as in ./NAME, and its #! line a program that exists",
+    errno.EACCES: "; make it executable with chmod +x",
+    errno.ENOEXEC: "; a script must begin with a line such as #!/bin/sh",
+}
 
 
 async def run_command(
@@ -37,7 +43,11 @@ async def run_command(
                 start_new_session=True,
             )
         except (OSError, ValueError) as error:
-            cause = getattr(error, "strerror", error)
+            cause = (
+                f"{error.strerror}{_ADVICE.get(error.errno or 0, '')}"
+                if isinstance(error, OSError)
+                else error
+            )
             return Verdict(verdict="abort", reason=f"the command could not start: {cause}")
         try:
             await process.wait()

@@ -16,7 +16,7 @@ from stackroll_workers.openstack.credentials import Login
 DEFAULT_PROJECT = "default"
 TOKEN_PREFIX = "sr_"
 _RANKS: dict[Role, int] = {role: rank for rank, role in enumerate(get_args(Role))}
-_HOW_TO_GET_ONE = "make one on the server's machine with: stackroll token create --role admin"
+_HOW_TO_GET_ONE = "make one on the server's machine with `stackroll token create`, and set STACKROLL_TOKEN"
 
 
 @dataclass(frozen=True, slots=True)

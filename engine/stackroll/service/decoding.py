@@ -50,9 +50,8 @@ def parse_job(data: dict[str, Any]) -> Job:
     try:
         return model.model_validate(data)
     except ValidationError as caught:
-        raise Refused.because(
-            [_explain(error, model.model_fields) for error in distinct_errors(caught)[:20]]
-        ) from None
+        problems = (_explain(error, model.model_fields) for error in distinct_errors(caught)[:20])
+        raise Refused.because(list({problem.message: problem for problem in problems}.values())) from None
 
 
 def _explain(error: Any, fields: Any) -> Diagnostic:
@@ -64,6 +63,10 @@ def _explain(error: Any, fields: Any) -> Diagnostic:
     if name == "stack" and error["type"] == "string_pattern_mismatch":
         return Diagnostic(
             message="a stack's name starts with a letter, and has only letters, digits, '_', '.' and '-'"
+        )
+    if name == "every":
+        return Diagnostic(
+            message="the job's field 'every' must be a number of seconds, from 1 to a year, or 0"
         )
     return Diagnostic(message=f"the job's field {name!r}: {error['msg']}")
 

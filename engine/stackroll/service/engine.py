@@ -25,6 +25,7 @@ from stackroll_workers.runner import Worker
 from stackroll_workers.software.pushed import NotAllowed
 
 STOP_GRACE_SECONDS = 10.0
+_NEW_KEY = "for a new store, `stackroll admin new-key` makes one"
 
 
 @dataclass(slots=True)
@@ -42,11 +43,11 @@ class Engine:
 
 
 def load_keyring(settings: Settings) -> Keyring:
-    path = settings.home / "key"
+    path = settings.key_file
     try:
         return Keyring(settings.key or create_once(path, Keyring.new_key()))
     except SealError as error:
-        raise Refused(f"{'STACKROLL_KEY' if settings.key else path}: {error}") from None
+        raise Refused(f"{'STACKROLL_KEY' if settings.key else path}: {error}; {_NEW_KEY}") from None
 
 
 @asynccontextmanager

@@ -217,4 +217,4 @@ def _new_stack_id() -> str:
 
 
 def _no_gate(gate_id: str) -> Refused:
-    return Refused(f"there is no gate {gate_id!r:.80}", "not_found")
+    return Refused(f"there is no gate {gate_id!r:.80}; `stackroll gates` lists their ids", "not_found")

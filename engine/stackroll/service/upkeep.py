@@ -64,6 +64,11 @@ async def rekey(settings: Settings) -> dict[str, int]:
 
 
 async def back_up(settings: Settings, path: Path) -> dict[str, int]:
+    # Opening it would make an empty one, and a backup of that passes for a good one until it is needed.
+    if (file := settings.database_file) and not file.exists():
+        raise Refused(
+            f"there is no store at {file}: set STACKROLL_HOME or STACKROLL_DATABASE as the server has it"
+        )
     async with reading_engine(settings) as engine:
         return await backups.back_up(engine.store.database, path)
 

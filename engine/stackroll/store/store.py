@@ -1,6 +1,5 @@
 """Opens the store that the settings name."""
 
-from pathlib import Path
 from typing import Self
 
 from sqlalchemy import Connection, select
@@ -50,10 +49,9 @@ class Store:
 
 
 def open_database(settings: Settings) -> Database:
-    url = settings.database or f"sqlite:///{settings.home / 'stackroll.db'}"
-    if url.startswith("sqlite:///"):
-        return Sqlite(Path(url.removeprefix("sqlite:///")).absolute())
-    if url.startswith(("postgresql://", "postgres://")):
+    if file := settings.database_file:
+        return Sqlite(file)
+    if (url := settings.database or "").startswith(("postgresql://", "postgres://")):
         from stackroll.store.postgres import Postgres
 
         return Postgres(url, settings.lease)

@@ -172,7 +172,8 @@ def bind_parameters(
         try:
             if value is None and name not in given:
                 message = f"parameter {name!r} of {template.document.name} has no value"
-                raise TemplateError(message, place or parameter.place, "give it one, or a default")
+                how = "as a property" if place else f"as with -p {name}=VALUE"
+                raise TemplateError(message, place or parameter.place, f"give it one, {how}, or a default")
             if place and name in given:
                 value = _from_property(parameter, value)
             values[name] = parameter.accept(value, definition.confined)

@@ -22,6 +22,7 @@ COMPONENT = "Stackroll::Component"
 """The type of a component. No template can name it."""
 
 _RESOURCE_NAME = re.compile(r"[^/\x00-\x1f\x7f-\x9f]{1,255}")
+_ENVIRONMENT = {"parameter_defaults", "resource_registry", "policies", "hosting"}
 _CLOUDFORMATION = {"AWSTemplateFormatVersion", "HeatTemplateFormatVersion"}
 
 
@@ -85,6 +86,10 @@ def compile_template(document: Document, limits: Limits, problems: Problems, con
         document.secret_paths.update(path for path, _ in passed_literals(data, document.hidden_in_nested))
     if "heat_template_version" not in data and data.keys() & _CLOUDFORMATION:
         raise TemplateError("this template is in CloudFormation's format", root, "only HOT is supported")
+    if "heat_template_version" not in data and "resources" not in data and data.keys() & _ENVIRONMENT:
+        raise TemplateError(
+            "this is an environment, not a template", root, "give it with -e, beside a template"
+        )
     version = versions.parse_version(data.get("heat_template_version"), root / "heat_template_version")
     check_versioned_keys(data, versions.SECTIONS, version, root, "section", problems)
     resources = as_map(data.get("resources"), root / "resources", "resources", problems)
