@@ -5,7 +5,7 @@ from typing import Literal
 from stackroll_schemas.base import Action, Model, Status
 from stackroll_schemas.drift import FindingKind
 from stackroll_schemas.events import EventKind
-from stackroll_schemas.gates import BatchOutcome, MemberAction, When
+from stackroll_schemas.gates import BatchOutcome, GateTransport, MemberAction, When
 
 
 class EventData(Model):
@@ -88,7 +88,7 @@ class GateData(RolloutData):
 
 
 class GateOpenedData(GateData):
-    transport: Literal["url", "queue", "run", "person"]
+    transport: GateTransport
 
 
 class GateAnsweredData(GateData):

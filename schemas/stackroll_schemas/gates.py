@@ -10,6 +10,7 @@ from stackroll_schemas.events import Envelope
 
 When = Literal["before_batch", "after_batch"]
 MemberAction = Literal["create", "update", "replace", "delete", "verify"]
+GateTransport = Literal["url", "queue", "run", "person"]
 GateStatus = Literal["open", "approved", "aborted", "expired", "void"]
 BatchOutcome = Literal["completed", "aborted", "failed", "superseded", "cancelled"]
 

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from stackroll_schemas.base import Action, Model
 from stackroll_schemas.diagnostics import Diagnostic
 from stackroll_schemas.drift import ChecksView, FindingView
-from stackroll_schemas.gates import GateStatus, GateSubject
+from stackroll_schemas.gates import GateStatus, GateSubject, GateTransport
 
 Role = Literal["reader", "approver", "member", "admin"]
 
@@ -64,7 +64,7 @@ class ResourceView(Model):
 
 class GateView(GateSubject):
     status: GateStatus
-    transport: Literal["url", "queue", "run", "person"]
+    transport: GateTransport
     decided_by: str | None
     reason: str
 

@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Any, Generic, Literal, TypeVar
 
 from stackroll_schemas.base import Action, Model, Status
-from stackroll_schemas.gates import BatchOutcome, GateStatus, MemberAction, When
+from stackroll_schemas.gates import BatchOutcome, GateStatus, GateTransport, MemberAction, When
 from stackroll_schemas.inventory import Placement
 from stackroll_schemas.views import ResourceView, Role, StackDetail, StackSummary
 
@@ -38,7 +38,7 @@ class GateCard(Model):
     name: str
     stack: str
     when: When
-    transport: Literal["url", "queue", "run", "person"]
+    transport: GateTransport
     revision: int
     batch: int
     batches: int

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from stackroll_schemas.gates import When
+from stackroll_schemas.gates import GateTransport, When
 from stackroll_workers.property_types import Seconds
 from stackroll_workers.resource_type import PropertyModel, Text
 
@@ -67,7 +67,7 @@ class GatePolicy(PropertyModel):
         return self
 
     @property
-    def transport(self) -> Literal["url", "queue", "run", "person"]:
+    def transport(self) -> GateTransport:
         return "url" if self.url else "queue" if self.queue else "run" if self.run else "person"
 
 
