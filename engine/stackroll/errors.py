@@ -5,7 +5,7 @@ from difflib import get_close_matches
 from itertools import islice
 
 from stackroll_schemas.diagnostics import Diagnostic
-from stackroll_schemas.jobs import RefusalCode
+from stackroll_schemas.jobs import RefusalCode, Reply
 
 
 class StackrollError(Exception):
@@ -24,6 +24,12 @@ class Refused(StackrollError):
     @classmethod
     def because(cls, diagnostics: list[Diagnostic]) -> "Refused":
         return cls("\n".join(map(str, diagnostics)), "invalid", diagnostics)
+
+
+def unless_refused(reply: Reply) -> Reply:
+    if reply.status == "refused":
+        raise Refused(reply.reason, reply.code or "invalid", reply.diagnostics)
+    return reply
 
 
 class Unavailable(StackrollError):

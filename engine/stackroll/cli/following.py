@@ -14,8 +14,7 @@ from stackroll.cli.progress import progress_display
 from stackroll.cli.running import FAILED
 from stackroll.cli.watching import Watch
 from stackroll.client import Backend, Client
-from stackroll.client.transport import unless_refused
-from stackroll.errors import Refused
+from stackroll.errors import Refused, unless_refused
 from stackroll_schemas.jobs import ApplyJob, DeleteJob, Job, PlanJob, Reply
 
 if TYPE_CHECKING:

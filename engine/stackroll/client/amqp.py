@@ -17,8 +17,8 @@ from aio_pika.exceptions import (
     ProbableAuthenticationError,
 )
 
-from stackroll.client.transport import T, encode, retrying, unless_refused
-from stackroll.errors import Refused, Unavailable
+from stackroll.client.transport import T, encode, retrying
+from stackroll.errors import Refused, Unavailable, unless_refused
 from stackroll.racing import briefly, first_of
 from stackroll_schemas.amqp import EVENTS_EXCHANGE, JOBS_EXCHANGE
 from stackroll_schemas.events import ALL_EVENTS, Event, EventFilter, EventPage

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from stackroll.client.inventory import RemoteInventory
-from stackroll.client.transport import Transport, encode, segment, unless_refused
-from stackroll.errors import Refused, StackrollError
+from stackroll.client.transport import Transport, encode, segment
+from stackroll.errors import Refused, StackrollError, unless_refused
 from stackroll.event_filters import event_filter
 from stackroll_schemas.base import PROJECT_PATTERN, PROJECT_RULE
 from stackroll_schemas.diagnostics import Diagnostic

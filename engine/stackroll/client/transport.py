@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from pydantic_core import to_json
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wait_random_exponential
 
-from stackroll.errors import Refused, Unavailable
+from stackroll.errors import Unavailable
 from stackroll_schemas.events import ALL_EVENTS, EventFilter, EventPage
 from stackroll_schemas.jobs import Job, PlanJob, Reply
 from stackroll_schemas.plans import Plan
@@ -41,12 +41,6 @@ def encode(message: BaseModel, **extra: Any) -> bytes:
 def segment(text: str) -> str:
     """Text as one step of a URL's path, even if it is `..`."""
     return quote(text, safe="", errors="replace").replace(".", "%2E")
-
-
-def unless_refused(reply: Reply) -> Reply:
-    if reply.status == "refused":
-        raise Refused(reply.reason, reply.code or "invalid", reply.diagnostics)
-    return reply
 
 
 def retrying(patience: Callable[[], float]) -> AsyncRetrying:

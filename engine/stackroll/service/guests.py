@@ -7,7 +7,7 @@ from typing import Any
 from stackroll.converge import conditions, errands, signing
 from stackroll.converge.addresses import NEVER, Token
 from stackroll.coordinator.software import addresses_of, signal_inputs
-from stackroll.errors import Refused
+from stackroll.errors import Refused, unless_refused
 from stackroll.service.access import Caller
 from stackroll.service.engine import Engine
 from stackroll.service.software import Software
@@ -63,9 +63,9 @@ class Guests:
         if run and not (resource.task and errands.run_id(owner.id, run) == token.subject):
             return None
         job = SignalJob(stack=owner.stack.name, resource=resource.path, target=token.subject, data=data)
-        reply = await Submissions(self._engine).submit(Caller(owner.stack.project, "member", "guest"), job)
-        if reply.status == "refused":
-            raise Refused(reply.reason, reply.code or "invalid")
+        unless_refused(
+            await Submissions(self._engine).submit(Caller(owner.stack.project, "member", "guest"), job)
+        )
         return None
 
     def _answerable(self, server: OfStack, key: str, config: Record, deployment: Record | None) -> Record:

@@ -7,7 +7,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from stackroll.api.common import read_object
 from stackroll.api.heat.wording import commas
-from stackroll.errors import Refused
+from stackroll.errors import Refused, unless_refused
 from stackroll.service.decoding import parse_job
 from stackroll.service.session import Session
 from stackroll.template.shapes import distinct_errors
@@ -83,7 +83,4 @@ def job_for(action: str, stack: Any, source: Source | None = None, **fields: Any
 
 async def submit(session: Session, job: Job) -> Reply:
     """Returns once the stack shows the job's effect, which `--wait` relies on."""
-    reply = await session.submit(job)
-    if reply.code:
-        raise Refused(reply.reason, reply.code, reply.diagnostics)
-    return reply
+    return unless_refused(await session.submit(job))
