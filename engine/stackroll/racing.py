@@ -1,4 +1,4 @@
-"""Waits for whichever of several things happens first."""
+"""Waits that end early: when something else happens first, or when they are cancelled."""
 
 import asyncio
 from collections.abc import Awaitable
@@ -30,3 +30,9 @@ async def briefly(closing: Awaitable[object]) -> None:
         while task.cancel():  # Once is not enough: aiormq then waits again for what it could not send.
             await asyncio.wait([task], timeout=0.01)
         await asyncio.gather(task, return_exceptions=True)
+
+
+def is_being_cancelled() -> bool:
+    """Tells a CancelledError that is meant for this task from one that only ended something it awaited."""
+    task = asyncio.current_task()
+    return task is not None and task.cancelling() > 0

@@ -15,7 +15,7 @@ from aio_pika.abc import AbstractChannel, AbstractConnection
 from pamqp.header import ContentHeader
 from tenacity import AsyncRetrying, retry_if_exception_type, wait_exponential
 
-from stackroll.racing import briefly
+from stackroll.racing import briefly, is_being_cancelled
 from stackroll_workers.link import BusError
 
 log = structlog.get_logger()
@@ -36,7 +36,7 @@ def translating() -> Iterator[None]:
         raise BusError(f"the broker failed: {detail or type(error).__name__}") from error
     except asyncio.CancelledError:
         # A channel that closes cancels its calls. Only our own task's cancellation is one for us.
-        if (task := asyncio.current_task()) and task.cancelling():
+        if is_being_cancelled():
             raise
         raise BusError("the broker failed: the channel closed") from None
 

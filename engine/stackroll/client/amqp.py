@@ -19,7 +19,7 @@ from aio_pika.exceptions import (
 
 from stackroll.client.transport import T, encode, retrying
 from stackroll.errors import Refused, Unavailable, unless_refused
-from stackroll.racing import briefly, first_of
+from stackroll.racing import briefly, first_of, is_being_cancelled
 from stackroll_schemas.amqp import EVENTS_EXCHANGE, JOBS_EXCHANGE
 from stackroll_schemas.events import ALL_EVENTS, Event, EventFilter, EventPage
 from stackroll_schemas.jobs import Job, PlanJob, Reply
@@ -194,6 +194,6 @@ def _broker_errors() -> Iterator[None]:
         raise Unavailable(f"cannot reach the broker: {str(error) or type(error).__name__}") from None
     except asyncio.CancelledError:
         # aiormq cancels what a closing channel was doing, which is not a cancellation of the caller.
-        if (task := asyncio.current_task()) and task.cancelling():
+        if is_being_cancelled():
             raise
         raise Unavailable("the connection to the broker was lost") from None

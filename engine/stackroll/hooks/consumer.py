@@ -16,6 +16,7 @@ from aio_pika.exceptions import AMQPError, ChannelInvalidStateError, ChannelPrec
 from stackroll.errors import Refused
 from stackroll.hooks.dispatcher import Answer, Dispatcher, verdict_of
 from stackroll.hooks.signatures import Verifier
+from stackroll.racing import is_being_cancelled
 from stackroll_schemas.amqp import JOBS_EXCHANGE
 from stackroll_schemas.gates import GateQuestion, GateRequest
 from stackroll_schemas.jobs import VerdictJob
@@ -69,7 +70,7 @@ class _Session:
             return "another copy of the hook has the queue" if "exclusive" in str(error) else repr(error)
         except asyncio.CancelledError:
             # A channel that closes cancels its calls. Only our own task's cancellation is one for us.
-            if (task := asyncio.current_task()) and task.cancelling():
+            if is_being_cancelled():
                 raise
         finally:
             for settling in self._settling:

@@ -22,6 +22,7 @@ from tenacity import (
 )
 
 from stackroll.hooks.verdicts import abort, wait
+from stackroll.racing import is_being_cancelled
 from stackroll_schemas.gates import BatchClosed, BatchEnding, GateQuestion, GateRequest, GateSubject, Verdict
 
 log = structlog.get_logger()
@@ -103,8 +104,7 @@ class Dispatcher:
         try:
             verdict: object = await self.decide(request)
         except (Exception, asyncio.CancelledError) as error:
-            task = asyncio.current_task()
-            if isinstance(error, asyncio.CancelledError) and task and task.cancelling():
+            if isinstance(error, asyncio.CancelledError) and is_being_cancelled():
                 raise
             log.error("the hook failed", **_naming(request), traceback=_plain(error))
             # Everyone who can read the stack sees the reason, and an error's text may hold a password.
