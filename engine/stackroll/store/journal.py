@@ -1,6 +1,5 @@
 """A coordinator's side of the store: loading a stack that it owns, and the group commit."""
 
-import asyncio
 import math
 import time
 from collections.abc import Callable, Collection
@@ -10,6 +9,7 @@ from typing import Any, NamedTuple
 from pydantic_core import to_json
 from sqlalchemy import Connection, bindparam, func, null, or_, select
 
+from stackroll.aside import LARGE_STACK, aside_if
 from stackroll.converge.changes import Changes
 from stackroll.converge.stack import Stack
 from stackroll.converge.state import Gate, Header, Resource, serial_id
@@ -26,7 +26,6 @@ from stackroll.store.tables import events, feed, feed_ends, gates, jobs, resourc
 from stackroll_schemas.jobs import Reply
 
 Rows = list[tuple[Any, ...]]
-_MANY_RESOURCES = 2000
 _STACK: Any = bindparam("stack")
 
 
@@ -176,9 +175,7 @@ class Journal:
         rows = await self._database.read(_read_stack, stack_id)
         if rows is None:
             return None
-        if len(rows[1]) > _MANY_RESOURCES:  # So that the loop can still renew leases and serve other stacks.
-            return await asyncio.to_thread(self._unpack, *rows)
-        return self._unpack(*rows)
+        return await aside_if(len(rows[1]) > LARGE_STACK, self._unpack, *rows)
 
     async def recall(self, stack_id: str, seat: Seat) -> tuple[int, int] | None:
         """Put a stack that nobody owns on a seat. Gives the seat that it is on, and its count of jobs."""

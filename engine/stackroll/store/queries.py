@@ -1,6 +1,5 @@
 """The readers' side of the store. It needs no coordinator."""
 
-import asyncio
 from collections.abc import Collection, Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -8,6 +7,7 @@ from typing import Any, NamedTuple
 from pydantic_core import from_json
 from sqlalchemy import Select, and_, bindparam, func, or_, select
 
+from stackroll.aside import LARGE_STACK, aside_if
 from stackroll.converge.state import Gate, Happening, Header, Resource
 from stackroll.errors import Refused
 from stackroll.store.codec import Codec
@@ -28,7 +28,6 @@ _RESOURCES = select(resources.c.body).where(resources.c.stack_id == bindparam("s
 _RESOURCE = _RESOURCES.where(resources.c.id == bindparam("id"))
 _HAPPENING = (events.c.sequence, events.c.time, events.c.kind, events.c.path, events.c.data)
 _MAX_RUNS = 256
-_MANY_ROWS = 2000
 
 
 class StoredStack(NamedTuple):
@@ -85,7 +84,7 @@ class Queries:
         def unpack() -> list[Resource]:
             return sorted((self._codec.unpack(Resource, body) for (body,) in rows), key=attrgetter("id"))
 
-        return await asyncio.to_thread(unpack) if len(rows) > _MANY_ROWS else unpack()
+        return await aside_if(len(rows) > LARGE_STACK, unpack)
 
     async def events(
         self,
