@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from stackroll.cli.running import FAILED, asynchronous, json_option
+from stackroll.cli.source_options import read_pairs
 
 if TYPE_CHECKING:
     from stackroll.rollout.policy import GatePolicy
@@ -19,12 +20,6 @@ def _project(context: click.Context, option: click.Parameter, given: str) -> str
     if not re.fullmatch(PROJECT_PATTERN, given):
         raise click.BadParameter(PROJECT_RULE)
     return given
-
-
-def _attributes(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
-    if not all("=" in pair for pair in given):
-        raise click.BadParameter("write it as KEY=VALUE")
-    return dict(pair.split("=", 1) for pair in given)
 
 
 project_option = click.option(
@@ -71,7 +66,7 @@ async def secret(project: str, as_json: bool) -> None:
     "attributes",
     multiple=True,
     metavar="KEY=VALUE",
-    callback=_attributes,
+    callback=read_pairs,
     help="An attribute of the sample's one member.",
 )
 @click.option("--rollback", is_flag=True, help="Ask as a rollback does.")

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 
-def _pairs(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+def read_pairs(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
     if not all("=" in pair for pair in given):
         raise click.BadParameter("write it as KEY=VALUE")
     return {key: value for key, _, value in (pair.partition("=") for pair in given)}
@@ -30,7 +30,7 @@ def source_options(command: Callable[..., Any]) -> Callable[..., Any]:
             "parameters",
             multiple=True,
             metavar="KEY=VALUE",
-            callback=_pairs,
+            callback=read_pairs,
             help="A parameter's value.",
         ),
     )
