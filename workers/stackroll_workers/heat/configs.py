@@ -64,24 +64,28 @@ class _ToolProperties(_Interface):
     """The tool that is to run it, such as `script`."""
 
 
+class _Verbatim(Config[P]):
+    """Its attribute `config` is the property of that name."""
+
+    @classmethod
+    def compute(cls, want: P) -> dict[str, Any]:
+        return {"config": dict(want)["config"]}
+
+    @classmethod
+    def foresee(cls, properties: Mapping[str, Any]) -> dict[str, Any]:
+        return {"config": properties["config"]}
+
+
 class SoftwareConfigProperties(_ToolProperties):
     config: String | None = None
     """The script or manifest."""
 
 
-class SoftwareConfig(Config[SoftwareConfigProperties]):
+class SoftwareConfig(_Verbatim[SoftwareConfigProperties]):
     """A script or manifest, with its inputs and outputs."""
 
     name = "OS::Heat::SoftwareConfig"
     Properties = SoftwareConfigProperties
-
-    @classmethod
-    def compute(cls, want: SoftwareConfigProperties) -> dict[str, Any]:
-        return {"config": want.config}
-
-    @classmethod
-    def foresee(cls, properties: Mapping[str, Any]) -> dict[str, Any]:
-        return {"config": properties["config"]}
 
 
 class StructuredConfigProperties(_ToolProperties):
@@ -89,19 +93,11 @@ class StructuredConfigProperties(_ToolProperties):
     """The configuration. `{get_input: NAME}` in it is left as it is."""
 
 
-class StructuredConfig(Config[StructuredConfigProperties]):
+class StructuredConfig(_Verbatim[StructuredConfigProperties]):
     """A software config that is a map, and not text."""
 
     name = "OS::Heat::StructuredConfig"
     Properties = StructuredConfigProperties
-
-    @classmethod
-    def compute(cls, want: StructuredConfigProperties) -> dict[str, Any]:
-        return {"config": want.config}
-
-    @classmethod
-    def foresee(cls, properties: Mapping[str, Any]) -> dict[str, Any]:
-        return {"config": properties["config"]}
 
 
 class ActionConfig(PropertyModel):
