@@ -65,16 +65,13 @@ def retire(operations: Operations, job: RetireJob) -> bool:
             f"{job.group!r} would have {size} members, and its min_size is {bounds[0]}; use --replace"
         )
     undoing.remember_membership(operations.converge_again([job.id]), group)
-    group.data = (group.data or {}) | {
-        "size": size,
-        "retired": sorted({*retired, *job.members}, key=member_order),
-    }
+    group.remember(size=size, retired=sorted({*retired, *job.members}, key=member_order))
     stack.touch(group)
     if job.force:  # What does not count as in service can go whatever the floor is.
         paths = [child_path(group.path, name) for name in members.intersection(job.members)]
         stack.header.withdrawn.update(paths)
         for instance in (row for row in all_rows(stack, paths) if row.host):
-            instance.data = (instance.data or {}) | {"forced": True}
+            instance.remember(forced=True)
             stack.touch(instance)
     return True
 
@@ -125,7 +122,7 @@ def _scale(operations: Operations, policy: Resource) -> None:
         operations.converge_again([], follows=stack.operation.follows or stack.operation.action)
     undoing.remember_membership(stack.operation, group)
     cooldown = group.remembered("cooldown", 0) if settings.get("cooldown") is None else settings["cooldown"]
-    group.data = (group.data or {}) | {"size": wanted, "cool_until": stack.now + cooldown}
+    group.remember(size=wanted, cool_until=stack.now + cooldown)
     stack.touch(group)
     stack.operation.signalled.append(policy.path)
     stack.changes.header = True
@@ -162,7 +159,8 @@ def mark(operations: Operations, job: MarkJob) -> None:
     failed_rollout = _rollout_that_changed(stack, marked, parts) if job.unhealthy else None
     for part in parts:
         if job.unhealthy:
-            part.operation, part.data = 0, (part.data or {}) | {"marked": True}
+            part.operation = 0
+            part.remember(marked=True)
             stack.report(part, "CHECK", "FAILED", job.reason or "marked unhealthy")
             part.intact = part.kind != "leaf"
         elif (part.action, part.status) == ("CHECK", "FAILED"):

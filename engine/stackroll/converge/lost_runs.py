@@ -16,8 +16,7 @@ MAX_REMEMBERED = 1000
 def remember(stack: Stack, resource: Resource) -> None:
     task, lost = resource.task, stack.header.lost_runs
     if task and task.claim and task.verb in ("create", "update"):
-        properties = resource.properties if task.properties is None else task.properties
-        run = LostRun(resource.path, resource.type, properties, stack.now + REMEMBERED_SECONDS)
+        run = LostRun(resource.path, resource.type, resource.aimed_at, stack.now + REMEMBERED_SECONDS)
         lost[resource.id] = lost.pop(resource.id, {}) | {task.claim: run}
         stack.changes.header = True
         forget_old(stack)

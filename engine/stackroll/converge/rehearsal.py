@@ -70,10 +70,9 @@ class _Pretence(Actions):
         assert task
         if task.verb == "check" and resource.current:  # It will be withdrawn, so what was found stands.
             return self._withdraw(resource, "")
-        properties = resource.properties if task.properties is None else task.properties
         attributes: Value = UNKNOWN
         if kind and kind.attributes is not None:
-            attributes = dict.fromkeys(kind.attributes, UNKNOWN) | kind.foresee(reveal(properties))
+            attributes = dict.fromkeys(kind.attributes, UNKNOWN) | kind.foresee(reveal(resource.aimed_at))
         return self._succeed(resource, resource.physical_id or UNKNOWN, attributes)
 
     def take_over(self, workers_survive: bool, *, overdue: bool = False) -> None:

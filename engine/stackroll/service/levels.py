@@ -8,6 +8,7 @@ from stackroll.converge.reading import nested_stack_name
 from stackroll.converge.state import ROOT, Header, Resource, serial_id, split_id
 from stackroll.errors import Refused
 from stackroll.service.session import Session
+from stackroll.service.views import status_of
 from stackroll.store.records import StackRef, moment, summarise
 from stackroll.template.scope import child_path
 from stackroll_schemas.views import StackSummary
@@ -62,7 +63,7 @@ def nested_summary(root: StackSummary, container: Resource) -> StackSummary:
         update={
             "id": serial_id(root.id, container.id),
             "name": nested_stack_name(root.name, container.path),
-            "status": f"{container.action}_{container.status}",
+            "status": status_of(container),
             "reason": container.reason,
             "operation": container.operation - (container.established or container.operation) + 1,
             "follows": None,

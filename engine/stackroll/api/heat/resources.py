@@ -27,6 +27,7 @@ from stackroll.service.guests import Guests
 from stackroll.service.inspection import attributes_of, find_resource, resources_of, users_of
 from stackroll.service.levels import Level, holds_stack
 from stackroll.service.session import Session
+from stackroll.service.views import status_of
 from stackroll.store.records import timestamp
 from stackroll.store.software import OfStack
 from stackroll_schemas.values import mask
@@ -143,7 +144,7 @@ class _Presenter:
             "logical_resource_id": name,
             "physical_resource_id": mask(resource.physical_id) or "",
             "resource_type": resource.declared_type,
-            "resource_status": f"{resource.action}_{resource.status}",
+            "resource_status": status_of(resource),
             "resource_status_reason": resource.reason or ("" if resource.action == "INIT" else STATE_CHANGED),
             "creation_time": timestamp(resource.created_at),
             "updated_time": timestamp(resource.updated_at),
