@@ -17,6 +17,11 @@ def parse_seconds(value: Any) -> Any:
     return value
 
 
+def one_or_more(value: Any) -> Any:
+    """Lets a list of one be written as its item."""
+    return value if isinstance(value, list) else [value]
+
+
 def _string(value: Any) -> Any:
     if type(value) is float:  # YAML reads 1.10 as 1.1, so the text that was meant is lost.
         raise ValueError("it should be a string; put a number with a decimal point in quotes")

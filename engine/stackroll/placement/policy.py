@@ -1,9 +1,10 @@
 """A placement policy, as a template writes it."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from stackroll_workers.property_types import one_or_more
 from stackroll_workers.resource_type import PropertyModel, Text
 
 
@@ -17,13 +18,9 @@ class Spread(Pack):
     max_per: int = Field(default=1, ge=1)
 
 
-def _listed(value: Any) -> Any:
-    return value if isinstance(value, list) else [value]
-
-
 class PlacementPolicy(PropertyModel):
     type: Literal["placement"]
-    targets: Annotated[list[Text], Field(min_length=1), BeforeValidator(_listed)]
+    targets: Annotated[list[Text], Field(min_length=1), BeforeValidator(one_or_more)]
     """It covers every server in or under these resources."""
     spread: Spread | None = None
     pack: Pack | None = None

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from stackroll_schemas.gates import GateTransport, When
-from stackroll_workers.property_types import Seconds
+from stackroll_workers.property_types import Seconds, one_or_more
 from stackroll_workers.resource_type import PropertyModel, Text
 
 
@@ -34,10 +34,6 @@ def _http_url(url: str) -> str:
     return url
 
 
-def _listed(value: Any) -> Any:
-    return value if isinstance(value, list) else [value]
-
-
 Amount = Annotated[int | str, BeforeValidator(_amount)]
 """A number of members, or a share of the pool such as "25%"."""
 Label = Annotated[str, Field(pattern=r"^[\w.-]+$", max_length=100)]
@@ -53,7 +49,7 @@ class GatePolicy(PropertyModel):
     url: Annotated[str, AfterValidator(_http_url)] | None = None
     queue: Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]+$", max_length=100)] | None = None
     run: Annotated[list[Text], Field(min_length=1)] | None = None
-    batches: Annotated[list[Annotated[int, Field(ge=1)]], BeforeValidator(_listed)] | None = None
+    batches: Annotated[list[Annotated[int, Field(ge=1)]], BeforeValidator(one_or_more)] | None = None
     """The batches that it guards, from 1. By default all."""
     timeout: Annotated[Seconds, Field(gt=0)] = 3600
     on_timeout: Literal["abort", "approve"] = "abort"
@@ -73,9 +69,9 @@ class GatePolicy(PropertyModel):
 
 class RolloutPolicy(PropertyModel):
     type: Literal["rollout"]
-    targets: Annotated[list[Text], Field(min_length=1), BeforeValidator(_listed)]
+    targets: Annotated[list[Text], Field(min_length=1), BeforeValidator(one_or_more)]
     """Groups or single resources, counted as one pool. A nested one is written `outer/inner`."""
-    steps: Annotated[list[Amount], Field(min_length=1), BeforeValidator(_listed)] = [1]
+    steps: Annotated[list[Amount], Field(min_length=1), BeforeValidator(one_or_more)] = [1]
     """Batch sizes. The last repeats."""
     min_in_service: Amount = 0
     max_surge: Amount = 0
