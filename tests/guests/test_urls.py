@@ -9,7 +9,8 @@ from stackroll.errors import Refused
 from stackroll.service import upkeep
 from stackroll.settings import Settings
 from stackroll_schemas.sealing import Keyring
-from tests.guests.support import deployed, heat, open_site, ref, script
+from stackroll_schemas.values import MASK
+from tests.guests.support import deployed, deployment, heat, open_site, ref, script
 from tests.support.engines import admin_session, apply, settings_for
 from tests.support.guests import inputs_of
 from tests.support.templates import attr, hot, outputs, simulated
@@ -130,6 +131,20 @@ async def test_a_secret_that_a_failed_update_prints_is_kept_from_readers(site):
     await guest.signal(run, 1, deploy_stderr=f"{key} is refused")
     await site.end(job, "failed")
     assert key not in str((await site.row("app")).attributes)
+
+
+async def test_a_secret_of_an_earlier_deployment_is_masked_after_a_restart(tmp_path):
+    more = {"key": heat("RandomString"), "first": deployment(input_values={"key": attr("key", "value")})}
+    template = deployed(more=more)
+    later = template["resources"].pop("app")
+    async with open_site(tmp_path) as site:
+        guest = await site.create(template)
+        key = (await site.attributes("key"))["value"]
+    async with open_site(tmp_path) as site:
+        template["resources"]["app"] = later
+        guest.http, job = site.http, await site.start(template)
+        await guest.answer(1, deploy_stderr=f"{key} is in app.conf")
+        assert (await site.end(job, "failed")).endswith(f"{MASK} is in app.conf")
 
 
 async def test_a_poll_reads_only_its_own_servers_rows(site, monkeypatch):

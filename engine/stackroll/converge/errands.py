@@ -41,7 +41,7 @@ def begin(
     verb, properties = resource.task.verb, reveal(resource.aimed_at)
     untouched = Outcome(resource.attributes or {})
     if server:
-        resource.remember(own_server=True)
+        resource.remember(own_server=server.id)
     if not kind.runs_on(verb, properties):
         return untouched
     try:
@@ -148,6 +148,4 @@ def _engine_inputs(stack: Stack, resource: Resource) -> dict[str, Any]:
 
 
 def _secrets(stack: Stack, resource: Resource) -> set[str]:
-    return secret_texts(
-        [resource.properties, resource.aimed_at, resource.attributes, within_reach(stack, resource)]
-    )
+    return secret_texts([resource.properties, resource.aimed_at, within_reach(stack, resource)])

@@ -1,6 +1,6 @@
 """Which of a resource's attributes and properties are not for everyone to see."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from stackroll.converge.stack import Stack
@@ -36,16 +36,37 @@ def shown_properties(resource: Resource) -> dict[str, Value]:
 
 def within_reach(stack: Stack, resource: Resource) -> list[Value]:
     """For a resource that runs scripts: what they may find on their server, and print, unasked."""
-    if not (resource.host or resource.guest_run):
+    if not _runs_scripts(resource):
         return []
-    rows = list(stack.hosted(resource.host)) if resource.host else []
-    rows += filter(None, [stack.resources.get(resource.server or -1)])
-    values = [[row.properties, row.aimed_at, row.attributes] for row in rows]
+    if stack.left_on_servers is None:
+        stack.left_on_servers = {}
+        for row in filter(_runs_scripts, stack.resources.values()):
+            _note_what_it_leaves(stack, row)
+    left = _note_what_it_leaves(stack, resource)
+    values: list[Value] = [Secret(None, left)] if left else []
     while resource.id != ROOT:
         resource = stack.resources.get(resource.parent, stack.root)
         if resource.kind == "template":
-            values.append([resource.properties])
+            values.append(resource.properties)
     return values
+
+
+def _runs_scripts(resource: Resource) -> bool:
+    return bool(resource.host or resource.guest_run)
+
+
+def _note_what_it_leaves(stack: Stack, script: Resource) -> set[str]:
+    """Gives all the secrets that have been sent to its server."""
+    assert stack.left_on_servers is not None
+    left = stack.left_on_servers.setdefault(reveal(script.aimed_at.get("server")), set())
+    server = stack.resources.get(script.server or script.remembered("own_server", -1))
+    left |= _secrets_of(filter(None, (script, server)))
+    return left
+
+
+def _secrets_of(rows: Iterable[Resource]) -> set[str]:
+    values = ([row.properties, row.aimed_at, row.attributes] for row in rows)
+    return secret_texts([value for value in values if marks(value) & HAS_SECRET])
 
 
 def secrets_near(stack: Stack, rows: Sequence[Resource]) -> set[str]:
@@ -55,8 +76,7 @@ def secrets_near(stack: Stack, rows: Sequence[Resource]) -> set[str]:
         while row.id != ROOT and (row := stack.resources.get(row.parent, stack.root)).id not in seen:
             seen.add(row.id)
             near += [row, *stack.children(row)] if row.kind == "template" else []
-    values = ([row.properties, row.aimed_at, row.attributes] for row in near)
-    return secret_texts([value for value in values if marks(value) & HAS_SECRET])
+    return _secrets_of(near)
 
 
 def concealed(

@@ -41,6 +41,8 @@ class Stack:
         """For the running operation, once the placement stage has decided."""
         self.addresses: Addresses | None = None
         """None if guests cannot reach the engine."""
+        self.left_on_servers: dict[str, set[str]] | None = None
+        """By each server's id, the secrets that its scripts were given. Gathered when first needed."""
         self.rehearsed = False
         self.resources: dict[int, Resource] = {}
         self.current: dict[str, Resource] = {}
