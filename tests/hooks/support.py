@@ -16,7 +16,7 @@ from standardwebhooks import Webhook
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
-from stackroll.coordinator.signing import hook_secrets
+from stackroll.coordinator.derived_secrets import hook_secrets
 from tests.support.engines import apply, apply_job
 from tests.support.templates import attr, group, hot, outputs, rollout, simulated
 from tests.support.waiting import eventually

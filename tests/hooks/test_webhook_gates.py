@@ -8,7 +8,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, PlainTextResponse, RedirectResponse, Response
 
 from stackroll.coordinator import transports
-from stackroll.coordinator.signing import hook_secrets
+from stackroll.coordinator.derived_secrets import hook_secrets
 from stackroll_schemas.jobs import CancelJob, VerdictJob
 from tests.hooks.support import APPROVE, Recorder, fleet, releases, roll, secret_of, serving, start_rollout
 from tests.support.engines import admin_session, apply, apply_job, run, settings_for

@@ -124,7 +124,7 @@ def _gate_policy(settings: dict[str, Any]) -> "GatePolicy":
 
 
 def _secrets_of(project: str) -> list[str]:
-    from stackroll.coordinator.signing import hook_secrets
+    from stackroll.coordinator.derived_secrets import hook_secrets
     from stackroll.errors import Refused
     from stackroll.service.engine import load_keyring
     from stackroll.settings import Settings

@@ -17,7 +17,7 @@ from stackroll.converge.state import Gate
 from stackroll.coordinator import gate_messages
 from stackroll.coordinator.background import Background
 from stackroll.coordinator.courier import Courier
-from stackroll.coordinator.signing import gate_token, hook_secrets
+from stackroll.coordinator.derived_secrets import gate_token, hook_secrets
 from stackroll.coordinator.transports import Undelivered
 from stackroll.settings import Settings
 from stackroll.store.records import StackRef

@@ -8,8 +8,8 @@ from stackroll.converge.changes import Changes
 from stackroll.converge.facts import Fact, JobArrived, WorkerReported
 from stackroll.converge.machine import Machine
 from stackroll.converge.stack import Stack
+from stackroll.coordinator.derived_secrets import digests
 from stackroll.coordinator.owned import Owned
-from stackroll.coordinator.signing import digests
 from stackroll.coordinator.software import addresses_of, config_record
 from stackroll.errors import Refused
 from stackroll.sandbox import sandbox

@@ -15,7 +15,7 @@ from stackroll.bus.bus import open_bus
 from stackroll.converge.state import ROOT, Gate, serial_id
 from stackroll.coordinator import gate_messages
 from stackroll.coordinator.courier import Courier
-from stackroll.coordinator.signing import GATE_TOKEN_PREFIX
+from stackroll.coordinator.derived_secrets import GATE_TOKEN_PREFIX
 from stackroll.coordinator.transports import Undelivered
 from stackroll.errors import Refused, Unavailable
 from stackroll.rollout.policy import GatePolicy
