@@ -9,7 +9,7 @@ import httpx
 import pytest
 from fastapi import FastAPI
 
-from stackroll.coordinator import transports
+from stackroll.coordinator import hook_http
 from stackroll.errors import Refused
 from stackroll.hooks import Hook, abort, approve, hook, wait, webhook
 from stackroll.hooks.signatures import Verifier
@@ -85,7 +85,7 @@ async def test_a_bad_message_is_refused_and_runs_nothing(message, status, words)
 
 async def test_one_good_signature_is_enough_while_the_key_rotates():
     body, _ = signed(request := question())
-    headers = transports.signed_headers(request["id"], body, [OTHER_SECRET, SECRET])
+    headers = hook_http.signed_headers(request["id"], body, [OTHER_SECRET, SECRET])
     assert (await post(scripted()[0], body, headers)).json()["verdict"] == "approve"
 
 

@@ -7,7 +7,7 @@ from standardwebhooks import Webhook, WebhookVerificationError
 from starlette.requests import Request
 from starlette.responses import JSONResponse, PlainTextResponse, RedirectResponse, Response
 
-from stackroll.coordinator import transports
+from stackroll.coordinator import hook_http
 from stackroll.coordinator.derived_secrets import hook_secrets
 from stackroll_schemas.jobs import CancelJob, VerdictJob
 from tests.hooks.support import APPROVE, Recorder, fleet, releases, roll, secret_of, serving, start_rollout
@@ -51,7 +51,7 @@ async def test_a_hook_that_hangs_is_asked_again(session, monkeypatch):
             monkeypatch.undo()
             await asyncio.Event().wait()
 
-    monkeypatch.setattr(transports, "WEBHOOK_SECONDS", 0.3)
+    monkeypatch.setattr(hook_http, "WEBHOOK_SECONDS", 0.3)
     async with serving(hook := Recorder(Hanging(), APPROVE)) as url:
         assert (await roll(session, {"smoke": {"url": url}}, count=1)).status == "completed"
     assert hook.story[:2] == ["ask smoke 1"] * 2
@@ -101,7 +101,7 @@ async def test_a_redirect_is_not_followed_and_no_cookie_is_kept(session):
     ],
 )
 def test_which_hosts_a_pattern_covers(url, pattern, allowed):
-    assert transports.may_call(url, [pattern]) is allowed
+    assert hook_http.may_call(url, [pattern]) is allowed
 
 
 async def test_a_server_calls_only_its_own_hosts_even_for_a_job_that_another_accepted(tmp_path):
@@ -217,7 +217,7 @@ async def test_a_reason_gives_away_neither_the_token_nor_a_hidden_url(session):
     async def echo(scope, receive, send):
         token = (await Request(scope, receive).json())["data"].get("token")
         # The second URL lies across the place where a long reason is cut.
-        reason = f"{token} {url} ".ljust(transports.MAX_SHOWN_REASON - len(root) - 8, "x") + url
+        reason = f"{token} {url} ".ljust(hook_http.MAX_SHOWN_REASON - len(root) - 8, "x") + url
         await JSONResponse({"verdict": "abort", "reason": reason})(scope, receive, send)
 
     async with serving(echo) as root:

@@ -4,9 +4,9 @@ from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING
 
 from stackroll.bus.bus import Bus, Oversized
-from stackroll.coordinator import transports
+from stackroll.coordinator import hook_http
 from stackroll.coordinator.hook_command import run_command
-from stackroll.coordinator.transports import Undelivered
+from stackroll.coordinator.hook_http import Undelivered
 from stackroll.rollout.policy import GatePolicy
 from stackroll.settings import Settings
 from stackroll_schemas.amqp import hook_queue
@@ -41,14 +41,14 @@ class Courier:
             if not self._settings.allow_local:
                 raise Undelivered("this server does not have --allow-local", "final")
             return await run_command(policy.run, body, message.type, masked, traceparent)
-        headers = transports.signed_headers(message.id, body, sign_with)
+        headers = hook_http.signed_headers(message.id, body, sign_with)
         headers |= {"traceparent": traceparent} if traceparent else {}
         if policy.url:
-            if not transports.may_call(policy.url, self._settings.hook_hosts):
+            if not hook_http.may_call(policy.url, self._settings.hook_hosts):
                 raise Undelivered("this server's --allow-hook-host does not cover it", "final")
-            self._client = self._client or transports.webhook_client()
-            answer = await transports.post(self._client, policy.url, body, headers)
-            return transports.verdict_in(answer, masked) if isinstance(message, GateRequest) else None
+            self._client = self._client or hook_http.webhook_client()
+            answer = await hook_http.post(self._client, policy.url, body, headers)
+            return hook_http.verdict_in(answer, masked) if isinstance(message, GateRequest) else None
         try:
             await self._bus.send_to_hook(hook_queue(message.data.project, policy.queue or ""), body, headers)
         except Oversized as error:

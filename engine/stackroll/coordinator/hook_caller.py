@@ -18,7 +18,7 @@ from stackroll.coordinator import gate_messages
 from stackroll.coordinator.background import Background
 from stackroll.coordinator.courier import Courier
 from stackroll.coordinator.derived_secrets import gate_token, hook_secrets
-from stackroll.coordinator.transports import Undelivered
+from stackroll.coordinator.hook_http import Undelivered
 from stackroll.settings import Settings
 from stackroll.store.records import StackRef
 from stackroll_schemas.events import TYPE_PREFIX

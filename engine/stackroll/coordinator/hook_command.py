@@ -7,7 +7,7 @@ import signal
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack, suppress
 
-from stackroll.coordinator.transports import MAX_SHOWN_REASON
+from stackroll.coordinator.hook_http import MAX_SHOWN_REASON
 from stackroll.settings import PREFIX
 from stackroll_schemas.gates import Verdict
 from stackroll_schemas.values import redact

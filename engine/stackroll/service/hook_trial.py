@@ -16,7 +16,7 @@ from stackroll.converge.state import ROOT, Gate, serial_id
 from stackroll.coordinator import gate_messages
 from stackroll.coordinator.courier import Courier
 from stackroll.coordinator.derived_secrets import GATE_TOKEN_PREFIX
-from stackroll.coordinator.transports import Undelivered
+from stackroll.coordinator.hook_http import Undelivered
 from stackroll.errors import Refused, Unavailable
 from stackroll.rollout.policy import GatePolicy
 from stackroll.settings import Settings

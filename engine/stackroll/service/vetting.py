@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from stackroll.converge.addresses import HOW_TO_GET_ONE, NO_ADDRESS
-from stackroll.coordinator.transports import may_call
+from stackroll.coordinator.hook_http import may_call
 from stackroll.limits import Limits
 from stackroll.sandbox import sandbox
 from stackroll.service.decoding import too_large
