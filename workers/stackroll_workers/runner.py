@@ -14,9 +14,9 @@ import structlog
 
 from stackroll_schemas.tasks import Directive, Lease, Result, TaskBatch
 from stackroll_workers import tracing
+from stackroll_workers.durable import create_once
 from stackroll_workers.lazy import Lazy
 from stackroll_workers.link import Link
-from stackroll_workers.local.durable import create_once
 from stackroll_workers.openstack.credentials import Credentials
 from stackroll_workers.performing import about, forget, perform, perform_in_span, result_of
 from stackroll_workers.reporter import Reporter, persistently

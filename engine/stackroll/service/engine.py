@@ -17,8 +17,8 @@ from stackroll.store.store import Store
 from stackroll_schemas.sealing import Keyring, SealError
 from stackroll_workers import tracing
 from stackroll_workers.catalog import load_catalog
+from stackroll_workers.durable import create_once
 from stackroll_workers.lazy import Lazy, names_except
-from stackroll_workers.local.durable import create_once
 from stackroll_workers.openstack.credentials import Credentials
 from stackroll_workers.resource_type import Catalog, Managed
 from stackroll_workers.runner import Worker

@@ -13,7 +13,7 @@ from stackroll.errors import Refused
 from stackroll.store import schema
 from stackroll.store.database import Database
 from stackroll.store.wholesale import copy_tables
-from stackroll_workers.local.durable import sync_folder
+from stackroll_workers.durable import sync_folder
 
 
 async def back_up(database: Database, path: Path) -> dict[str, int]:

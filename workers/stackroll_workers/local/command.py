@@ -6,7 +6,7 @@ from collections.abc import Mapping, Set
 from pathlib import Path
 from typing import Any
 
-from stackroll_workers.local.durable import create_once, sync_folder
+from stackroll_workers.durable import create_once, sync_folder
 from stackroll_workers.local.fence import overtake, refuse_if_overtaken
 from stackroll_workers.local.scripts import begun_elsewhere, unknown_outcome
 from stackroll_workers.local.supervised import Environment, Supervised

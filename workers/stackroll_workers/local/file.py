@@ -14,7 +14,7 @@ from typing import Annotated, Any
 import structlog
 from pydantic import Field, field_validator
 
-from stackroll_workers.local.durable import replacing, sync_folder
+from stackroll_workers.durable import replacing, sync_folder
 from stackroll_workers.local.fence import overtake, refuse_if_overtaken
 from stackroll_workers.local.machine import out_of_reach, was_made_elsewhere
 from stackroll_workers.resource_type import (

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import Field
 
-from stackroll_workers.local.durable import create_once
+from stackroll_workers.durable import create_once
 from stackroll_workers.local.fence import overtake, refuse_if_overtaken
 from stackroll_workers.local.machine import out_of_reach, was_made_elsewhere
 from stackroll_workers.local.supervised import Environment, Supervised, until

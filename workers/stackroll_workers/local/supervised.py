@@ -18,7 +18,7 @@ from typing import IO, Annotated
 from pydantic import Field
 
 from stackroll_schemas.values import redact
-from stackroll_workers.local.durable import sync_folder
+from stackroll_workers.durable import sync_folder
 from stackroll_workers.local.scripts import inherited_environment
 from stackroll_workers.output import REASON_BYTES, margin, tail
 from stackroll_workers.resource_type import Text
