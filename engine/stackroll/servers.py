@@ -1,18 +1,24 @@
-"""What the database and the broker have in common: an address with a password, and not being up yet."""
+"""What the database and the broker have in common: an address with a password, and not always being up."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from urllib.parse import urlsplit
 
 import structlog
 
 from stackroll.errors import Refused, Unavailable
+from stackroll_workers import outages
 from stackroll_workers.link import BusError
 
 log = structlog.get_logger()
 
 _RETRY_SECONDS = 1
+_OUTAGES = (BusError, Unavailable)
+
+persistently = partial(outages.persistently, outages=_OUTAGES)
+"""Until the broker or the store is back."""
 
 
 class Denied(Unavailable):
@@ -39,7 +45,7 @@ async def once_reachable(run: Callable[[], Awaitable[None]], stop: asyncio.Event
             return await run()
         except Denied:
             raise
-        except (Unavailable, BusError) as error:
+        except _OUTAGES as error:
             if problem != (problem := str(error)):
                 log.warning("waiting to start", problem=problem)
         with suppress(TimeoutError):

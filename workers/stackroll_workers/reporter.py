@@ -2,16 +2,10 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
-from typing import Any
-
-import structlog
-from tenacity import AsyncRetrying, retry_if_exception_type, wait_exponential
 
 from stackroll_schemas.tasks import Lease, Report, Result
-from stackroll_workers.link import BusError, Link
-
-log = structlog.get_logger()
+from stackroll_workers.link import Link
+from stackroll_workers.outages import persistently
 
 
 class Reporter:
@@ -54,12 +48,3 @@ class Reporter:
                 await persistently(self._link.send_report, seat, report)
             self._sending.set()
             self._sending = None
-
-
-async def persistently(send: Callable[..., Awaitable[None]], *args: Any) -> None:
-    try:
-        await send(*args)
-    except BusError as error:
-        log.warning("the bus did not take a message; trying until it does", error=str(error))
-        retry = retry_if_exception_type(BusError)
-        await AsyncRetrying(retry=retry, wait=wait_exponential(0.05, max=1))(send, *args)

@@ -18,8 +18,9 @@ from stackroll_workers.durable import create_once
 from stackroll_workers.lazy import Lazy
 from stackroll_workers.link import Link
 from stackroll_workers.openstack.credentials import Credentials
+from stackroll_workers.outages import persistently
 from stackroll_workers.performing import about, forget, perform, perform_in_span, result_of
-from stackroll_workers.reporter import Reporter, persistently
+from stackroll_workers.reporter import Reporter
 from stackroll_workers.resource_type import Context, Managed
 from stackroll_workers.slots import Run, Slots
 

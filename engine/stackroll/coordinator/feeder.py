@@ -9,9 +9,9 @@ import structlog
 
 from stackroll.bus.bus import Bus
 from stackroll.converge.state import Happening
-from stackroll.coordinator.outbox import persistently
 from stackroll.coordinator.owned import Owned
 from stackroll.coordinator.tenure import Tenure
+from stackroll.servers import persistently
 from stackroll.store.seats import Fenced
 from stackroll.store.store import Store
 from stackroll_schemas.events import Event

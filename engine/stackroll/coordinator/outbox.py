@@ -9,38 +9,20 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
-import structlog
-from tenacity import AsyncRetrying, retry_if_exception_type, wait_exponential
-
 from stackroll.bus.bus import Bus, Oversized
 from stackroll.converge.changes import Changes
 from stackroll.converge.facts import Fact, WorkerReported
 from stackroll.coordinator.background import Background
 from stackroll.coordinator.owned import Owned
 from stackroll.coordinator.tenure import Tenure
-from stackroll.errors import Unavailable
+from stackroll.servers import persistently
 from stackroll.store.records import Route, Seat
 from stackroll.store.seats import Fenced
 from stackroll_schemas.jobs import Reply
 from stackroll_schemas.tasks import Directive, Task, TaskBatch
-from stackroll_workers.link import BusError
 from stackroll_workers.performing import result_of
 
-log = structlog.get_logger()
-
 TASKS_PER_MESSAGE = 64
-
-
-async def persistently(work: Callable[..., Awaitable[Any]], *args: Any) -> Any:
-    """Until the broker or the store is back."""
-    try:
-        return await work(*args)
-    except (BusError, Unavailable) as error:
-        log.warning("trying again until it works", problem=str(error))
-    retrying = AsyncRetrying(
-        retry=retry_if_exception_type((BusError, Unavailable)), wait=wait_exponential(0.05, max=1)
-    )
-    return await retrying(work, *args)
 
 
 class Outbox:

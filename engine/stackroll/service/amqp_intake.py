@@ -9,8 +9,8 @@ import structlog
 
 from stackroll.bus.topology import INTERNAL_PREFIXES
 from stackroll.coordinator.background import Background, describe_bug
-from stackroll.coordinator.outbox import persistently
 from stackroll.errors import Refused, Unavailable
+from stackroll.servers import persistently
 from stackroll.service.decoding import decode_object, parse_job, with_trace
 from stackroll.service.gateway import Gateway
 from stackroll.service.submission import refusal_reply

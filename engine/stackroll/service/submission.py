@@ -12,9 +12,9 @@ from stackroll.converge.plan import make_plan
 from stackroll.converge.stack import Stack
 from stackroll.converge.state import ROOT, Gate, Header, serial_id, split_id
 from stackroll.coordinator.derived_secrets import GATE_TOKEN_PREFIX, answers_gate, digests
-from stackroll.coordinator.outbox import persistently
 from stackroll.coordinator.turns import source_digest
 from stackroll.errors import Refused, Unavailable
+from stackroll.servers import persistently
 from stackroll.service.access import Caller
 from stackroll.service.authorities import authority_for, login_of, withdraw
 from stackroll.service.engine import Engine
