@@ -8,7 +8,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import RedirectResponse
 from starlette.exceptions import HTTPException
 
-from stackroll.api import guests, heat, jobs
+from stackroll.api import guests, heat, native
 from stackroll.api.common import HTTP_STATUS, answer, gateway_of
 from stackroll.api.dashboard import Dashboard
 from stackroll.api.metrics import show_metrics
@@ -27,7 +27,7 @@ def create_app(gateway: Gateway, metrics: ServerMetrics | None = None) -> FastAP
     if metrics:
         app.state.metrics = metrics
         app.add_api_route("/metrics", show_metrics, summary="Prometheus metrics", response_class=Response)
-    for router in (jobs.router, *heat.ROUTERS):
+    for router in (*native.ROUTERS, *heat.ROUTERS):
         app.include_router(router, prefix="/v1/{project}")
     # Relative, so that it holds behind a proxy's prefix.
     app.add_api_route("/", lambda: RedirectResponse("ui/"), include_in_schema=False)

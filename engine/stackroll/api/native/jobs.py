@@ -1,12 +1,11 @@
-"""Native routes for submitting jobs and answering gates. Its router carries the other native routes too."""
+"""Routes for submitting jobs and answering gates."""
 
 import asyncio
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import Query, Request, Response
 
 from stackroll.api.common import HTTP_STATUS, answer, gateway_of, read_object, token_of
-from stackroll.api.native import events, inventory, views, watching
 from stackroll.api.native.common import NativeSession, Project, json_body, native_router
 from stackroll.errors import Refused
 from stackroll.racing import first_of
@@ -18,10 +17,10 @@ MAX_WAIT_SECONDS = 300
 Wait = Annotated[float, Query(ge=0, le=MAX_WAIT_SECONDS, description="Seconds to wait for the job to end.")]
 
 _REFUSED: dict[int | str, dict[str, Any]] = {"4XX": {"model": Reply, "description": "Refused"}}
-_jobs = native_router("jobs")
+router = native_router("jobs")
 
 
-@_jobs.post(
+@router.post(
     "/jobs",
     response_model=Reply,
     response_description="It has ended",
@@ -34,13 +33,13 @@ async def submit_job(request: Request, project: Project, wait: Wait = 0) -> Resp
     return answer(reply, HTTP_STATUS[reply.code] if reply.code else 200 if reply.final else 202)
 
 
-@_jobs.get("/jobs/{job_id:path}", response_model=Reply)
+@router.get("/jobs/{job_id:path}", response_model=Reply)
 async def show_job(request: Request, session: NativeSession, job_id: str, wait: Wait = 0) -> Response:
     """The job's outcome, or how far it has come."""
     return answer(await _await_outcome(request, session.caller.project, await session.job(job_id), wait))
 
 
-@_jobs.post(
+@router.post(
     "/gates/{gate}",
     response_model=Reply,
     responses=_REFUSED,
@@ -77,8 +76,3 @@ async def _await_outcome(request: Request, project: str, reply: Reply, wait: flo
 
     outcome = gateway.submissions.outcome(project, reply.id or "")
     return await first_of(outcome, asyncio.sleep(wait, reply), stopping())
-
-
-router = APIRouter()
-for part in (_jobs, views.router, watching.router, events.router, inventory.router):
-    router.include_router(part)
