@@ -11,7 +11,6 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import (
-    TYPE_CHECKING,
     Annotated,
     Any,
     ClassVar,
@@ -28,9 +27,6 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
 from stackroll_schemas import describes_fields
 from stackroll_schemas.drift import DriftKind
 from stackroll_schemas.tasks import Task
-
-if TYPE_CHECKING:
-    from stackroll_workers.openstack.credentials import Credentials
 
 
 class PermanentError(Exception):
@@ -152,8 +148,8 @@ class Context:
     """Where this machine's workers keep what must outlive them."""
     host: str
     """Names that folder, for comparison with `task.earlier_hosts`."""
-    credentials: "Credentials | None" = None
-    """The worker's. Use them only through `openstack.credentials.login`."""
+    credentials: Any = None
+    """The worker's. Only `openstack.credentials.login` knows what is inside, so use them through that."""
 
     @property
     def key(self) -> str:
