@@ -11,6 +11,8 @@ from stackroll.coordinator.hook_http import MAX_SHOWN_REASON
 from stackroll.settings import PREFIX
 from stackroll_schemas.gates import Verdict
 from stackroll_schemas.values import redact
+from stackroll_workers.local.scripts import inherited_environment
+from stackroll_workers.output import margin, with_words
 
 _KEPT_BYTES = 64 * 1024
 _READ_BYTES = 1 << 20
@@ -30,7 +32,7 @@ async def run_command(
     traceparent: str | None = None,
 ) -> Verdict:
     """Exit 0 approves, and anything else aborts. The end of the output is the reason."""
-    env = {name: text for name, text in os.environ.items() if not name.startswith(PREFIX)}
+    env = inherited_environment()
     env |= {"TRACEPARENT": traceparent} if traceparent else {}
     with _Pipes(body + b"\n") as pipes:
         try:
@@ -60,7 +62,7 @@ async def run_command(
     if not code:
         return Verdict(verdict="approve", reason=words)
     ending = f"exit code {code}" if code > 0 else f"killed by signal {-code}"
-    return Verdict(verdict="abort", reason=f"{ending}: {words}" if words else ending)
+    return Verdict(verdict="abort", reason=with_words(ending, words))
 
 
 class _Pipes(ExitStack):
@@ -91,7 +93,7 @@ class _Pipes(ExitStack):
         self._read()
         text = redact(self._tail.decode(errors="replace"), secrets)
         if len(self._tail) == _KEPT_BYTES:  # It was cut, perhaps in the middle of a secret.
-            text = text[max(map(len, secrets), default=0) :]
+            text = text[margin(secrets) :]
         return text.strip()[-MAX_SHOWN_REASON:]
 
     def _write(self, feed: int) -> None:
