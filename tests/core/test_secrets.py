@@ -4,7 +4,7 @@ from hashlib import md5, sha256
 import pytest
 from pydantic_core import to_json
 
-from stackroll_schemas.values import mask
+from stackroll_schemas.values import MASK, mask
 from tests.support.templates import attr, group, hot, outputs, rollout, thing
 
 MARKER = "s3cr3t-marker"
@@ -68,3 +68,26 @@ def test_the_digest_of_a_secret_is_one(stackroll):
         stackroll("up", "app", "-t", source, "-p", f"password={password}")
         shown = {row["path"]: row["attributes"]["sha256"] for row in stackroll.json("resources", "app")}
         assert shown == {"closed": "******", "open": sha256(b"text").hexdigest()}
+
+
+def test_a_local_program_that_prints_a_secret_which_it_was_not_given_is_masked(stackroll):
+    (stackroll.folder / "found").write_text(f"{MARKER} and ")
+    dies = {"command": ["sh", "-c", "cat found config; exit 1"]}
+    resources = {
+        "token": {"type": "OS::Heat::RandomString"},
+        "config": {
+            "type": "Local::File",
+            "properties": {"path": "config", "content": attr("token", "value")},
+        },
+        "reads": {
+            "type": "Local::Command",
+            "depends_on": "config",
+            "properties": {"create": "cat config"},
+        },
+        "dies": group(1, {"type": "Local::Process", "properties": dies})
+        | {"depends_on": ["config", "reads"]},
+    }
+    source = stackroll.write("app.json", json.dumps(hot(resources, parameters=PARAMETERS)))
+    said = stackroll("up", "app", "-t", source, "-p", f"password={MARKER}", code=1).stderr
+    assert f"code 1: {MASK} and {MASK}\n" in said
+    assert stackroll.json("resources", "app", "reads")["attributes"]["stdout"] == MASK

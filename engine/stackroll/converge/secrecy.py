@@ -22,6 +22,8 @@ from stackroll_workers.placed import without_placement
 from stackroll_workers.resource_type import Computed, ResourceType
 from stackroll_workers.software.model import BY_POLLING, ON_THE_WORKER, OVER_SSH
 
+_LOCAL_PROGRAMS = ("Local::Command", "Local::Process")
+
 
 def shown_property(type_name: str, name: str, value: Value) -> Value:
     """Without secrets, or the way to a server, which is from the inventory and so for admins only."""
@@ -35,20 +37,30 @@ def shown_properties(resource: Resource) -> dict[str, Value]:
 
 
 def within_reach(stack: Stack, resource: Resource) -> list[Value]:
-    """For a resource that runs scripts: what they may find on their server, and print, unasked."""
-    if not _runs_scripts(resource):
+    """For a resource that runs scripts: what they may find on their machine, and print, unasked."""
+    is_local = resource.type in _LOCAL_PROGRAMS
+    if not (is_local or _runs_scripts(resource)):
         return []
+    around = [resource]
+    while around[-1].id != ROOT:
+        around.append(stack.resources.get(around[-1].parent, stack.root))
+    left = _left_by_needs(stack, around) if is_local else _left_on_server(stack, resource)
+    values: list[Value] = [Secret(None, left)] if left else []
+    return values + [row.properties for row in around if row.kind == "template"]
+
+
+def _left_by_needs(stack: Stack, rows: Iterable[Resource]) -> set[str]:
+    """As in a file that a command depends on."""
+    needed = (stack.resources.get(key) for row in rows for key in row.needs)
+    return _secrets_of(row for row in needed if row and row.kind == "leaf")
+
+
+def _left_on_server(stack: Stack, script: Resource) -> set[str]:
     if stack.left_on_servers is None:
         stack.left_on_servers = {}
         for row in filter(_runs_scripts, stack.resources.values()):
             _note_what_it_leaves(stack, row)
-    left = _note_what_it_leaves(stack, resource)
-    values: list[Value] = [Secret(None, left)] if left else []
-    while resource.id != ROOT:
-        resource = stack.resources.get(resource.parent, stack.root)
-        if resource.kind == "template":
-            values.append(resource.properties)
-    return values
+    return _note_what_it_leaves(stack, script)
 
 
 def _runs_scripts(resource: Resource) -> bool:
