@@ -62,6 +62,7 @@ def complete(stackroll, line, **env):
 def test_completion_of_commands_and_options_and_with_nothing_to_ask(stackroll):
     assert complete(stackroll, "stackroll re") == ["resources", "resume", "retire"]
     assert complete(stackroll, "stackroll check web --re") == ["--repair"]
+    assert complete(stackroll, "stackroll events --type gate.o") == ["gate.opened"]
     assert (complete(stackroll, "stackroll show "), stackroll.home.exists()) == ([], False)
     assert complete(stackroll, "stackroll show ", STACKROLL_URL=f"http://127.0.0.1:{free_port()}") == []
 

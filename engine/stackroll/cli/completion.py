@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
-from typing import Any
+from typing import Any, get_args
 
 import click
 from click.shell_completion import CompletionItem, get_completion_class
@@ -54,6 +54,12 @@ class _Name(click.types.StringParamType):
         return [
             CompletionItem(name, help=words[name]) for name in sorted(found) if name.startswith(incomplete)
         ]
+
+
+def event_types(context: click.Context, option: click.Parameter, incomplete: str) -> list[str]:
+    from stackroll_schemas.events import EventKind
+
+    return [kind for kind in get_args(EventKind) if kind.startswith(incomplete)]
 
 
 def with_completion(command: click.Command) -> click.Command:

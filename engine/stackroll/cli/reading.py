@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from stackroll.cli.completion import event_types
 from stackroll.cli.running import asynchronous, json_option
 
 if TYPE_CHECKING:
@@ -101,7 +102,13 @@ async def resources(stack: str, path: str | None, as_json: bool) -> None:
 @click.argument("stack", required=False)
 @click.option("-f", "--follow", is_flag=True, help="Go on printing events as they happen.")
 @click.option("--resource", metavar="PATH", help="Only of this resource, and what is inside it.")
-@click.option("--type", "types", multiple=True, help="Only of this type, such as gate or '*.failed'.")
+@click.option(
+    "--type",
+    "types",
+    multiple=True,
+    shell_complete=event_types,
+    help="Only of this type, such as gate or '*.failed'.",
+)
 @json_option
 @asynchronous()
 async def events(
