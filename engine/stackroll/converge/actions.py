@@ -2,21 +2,20 @@
 
 from typing import Any
 
-from stackroll.converge import errands, findings, lost_runs, signing
-from stackroll.converge.changes import Listing
+from stackroll.converge import errands, findings, lost_runs
 from stackroll.converge.leases import Leases
-from stackroll.converge.objects import Objects
-from stackroll.converge.secrecy import computed, concealed
+from stackroll.converge.ledger import Ledger
+from stackroll.converge.mending import mend
 from stackroll.converge.stack import Stack
-from stackroll.converge.state import DEFAULT_TIMEOUT, ROOT, Finding, LostRun, Resource, Running, serial_id
+from stackroll.converge.state import Finding, Resource, Running
 from stackroll.converge.steps import Step
 from stackroll.converge.tasks import task_for
 from stackroll.converge.waits import Waits
 from stackroll_schemas.base import Action
 from stackroll_schemas.tasks import Lease, Result, TaskRef, Verb
-from stackroll_schemas.values import HAS_SECRET, Value, conceal, marks, reveal, same, secret_texts
-from stackroll_workers.guests.errands import Addressed, Outcome
-from stackroll_workers.resource_type import Catalog, Computed, Managed, ResourceType
+from stackroll_schemas.values import Value, reveal
+from stackroll_workers.guests.errands import Outcome
+from stackroll_workers.resource_type import Catalog, Computed, Managed
 
 MAX_LOSSES = 5
 """A task that takes down this many workers is not given to another."""
@@ -34,17 +33,16 @@ _ACTION_OF: dict[Verb, Action] = {
 class Actions:
     """Outlives operations: a newer request lets running actions finish."""
 
-    def __init__(self, stack: Stack, catalog: Catalog, lease: float) -> None:
+    def __init__(self, stack: Stack, catalog: Catalog, lease: float, ledger: Ledger | None = None) -> None:
         self._stack, self._catalog = stack, catalog
         self.running = {key: row for key, row in stack.resources.items() if row.task and not row.task.wait}
         """The actions that are with the workers."""
         self.looking = {key: r for key, r in self.running.items() if r.task and r.task.scheduled}
         """Those of them that a scheduled check has out."""
-        self._overtaken: list[Resource] = []
         self._waiting: dict[int, list[Step]] = {}
         self._leases = Leases(lease)
-        self.objects = Objects(catalog, stack.resources.values())
-        self.waits = Waits(stack, catalog, self.objects, self._conclude)
+        self.ledger = ledger or Ledger(stack, catalog)
+        self.waits = Waits(stack, catalog, self.ledger.objects, self._conclude)
 
     @property
     def next_expiry(self) -> float | None:
@@ -68,7 +66,7 @@ class Actions:
         stack, kind = self._stack, self._catalog.get(resource.type) if resource.kind == "leaf" else None
         needs_worker = resource.kind == "leaf" and not (kind and issubclass(kind, Computed))
         if verb == "delete" and (
-            (resource.intact and not resource.established) or self.objects.is_shared(resource)
+            (resource.intact and not resource.established) or self.ledger.objects.is_shared(resource)
         ):
             needs_worker = False
         deadline = stack.operation.deadline(stack.now)
@@ -76,14 +74,14 @@ class Actions:
         resource.task = Running(verb, deadline, before, properties, intact=resource.intact)
         self.begin(resource, verb)
         if kind and verb == "create":
-            self._introduce(resource, kind)
+            self.ledger.introduce(resource, kind)
         if needs_worker and kind and kind.awaits_signals:
             self._await(resource)
         elif needs_worker:
             self._dispatch(resource)
         elif kind and issubclass(kind, Computed) and verb in ("create", "update"):
-            attributes = self._computed_for(resource, kind)
-            self._succeed(resource, resource.physical_id or self._new_id(resource), attributes)
+            attributes = self.ledger.computed_for(resource, kind)
+            self._succeed(resource, resource.physical_id or self.ledger.new_id(resource), attributes)
         else:
             self._succeed(resource, None, None)
 
@@ -108,11 +106,7 @@ class Actions:
             self._mend(resource.id)
 
     def announce_overtaken(self) -> None:
-        """Once the walk has ended, since one that was only renamed is deleted by then."""
-        for resource in self._overtaken:
-            if resource.id in self._stack.resources and resource.current and resource.broken:
-                self._stack.announce("resource.failed", resource, resource.reason)
-        self._overtaken.clear()
+        self.ledger.announce_overtaken()
 
     def begin(self, resource: Resource, verb: Verb) -> None:
         """Show the action as in progress, unless it is already."""
@@ -127,18 +121,7 @@ class Actions:
             resource.operation = self._stack.operation.id
             self._stack.report(resource, "DELETE", "COMPLETE", reason)
         lost_runs.forget(self._stack, resource.id)
-        self._remove(resource)
-
-    def take_on(self, resource: Resource, action: Action, physical_id: Value, attributes: Value) -> None:
-        """Record an object that exists already."""
-        resource.operation, resource.physical_id = self._stack.operation.id, physical_id
-        resource.attributes = self._concealed(resource, attributes)
-        if not resource.external and (kind := self._catalog.get(resource.type)):
-            self._introduce(resource, kind)
-            if issubclass(kind, Addressed):
-                resource.attributes = signing.with_url(self._stack, resource, kind, resource.attributes)
-        self.objects.add(resource)
-        self._stack.report(resource, action, "COMPLETE")
+        self.ledger.remove(resource)
 
     def wait(self, resource: Resource, step: Step) -> None:
         """Run the step again when the resource's action ends. An older request's wait ends at once."""
@@ -212,45 +195,6 @@ class Actions:
         """In a time in which no renewal could have reached us."""
         self._leases.postpone(self._stack.now)
 
-    def foreseen(self, kind: type[ResourceType[Any]], properties: dict[str, Value]) -> dict[str, Value]:
-        """The attributes that are known with no trip to a worker."""
-        return (
-            self._compute(kind, properties)
-            if issubclass(kind, Computed)
-            else kind.foresee(reveal(properties))
-        )
-
-    def mark_again(self, resource: Resource) -> None:
-        """Bring the secrecy of the attributes in line with that of the properties."""
-        kind = self._catalog[resource.type]
-        if issubclass(kind, Computed):
-            resource.attributes = self._computed_for(resource, kind)
-        else:
-            resource.attributes = self._concealed(resource, resource.attributes)
-        self._stack.touch(resource)
-
-    def _concealed(self, resource: Resource, attributes: Value) -> Value:
-        return concealed(self._stack, resource, self._catalog.get(resource.type), attributes)
-
-    def _compute(self, kind: type[Computed[Any]], properties: dict[str, Value]) -> dict[str, Value]:
-        return computed(kind, properties)
-
-    def _computed_for(self, resource: Resource, kind: type[Computed[Any]]) -> Value:
-        attributes = self._compute(kind, resource.aimed_at)
-        return (
-            signing.with_url(self._stack, resource, kind, attributes)
-            if issubclass(kind, Addressed)
-            else attributes
-        )
-
-    def _introduce(self, resource: Resource, kind: type[ResourceType[Any]]) -> None:
-        """Let guests and Heat's clients find a new resource."""
-        if kind.listed_as:
-            server = resource.properties.get("server")
-            self._stack.changes.listings[resource.id] = Listing(kind.listed_as, server, self._stack.now)
-        elif signing.polls(kind, resource.properties):
-            signing.give_key(self._stack, resource)
-
     def _await(self, resource: Resource) -> None:
         if not self.waits.begin(resource):
             self._dispatch(resource)
@@ -258,15 +202,14 @@ class Actions:
     def _conclude(self, resource: Resource, outcome: Outcome) -> None:
         if outcome.failure and outcome.found is not None:
             return self._checked(resource, Finding("changed", outcome.failure, outcome.found))
-        physical_id = reveal(resource.physical_id) or self._new_id(resource)
+        physical_id = reveal(resource.physical_id) or self.ledger.new_id(resource)
         if outcome.attributes:
-            resource.attributes = (resource.attributes or {}) | self._concealed(resource, outcome.attributes)
+            resource.attributes = (resource.attributes or {}) | self.ledger.concealed(
+                resource, outcome.attributes
+            )
         if outcome.failure:
             return self._fail(resource, outcome.failure, physical_id)
         return self._succeed(resource, physical_id, outcome.attributes)
-
-    def _new_id(self, resource: Resource) -> Value:
-        return self._stack.key(resource)
 
     def _dispatch(self, resource: Resource) -> None:
         resource.steps += 1
@@ -296,7 +239,7 @@ class Actions:
         if resource.finding and resource.failed_its_check:
             resource.reason = resource.finding.reason
         if resource.action == "INIT" and self._stack.former(resource.path):
-            self._remove(resource)
+            self.ledger.remove(resource)
         self._mend(resource.id)
 
     def _take_result(self, resource: Resource, result: Result, worker: str) -> None:
@@ -322,7 +265,9 @@ class Actions:
                 resource.remember(made_on=task.hosts[-1])
             return self._succeed(resource, result.physical_id, result.attributes)
         if result.attributes:
-            resource.attributes = (resource.attributes or {}) | self._concealed(resource, result.attributes)
+            resource.attributes = (resource.attributes or {}) | self.ledger.concealed(
+                resource, result.attributes
+            )
         if task.verb == "check":
             return self._checked(resource, findings.finding_in(self._stack, resource, result))
         if result.drift:
@@ -333,42 +278,8 @@ class Actions:
         """Undo what lost runs may have done, now that they have reported and the resource is at rest."""
         stack = self._stack
         while resource_id not in self.running and (run := lost_runs.take_reported(stack, resource_id)):
-            resource = stack.resources.get(resource_id)
-            if resource is None:
-                self._delete_stray(run, serial_id(stack.id, resource_id))
-            elif run.physical_id and resource.physical_id is None:
-                self._identify(resource, run.physical_id)
-                stack.touch(resource)
-            elif run.physical_id not in (None, reveal(resource.physical_id)):
-                self._delete_stray(run, None)
-            elif _is_up(resource) and not same(reveal(run.properties), reveal(resource.properties)):
-                wanted, resource.properties = resource.properties, run.properties
-                self._insist(resource, "update", run, wanted)
-
-    def _delete_stray(self, run: LostRun, key: str | None) -> None:
-        """It gets a row, which keeps it known until it is gone. `key` is that of a deleted resource."""
-        stack, kind = self._stack, self._catalog.get(run.type)
-        if kind is None or (kind.holdings(reveal(run.properties)) and not (key and run.physical_id == key)):
-            return None  # What a template names, such as a path, may be another stack's by now.
-        path = f"{run.path.replace('/', '.')}~{stack.header.serial + 1}"
-        stray = stack.add(path, ROOT, "leaf", run.type, run.type)
-        stray.properties, stray.data = run.properties, {"inherited_key": key} if key else None
-        stray.physical_id = conceal(run.physical_id, secret_texts(run.properties))
-        if len(self.objects.add(stray)) > 1:
-            return self._remove(stray)
-        return self._insist(stray, "delete", run)
-
-    def _insist(
-        self, resource: Resource, verb: Verb, run: LostRun, properties: dict[str, Value] | None = None
-    ) -> None:
-        """An action that no operation asked for. As it carries on from a run, none can withdraw it."""
-        stack = self._stack
-        deadline = stack.now + (stack.header.timeout or DEFAULT_TIMEOUT)
-        before = (resource.action, resource.status)
-        resource.task = Running(verb, deadline, before, properties, hosts=(run.host or "",))
-        resource.operation = stack.operation.id
-        stack.report(resource, _ACTION_OF[verb], "IN_PROGRESS", "after a worker that was given up for lost")
-        self._dispatch(resource)
+            if resource := mend(stack, self._catalog, self.ledger, resource_id, run):
+                self._dispatch(resource)
 
     def _awaiting(self, ref: TaskRef) -> Resource | None:
         resource = self.running.get(ref.resource)
@@ -382,10 +293,10 @@ class Actions:
             resource.properties = task.properties
         if task.verb in ("create", "update"):
             resource.finding = None
-            self._identify(resource, physical_id)
-            resource.attributes = self._concealed(resource, attributes)
+            self.ledger.identify(resource, physical_id)
+            resource.attributes = self.ledger.concealed(resource, attributes)
         self._stack.report(resource, resource.action, "COMPLETE")
-        return self._remove(resource) if task.verb == "delete" else None
+        return self.ledger.remove(resource) if task.verb == "delete" else None
 
     def _fail(self, resource: Resource, reason: str, physical_id: str | None = None) -> None:
         if resource.task and resource.task.verb == "check":
@@ -394,7 +305,7 @@ class Actions:
             step.agenda.hurry(step)
         self._end(resource)
         if physical_id:
-            self._identify(resource, physical_id)
+            self.ledger.identify(resource, physical_id)
         return self._stack.report(resource, resource.action, "FAILED", reason)
 
     def _checked(self, resource: Resource, finding: Finding | None) -> None:
@@ -413,32 +324,6 @@ class Actions:
                 step.wake()
         return task
 
-    def _identify(self, resource: Resource, physical_id: Value) -> None:
-        if physical_id == reveal(resource.physical_id):
-            return
-        self.objects.remove(resource)
-        if marks(resource.properties) & HAS_SECRET and physical_id != self._stack.key(resource):
-            physical_id = conceal(physical_id, secret_texts(resource.properties))
-        resource.physical_id = physical_id
-        for other in self.objects.add(resource):
-            if other is not resource and not other.external and not other.task:
-                other.operation = 0  # Not this operation's failure, but the next must not trust it.
-                other.action, other.status, other.intact, other.finding = "CHECK", "FAILED", False, None
-                other.reason = f"{resource.path!r} has taken over its object"
-                self._stack.touch(other)
-                self._overtaken.append(other)
-
-    def _remove(self, resource: Resource) -> None:
-        if (kind := self._catalog.get(resource.type)) and kind.listed_as:
-            self._stack.changes.listings[resource.id] = None
-        self.objects.remove(resource)
-        self._stack.remove(resource)
-
     def _managed(self, resource: Resource) -> type[Managed[Any]] | None:
         kind = self._catalog.get(resource.type)
         return kind if kind and issubclass(kind, Managed) else None
-
-
-def _is_up(resource: Resource) -> bool:
-    untouchable = resource.broken or resource.external or resource.action == "SUSPEND"
-    return bool(resource.established) and not untouchable

@@ -61,7 +61,7 @@ def _content(run: Run, node: Step, have: Resource, given: Value, place: Place) -
     config_id = reveal(given)
     if not config_id or config_id is UNKNOWN:
         return config_id or {}
-    if own := run.actions.objects.find(config_id):
+    if own := run.actions.ledger.objects.find(config_id):
         if issubclass(kind := run.catalog[own.type], Config):
             return content_of(kind, run.stack.name, own)
     if reveal(have.properties.get("config")) == config_id and CONTENT in have.properties:
@@ -85,7 +85,7 @@ def _reach(run: Run, given: Value, place: Place) -> Value:
     """Any id that this stack does not know is taken for a server of another, whose agent polls."""
     if (server_id := reveal(given)) is UNKNOWN:
         return UNKNOWN
-    if (server := run.actions.objects.find(server_id)) is None:
+    if (server := run.actions.ledger.objects.find(server_id)) is None:
         with suppress(ValueError):
             other = run.stack.resources.get(split_id(server_id)[1])
             if other and other.kind != "leaf" and other.physical_id == server_id:

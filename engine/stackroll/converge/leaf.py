@@ -189,9 +189,11 @@ class Leaf(Node):
         needed = () if kind.read_when_adopted else kind.secret_attributes
         if missing := [name for name in needed if adopted["attributes"].get(name) is None]:
             self.fail(f"it cannot be adopted without its attribute {missing[0]!r}")
-        known = actions.foreseen(kind, target.properties)
+        known = actions.ledger.foreseen(kind, target.properties)
         attributes = known if issubclass(kind, Computed) else known | adopted["attributes"]
-        actions.take_on(target, "ADOPT", adopted["physical_id"] or self.walk.stack.key(target), attributes)
+        actions.ledger.take_on(
+            target, "ADOPT", adopted["physical_id"] or self.walk.stack.key(target), attributes
+        )
         if kind.read_when_adopted:
             actions.start(target, "update", target.properties)
 
@@ -222,7 +224,7 @@ class Leaf(Node):
         stack, metadata = self.walk.stack, wanted.metadata or None
         if not have.external and not same([have.properties, have.metadata], [properties, metadata]):
             have.properties, have.metadata = properties, metadata
-            self.walk.actions.mark_again(have)  # A value may be the same, and newly secret.
+            self.walk.actions.ledger.mark_again(have)  # A value may be the same, and newly secret.
         if have.status == "FAILED" and not have.failed_its_check:
             have.operation = stack.operation.id
             stack.report(have, "UPDATE", "COMPLETE")
@@ -249,6 +251,6 @@ class Leaf(Node):
             walk.observer.decided(self, have, decision, {})
             target = self.new_incarnation() if have.established else have
             target.type, target.external = self.type, True
-            walk.actions.take_on(target, "CHECK", external_id, {})
+            walk.actions.ledger.take_on(target, "CHECK", external_id, {})
             self._settle(target, wanted)
         return None

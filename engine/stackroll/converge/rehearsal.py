@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from stackroll.converge.actions import Actions
+from stackroll.converge.ledger import Ledger
 from stackroll.converge.observer import Observer
 from stackroll.converge.operations import Operations
 from stackroll.converge.placements import Placements
@@ -38,7 +39,7 @@ class Rehearsal:
         twin.header.paused, twin.header.source_digest = False, "none"
         if not twin.header.operation:  # The stack that is applied will have another id than this one.
             twin.root.physical_id = UNKNOWN
-        actions = _Pretence(twin, self.catalog, lease=0)
+        actions = _Pretence(twin, self.catalog, lease=0, ledger=_PretendedLedger(twin, self.catalog))
         actions.stop_looking()
         actions.take_over(workers_survive=False)
         return twin, actions
@@ -88,10 +89,12 @@ class _Pretence(Actions):
                 return super()._await(resource)
         return self._send(resource)
 
+
+class _PretendedLedger(Ledger):
     def _compute(self, kind: type[Computed[Any]], properties: dict[str, Value]) -> dict[str, Value]:
         if is_unknown(properties):
             return dict.fromkeys(kind.attributes or (), UNKNOWN) | kind.foresee(properties)
         return super()._compute(kind, properties)
 
-    def _new_id(self, resource: Resource) -> Value:
+    def new_id(self, resource: Resource) -> Value:
         return UNKNOWN
