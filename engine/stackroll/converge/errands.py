@@ -3,7 +3,7 @@
 from dataclasses import asdict, replace
 from typing import Any
 
-from stackroll.converge import signing
+from stackroll.converge import url_keys
 from stackroll.converge.addresses import HOW_TO_GET_ONE, NO_ADDRESS, sign
 from stackroll.converge.reading import nested_stack_name
 from stackroll.converge.secrecy import within_reach
@@ -57,9 +57,9 @@ def begin(
         return untouched
     if stack.addresses is None:
         return Outcome({}, f"{NO_ADDRESS}; {HOW_TO_GET_ONE}")
-    if server and not signing.key_of(server):
+    if server and not url_keys.key_of(server):
         return Outcome({}, f"{server.path!r} was given no URL to poll when it was created; replace it")
-    signing.give_key(stack, resource)
+    url_keys.give_key(stack, resource)
     _record(stack, resource, errand, offered=True)
     name = repr(server.path) if server else f"the server {mask(resource.aimed_at['server'])!r:.80}"
     patience = 0 if verb == "delete" and _is_written_off(resource, server) else errand.patience
@@ -68,7 +68,7 @@ def begin(
 
 
 def take_signal(stack: Stack, resource: Resource, kind: type[RunByAgent], signal: dict[str, Any]) -> Outcome:
-    run, task, key = resource.guest_run, resource.task, signing.key_of(resource)
+    run, task, key = resource.guest_run, resource.task, url_keys.key_of(resource)
     assert run
     assert task
     assert key

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from stackroll.converge import signing
+from stackroll.converge import url_keys
 from stackroll.converge.changes import Listing
 from stackroll.converge.objects import Objects
 from stackroll.converge.secrecy import computed, concealed
@@ -25,8 +25,8 @@ class Ledger:
         if kind.listed_as:
             server = resource.properties.get("server")
             self._stack.changes.listings[resource.id] = Listing(kind.listed_as, server, self._stack.now)
-        elif signing.polls(kind, resource.properties):
-            signing.give_key(self._stack, resource)
+        elif url_keys.polls(kind, resource.properties):
+            url_keys.give_key(self._stack, resource)
 
     def new_id(self, resource: Resource) -> Value:
         return self._stack.key(resource)
@@ -60,7 +60,7 @@ class Ledger:
         if not resource.external and (kind := self._catalog.get(resource.type)):
             self.introduce(resource, kind)
             if issubclass(kind, Addressed):
-                resource.attributes = signing.with_url(self._stack, resource, kind, resource.attributes)
+                resource.attributes = url_keys.with_url(self._stack, resource, kind, resource.attributes)
         self.objects.add(resource)
         self._stack.report(resource, action, "COMPLETE")
 
@@ -84,7 +84,7 @@ class Ledger:
     def computed_for(self, resource: Resource, kind: type[Computed[Any]]) -> Value:
         attributes = self._compute(kind, resource.aimed_at)
         return (
-            signing.with_url(self._stack, resource, kind, attributes)
+            url_keys.with_url(self._stack, resource, kind, attributes)
             if issubclass(kind, Addressed)
             else attributes
         )

@@ -1,6 +1,6 @@
 """A running action, as the message that a worker gets."""
 
-from stackroll.converge import errands, signing
+from stackroll.converge import errands, url_keys
 from stackroll.converge.secrecy import within_reach
 from stackroll.converge.stack import Stack
 from stackroll.converge.state import Resource
@@ -19,8 +19,8 @@ def task_for(stack: Stack, resource: Resource) -> Task:
     if resource.guest_run:
         kind, properties = errands.for_worker(resource)
         previous = properties
-    elif resource.data and (poll_url := signing.poll_url(stack, resource)):
-        sensitive.append(signing.hidden(poll_url, poll_url))
+    elif resource.data and (poll_url := url_keys.poll_url(stack, resource)):
+        sensitive.append(url_keys.hidden(poll_url, poll_url))
     is_sensitive = marks(sensitive) & HAS_SECRET
     return Task(
         stack_id=stack.id,

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from stackroll.converge import errands, signing
+from stackroll.converge import errands, url_keys
 from stackroll.converge.addresses import Addresses
 from stackroll.converge.deploying import content_of
 from stackroll.settings import Settings
@@ -33,7 +33,7 @@ def config_record(found: Record | OfStack, catalog: Catalog) -> Record:
 
 def run_record(deployment: OfStack, addresses: Addresses | None) -> Record:
     """The config as its last run had it, with the values of the inputs."""
-    run, key = deployment.resource.guest_run, signing.key_of(deployment.resource)
+    run, key = deployment.resource.guest_run, url_keys.key_of(deployment.resource)
     assert run
     errand, run_id = errands.errand_of(run), errands.run_id(deployment.id, run)
     url = addresses.url(key, "signal", run_id, run.expires) if key and addresses and errand.awaited else None

@@ -4,7 +4,7 @@ import hashlib
 import time
 from typing import Any
 
-from stackroll.converge import conditions, errands, signing
+from stackroll.converge import conditions, errands, url_keys
 from stackroll.converge.addresses import NEVER, Token
 from stackroll.coordinator.software import addresses_of, signal_inputs
 from stackroll.errors import Refused, unless_refused
@@ -29,7 +29,7 @@ class Guests:
         store, token = self._engine.store, Token.parse(text)
         rows = await store.database.read(read_resources, store.codec, [token.owner]) if token else {}
         found = rows.get(token.owner) if token else None
-        key = found and signing.key_of(found.resource)
+        key = found and url_keys.key_of(found.resource)
         if not (token and found and key and token.is_signed_by(key, purpose)):
             raise Refused("the URL is not valid, or its resource has been deleted", "not_found")
         if token.expires != NEVER and token.expires < time.time():
@@ -38,11 +38,11 @@ class Guests:
 
     async def metadata(self, owner: OfStack) -> dict[str, Value]:
         """A resource's metadata. For a server whose agent polls, that is what the agent is given."""
-        resource, key = owner.resource, signing.key_of(owner.resource)
+        resource, key = owner.resource, url_keys.key_of(owner.resource)
         stated, kind = resource.metadata or {}, self._engine.catalog.get(resource.type)
         if signals := conditions.signals_of(resource):
             return stated | {name: Secret(signal) for name, signal in signals.items()}
-        if not (key and kind and self._addresses and signing.polls(kind, resource.properties)):
+        if not (key and kind and self._addresses and url_keys.polls(kind, resource.properties)):
             return stated
         server_id = reveal(resource.physical_id)
         offers = await Software(self._engine, owner.stack.project).on_offer(server_id) if server_id else []
