@@ -10,7 +10,7 @@ from stackroll.converge.machine import Machine
 from stackroll.converge.stack import Stack
 from stackroll.coordinator.derived_secrets import digests
 from stackroll.coordinator.owned import Owned
-from stackroll.coordinator.software import addresses_of, config_record
+from stackroll.coordinator.software_records import addresses_of, config_record
 from stackroll.errors import Refused
 from stackroll.sandbox import sandbox
 from stackroll.settings import Settings

@@ -6,7 +6,7 @@ from typing import Any
 
 from stackroll.converge import conditions, errands, url_keys
 from stackroll.converge.addresses import NEVER, Token
-from stackroll.coordinator.software import addresses_of, signal_inputs
+from stackroll.coordinator.software_records import addresses_of, signal_inputs
 from stackroll.errors import Refused, unless_refused
 from stackroll.service.access import Caller
 from stackroll.service.engine import Engine

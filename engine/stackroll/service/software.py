@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from stackroll.converge.errands import run_id
-from stackroll.coordinator.software import (
+from stackroll.coordinator.software_records import (
     addresses_of,
     config_record,
     deployment_record,
