@@ -33,11 +33,11 @@ class Shape:
         return f"tier/{name}" if self.nested_pool else name
 
     def source(self, releases, bystander):
-        """The fields of a job. `releases` has group a, and may have group b and the single resource s."""
+        """The fields of a job. `releases` has group a or b or both, and perhaps the single resource s."""
         pool = {name: self._target(name, release) for name, release in releases.items()}
-        if self.staged and "b" in pool:
+        if self.staged and {"a", "b"} <= pool.keys():
             pool["b"]["depends_on"] = "a"
-        if self.autoscaling:
+        if self.autoscaling and "a" in pool:
             pool |= {"grow": _scaling_policy(1), "shrink": _scaling_policy(-1)}
         listed = [self._ids(name) for name in releases if name != "s"]
         policies = {"roll": {"type": "rollout", "targets": list(map(self.path, releases)), **self.policy}}

@@ -1,7 +1,5 @@
 """What reads a pool, while the pool is rolled."""
 
-import pytest
-
 from tests.rollout.situations import AFTER, approve, tasks
 from tests.support.templates import attr, group, hot, outputs, rollout, thing
 
@@ -132,25 +130,3 @@ def test_a_failed_member_is_dropped_before_its_turn_comes(bench):
     bench.do("mark", resource="web/1")
     bench.start(template("new"))
     assert shown_to(bench, "lb")[0] == ["old-2"]
-
-
-@pytest.mark.parametrize("crashing", [False, True])
-@pytest.mark.parametrize("release", [1, 2])
-def test_a_group_that_an_update_removes_stays_listed_until_the_others_hold_the_floor(
-    bench, release, crashing
-):
-    def template(release, **counts):
-        groups = {name: group(count, thing(value=release)) for name, count in counts.items()}
-        lb = thing(value=[attr(name, "refs") for name in counts])
-        return hot(groups | {"lb": lb}, policies=rollout(*counts, min_in_service="75%"))
-
-    bench.apply(template(1, old=3, new=1))
-    bench.start(template(release, new=4))
-    for task in tasks(bench):
-        listed = {key for keys in bench.objects()["lb"] for key in keys}
-        assert len(listed) >= 3
-        assert listed <= bench.world.keys() - {task.key}
-        if crashing:
-            bench.crash()
-    assert (bench.status, len(bench.objects()["lb"][0]), len(bench.world)) == ("UPDATE_COMPLETE", 4, 5)
-    assert not bench.stack.header.departures

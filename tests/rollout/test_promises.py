@@ -46,6 +46,7 @@ policies = st.fixed_dictionaries(
 shapes = st.builds(Shape, policies, *[st.booleans()] * 5)
 changes = st.tuples(st.sampled_from([None, None, 0, 1, 2, 3, 4]), st.integers(0, 2), st.integers(0, 1))
 """For one target: another size or the same, a value and an image."""
+targets = st.sampled_from(["a", "b", "ab", "as", "bs"])
 choices = st.integers(0, 7)
 
 
@@ -58,10 +59,11 @@ class Rollouts(RuleBasedStateMachine):
         single=st.booleans(),
         a=changes,
         b=changes,
+        names=st.none() | targets,
     )
-    def create_and_start_a_rollout(self, shape, sizes, single, a, b):
+    def create_and_start_a_rollout(self, shape, sizes, single, a, b, names=None):
         releases = {"a": Release(sizes[0])} | ({"s": Release(1)} if single else {})
-        if sizes[1] is not None or shape.nested_pool or shape.staged:
+        if sizes[1] is not None or shape.staged:
             releases["b"] = Release(sizes[1] or 0)
         bench = Witness(shape)
         try:
@@ -72,7 +74,7 @@ class Rollouts(RuleBasedStateMachine):
         self.revisions, self.asked, self.seen = {1: releases}, releases, len(bench.events)
         self.resized, bench.revisions = False, self.revisions
         self.note_settled()
-        self.apply(a, b)
+        self.choose_targets(names, sizes[0]) if names else self.apply(a, b)
 
     # Requests.
 
@@ -83,6 +85,11 @@ class Rollouts(RuleBasedStateMachine):
             if name in releases or (name == "b" and size):
                 releases[name] = Release(releases[name].size if size is None else size, value, image)
         self.submit_revision(releases)
+
+    @rule(names=targets, size=st.integers(1, 4))
+    def choose_targets(self, names, size):
+        """Those that are left out are removed from the template."""
+        self.submit_revision({n: self.asked.get(n, Release(1 if n == "s" else size)) for n in names})
 
     def submit_revision(self, releases):
         bench, before = self.bench, (len(self.bench.events), set(self.bench.sizes))

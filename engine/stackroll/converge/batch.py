@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Self, get_args
 
 from stackroll.converge import gates
 from stackroll.converge.consumers import refresh_consumers
+from stackroll.converge.departures import outlasts_its_batch
 from stackroll.converge.members import Member, Target, all_rows, is_serving, is_sound, stored_members
 from stackroll.converge.state import Phase, Resource
 from stackroll.converge.steps import Halt, Step
@@ -98,8 +99,8 @@ class OpenBatch(Step):
         return self._refresh([*batch.surge, *batch.outgoing])
 
     def _evict(self) -> Iterable[Step]:
-        batch, self._progress.withdrawing = self._batch, []
-        return self._delete(all_rows(self._stack, batch.remove) if batch.succeed else [])
+        self._progress.withdrawing = []
+        return self._delete(self._leavers() if self._batch.succeed else [])
 
     def _change(self) -> Iterable[Step]:
         return self._admit([*self._batch.change, *self._batch.succeed])
@@ -117,7 +118,7 @@ class OpenBatch(Step):
         self._header.unverified.difference_update(batch.staying)
         # Under Heat's policies the consumers use the old copies until the end.
         old_copies = self._old_copies() if self._pool.native else []
-        return self._delete([*all_rows(self._stack, batch.remove), *old_copies])
+        return self._delete([*self._leavers(), *old_copies])
 
     def _close(self) -> None:
         for spare in self._spares.values():  # To whatever is planned next, a spare is a member that leaves.
@@ -125,7 +126,7 @@ class OpenBatch(Step):
             del spare.node.parent.nodes[spare.node.name]
         spares = all_rows(self._stack, list(self._spares))
         self._owner.reached.difference_update(row.id for row in spares)
-        self._header.withdrawn.difference_update(self._batch.remove)
+        self._header.withdrawn -= {path for path in self._batch.remove if path not in self._stack.current}
         self._header.unverified.difference_update(self._batch.remove)
         self._progress.next_at = self._stack.now + self._pool.policy.pause
         gates.close_batch(self._stack, self._pool.name, self._progress, "completed")
@@ -158,6 +159,9 @@ class OpenBatch(Step):
     def _delete(self, rows: list[Resource]) -> Iterable[Step]:
         return [self._owner.sweep("delete", rows)] if rows else ()
 
+    def _leavers(self) -> list[Resource]:
+        return all_rows(self._stack, [p for p in self._batch.remove if not outlasts_its_batch(self._pool, p)])
+
     def _old_copies(self) -> list[Resource]:
         """What the members no longer need, but for what costs nothing to keep or is still in use."""
         stack, catalog = self._stack, self._owner.catalog
@@ -188,7 +192,7 @@ class OpenBatch(Step):
     def _confirm_floor(self) -> None:
         """The batch was planned before a restart or a failure, so count again."""
         stack, batch, pool = self._stack, self._batch, self._pool
-        members = [m for target in pool.policy.targets or pool.targets for m in stored_members(stack, target)]
+        members = [m for target in pool.paths for m in stored_members(stack, target)]
         serving = {member.path for member in members if is_serving(stack, member)}
         if (left := len(serving.difference(batch.outgoing))) < min(batch.floor, len(serving)):
             numbers = f"would leave {left} in service, and min_in_service is {batch.floor}"
@@ -196,23 +200,19 @@ class OpenBatch(Step):
 
     def _refresh(self, moved: list[str]) -> Iterable[Step]:
         """Show the consumers that these members have entered or left service."""
-        stack, pool, batch = self._stack, self._pool, self._batch
-        if moved and (departure := pool.departure) and departure.listed:
-            # They would drop the departed targets all at once, so the others must hold the floor first.
-            if batch.in_service + len(batch.surge) < batch.floor:
-                return ()
-            departure.listed = False
+        stack, pool = self._stack, self._pool
         targets = {target.path: target for target in map(self._target, moved)}
-        if moved and any(target.node is None for target in pool.targets.values()):
-            targets = pool.targets  # The revision that is rolled back to has no readers of that one.
+        if moved and pool.changes_targets:
+            targets = pool.targets  # The consumers may be about to drop some and take up others.
         if moved and not pool.consumers_are_current:
             pool.consumers_are_current, targets = True, pool.targets
             members = (member for path in targets for member in stored_members(stack, path))
             self._header.withdrawn.update(member.path for member in members if not is_sound(stack, member))
-        for path in (*targets, *(site.component.path for t in targets.values() for site in t.sites)):
+        paths = [path for target in targets.values() for path in (target.path, *target.components(stack))]
+        for path in paths:
             if resource := stack.current.get(path):
                 self._owner.reader.forget(resource)
-        return refresh_consumers(pool, targets.values()) if pool.native and targets else ()
+        return refresh_consumers(pool, paths) if pool.native and targets else ()
 
     # Gates.
 

@@ -60,7 +60,7 @@ class ConfinedWalk(Walk):
         self._covered.update(reachable(consumers, tied_to))
 
     def arrive(self, node: Node) -> None:
-        if node.parent and not self._covers(node.path):
+        if node.parent and not self.covers(node.path):
             raise Deferred
         super().arrive(node)
 
@@ -70,7 +70,7 @@ class ConfinedWalk(Walk):
     def deletable(self, unreached: list[Resource]) -> list[Resource]:
         """Those of them that the walk covers or that never began, and that nothing else still uses."""
         rows = self.stack.resources
-        doomed = {row.id for row in unreached if self._covers(row.path) or row.action == "INIT"}
+        doomed = {row.id for row in unreached if self.covers(row.path) or row.action == "INIT"}
         pending = [key for row in unreached if row.id not in doomed for key in _used_by(row)]
         while pending:
             if (key := pending.pop()) in doomed and rows[key].action != "INIT":
@@ -83,10 +83,10 @@ class ConfinedWalk(Walk):
         names = {outermost(row.path) for row in self.stack.resources.values() if row.id not in self.reached}
         lacking = self._declared - self.stack.current.keys()
         return sorted(
-            {name for name in names if name and (self._covers(name) or self._has_moved(name))} | lacking
+            {name for name in names if name and (self.covers(name) or self._has_moved(name))} | lacking
         )
 
-    def _covers(self, path: str) -> bool:
+    def covers(self, path: str) -> bool:
         return outermost(path) in self._covered
 
     def _has_moved(self, name: str) -> bool:

@@ -6,14 +6,14 @@ walk converges just the consumers, with the members that are in service at that 
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from stackroll.converge import departures
 from stackroll.converge.container import Container
 from stackroll.converge.decide import Decision
 from stackroll.converge.group import GroupNode
 from stackroll.converge.leaf import Leaf
-from stackroll.converge.members import Target, is_serving
 from stackroll.converge.nested import Nested
 from stackroll.converge.node import Deferred, Node
 from stackroll.converge.references import reachable
@@ -30,16 +30,20 @@ _Sources = dict[str, Step | None]
 """By name, what has changed in one container, and the step to wait for before reading it."""
 
 
-def refresh_consumers(pool: Pool, targets: Collection[Target]) -> list[Step]:
+def refresh_consumers(pool: Pool, paths: Iterable[str]) -> list[Step]:
     """From the targets outwards: a template's outputs carry the change to the readers of its owner."""
     top = pool.owner.top
     assert top
+    if departures.consumers_lag(pool):
+        top = departures.former_top(pool) or top
+    else:
+        departures.note_listing(pool.owner, pool.name, pool.policy.targets)
     walk, steps = _Refresh(pool, top), list[Step]()
-    sources: dict[Container, _Sources] = {}
-    for target in targets:
-        parent = target.node.parent if target.node and target.node.parent else top
-        names = (target.path.rpartition("/")[2], *(site.component.name for site in target.sites))
-        sources.setdefault(parent, {}).update(dict.fromkeys(names))
+    sources: dict[Container, _Sources] = {top: {}}
+    for path in paths:
+        outer, _, name = path.rpartition("/")
+        if isinstance(owner := top.trail(outer)[-1], Container) and owner.path == outer:
+            sources.setdefault(owner, {})[name] = None
     while (container := max(sources, key=lambda node: len(node.path))).parent:
         changed = sources.pop(container)
         inside = walk.spawn_readers(container, changed) if isinstance(container, Nested) else []
@@ -49,14 +53,7 @@ def refresh_consumers(pool: Pool, targets: Collection[Target]) -> list[Step]:
         outputs.wake()
         steps.append(outputs)
         sources.setdefault(container.parent, {})[container.name] = outputs
-    if pool.owner.undone and _has_members_to_lose(pool):
-        top = pool.owner.undone  # Only that revision's consumers list them.
-    return [*steps, *_Refresh(pool, top).spawn_readers(top, sources[container])]
-
-
-def _has_members_to_lose(pool: Pool) -> bool:
-    gone = (target for target in pool.targets.values() if target.node is None)
-    return any(is_serving(pool.stack, member) for target in gone for member in target.leaving(pool.stack))
+    return [*steps, *walk.spawn_readers(top, sources[top])]
 
 
 class _Refresh(Walk):
@@ -66,7 +63,7 @@ class _Refresh(Walk):
         super().__init__(pool.owner, top.walk.definition)
         self.serves = self._policy = pool.name
         self.has_hooks = False
-        self._sites = pool.sites
+        self._sites, self._lags = pool.sites, top is not pool.owner.top
         self._deferred: set[str] = set()
         self._carriers: dict[str, list[str]] = {}
         """For each consumer, the paths through which the pool's changes reach it."""
@@ -111,6 +108,7 @@ class _Refresh(Walk):
             node.path in self.run.pools.by_target
             or any(node.path in site.component.sources for site in self._sites)
             or self._is_guarded(node.path)
+            or (self._lags and self._has_gone_ahead(node.path))
             or (carriers and self._deferred.issuperset(carriers))
             or not all(map(self._can_be_read, read))
         ):
@@ -152,6 +150,12 @@ class _Refresh(Walk):
             return found is not None
         return found.kind != "leaf" and found.action != "INIT" and self._holds_target(path)
 
+    def _has_gone_ahead(self, path: str) -> bool:
+        """It has no more to do with the pool, so the main walk has not waited, and will not come back."""
+        assert self.run.top
+        node = self.run.top.trail(path)[-1]
+        return node.path == path and node.started
+
     def _is_guarded(self, path: str) -> bool:
         """Heat's hooks and restrictions are the main walk's to honour."""
         registry = self.definition.environment.registry
@@ -176,7 +180,7 @@ class _Republish(Step):
         resource = self._container.resource
         if isinstance(self._container, Nested):
             resource.attributes, errors = self._container.evaluate_outputs()
-            resource.data = self._container.with_errors(errors)
+            resource.remember(errors=errors)
             self._walk.stack.touch(resource)
         self._walk.reader.forget(resource)
         self.finish()

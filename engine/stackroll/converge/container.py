@@ -116,6 +116,11 @@ class Container(Node):
             nodes.append(owner.nodes[name])
         return nodes
 
+    def lacks(self, path: str) -> bool:
+        """Whether the walk has come far enough to see that there is no such resource."""
+        last = self.trail(path)[-1]
+        return last.path != path and isinstance(last, Container) and last.wanted is not None
+
     def leaving(self) -> list[Resource]:
         children = self.walk.stack.children(self.resource)
         return [child for child in children if child.current and child.name not in self.nodes]

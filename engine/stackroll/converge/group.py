@@ -48,9 +48,12 @@ class GroupNode(Container):
     def wanted_of(self, name: str) -> Wanted:
         return self.group.wanted(name)
 
+    def bind(self, wanted: Wanted) -> None:
+        self.group = self.implementation.read(wanted, repr(self.path))
+
     def open(self, wanted: Wanted) -> bool:
-        walk = self.walk
-        self.group = group = self.implementation.read(wanted, repr(self.path))
+        self.bind(wanted)
+        walk, group = self.walk, self.group
         if walk.between_batches and group.rolling_update:
             raise Deferred
         self.defer_if_unknown([group.stated, wanted.metadata])

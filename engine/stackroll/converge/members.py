@@ -114,7 +114,7 @@ class Target:
 
     path: str
     node: Node | None
-    """None in a rollback to a revision that does not have it. All its members then leave."""
+    """None if the revision does not have it. All its members then leave."""
     release: Step
     """To be finished when the pool is through with it."""
     members: dict[str, Member] = field(default_factory=dict)
@@ -124,6 +124,12 @@ class Target:
     @property
     def sites(self) -> Sequence[Site]:
         return self.node.sites if self.node else ()
+
+    def components(self, stack: Stack) -> list[str]:
+        if self.node:
+            return [site.component.path for site in self.sites]
+        instances = (row for member in self.leaving(stack) for row in stack.hosted(member.path))
+        return sorted({row.path.rpartition("/")[0] for row in instances})
 
     def leaving(self, stack: Stack) -> list[Resource]:
         return [member for member in stored_members(stack, self.path) if member.path not in self.members]

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from stackroll.converge.component import host_components
 from stackroll.converge.container import Container
+from stackroll.converge.node import Node
 from stackroll.template.document import TemplateError
 from stackroll.template.inline import read_inline
 from stackroll.template.scope import Scope, bind_parameters, refuse_immutable_changes
@@ -43,17 +44,20 @@ class Nested(Container):
     def wanted_of(self, name: str) -> Wanted:
         return want(self.template.resources[name], self.scope)
 
-    def open(self, wanted: Wanted) -> bool:
+    def bind(self, wanted: Wanted) -> None:
         walk, definition = self.walk, self.walk.definition
         given, place = wanted.properties, wanted.place / "properties"
         if shared := self.common_parameters():
             parameters, self._stored = shared.bind(given, place)
         else:
             parameters = self._stored = bind_parameters(definition, self.template, given, place)
-        self.defer_if_unknown([self._stored, wanted.metadata])
-        if self.resource.kind == self.kind and walk.stack.operation.action != "ROLLBACK":
-            refuse_immutable_changes(self.template, self.resource.properties, self._stored)
         self.scope = Scope(definition, self.template, parameters, walk.reader, self.path, wanted.facade)
+
+    def open(self, wanted: Wanted) -> bool:
+        self.bind(wanted)
+        self.defer_if_unknown([self._stored, wanted.metadata])
+        if self.resource.kind == self.kind and self.walk.stack.operation.action != "ROLLBACK":
+            refuse_immutable_changes(self.template, self.resource.properties, self._stored)
         if self.scope.graph.undecided:
             raise Undetermined
         if not self.prepare(wanted):
@@ -89,14 +93,17 @@ class Nested(Container):
         leaving = sorted(child.name for child in self.leaving())
         return {key: item for key, item in (("errors", errors), ("leaving", leaving)) if item} or None
 
+    def spawn(self, name: str) -> Node:
+        resource = self.template.resources[name]
+        self.nodes[name] = node = self.walk.spawn(self, name, resource.type, resource.place)
+        return node
+
     def _spawn_resources(self) -> None:
         walk, nodes = self.walk, self.nodes
         walk.declare_policies(self.scope)
         needs = self.scope.graph.needs
         for name, needed in needs.items():
-            resource = self.template.resources[name]
-            nodes[name] = node = walk.spawn(self, name, resource.type, resource.place)
-            node.depend_on(needed)
+            self.spawn(name).depend_on(needed)
         for node in nodes.values():
             for name in node.needs:
                 node.follow(nodes[name])

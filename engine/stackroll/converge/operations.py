@@ -8,7 +8,7 @@ from stackroll.converge.confined import outermost
 from stackroll.converge.observer import Observer
 from stackroll.converge.run import Run
 from stackroll.converge.stack import Stack
-from stackroll.converge.state import DEFAULT_TIMEOUT, ROOT, SWEPT, Checks, Operation
+from stackroll.converge.state import DEFAULT_TIMEOUT, ROOT, SWEPT, Checks, Listing, Operation
 from stackroll.converge.steps import Halt, WalkAgain
 from stackroll.errors import name_some
 from stackroll.limits import Limits
@@ -24,7 +24,6 @@ from stackroll_workers.resource_type import Catalog
 _REMEMBERED_REVISIONS = 100
 _CARRIED_ON = (
     "inherited_policies",
-    "undoes",
     "spares_state",
     "rollback_on_failure",
     "memberships",
@@ -54,8 +53,7 @@ class Operations:
             return None
         if running.revision not in self.definitions:
             return running.revision
-        undone = self._undone_revision(running)
-        return undone if undone and undone not in self.definitions else None
+        return next((key for key in self._former_revisions(running) if key not in self.definitions), None)
 
     @property
     def unplaced(self) -> Definition | None:
@@ -83,6 +81,9 @@ class Operations:
         header.operation = Operation(
             number, action, revision, stack.now, timeout, stack.now, jobs=jobs, **options
         )
+        for name, settings in header.policies.items():  # If their revision never told, assume the most.
+            targets = settings["targets"]
+            header.listings.setdefault(name, Listing(header.revision, targets, targets, targets))
         header.revision = revision
         self.definitions = {key: found for key, found in self.definitions.items() if key == revision}
         self._announce("operation.started")
@@ -91,11 +92,9 @@ class Operations:
     def roll_back(self, revision: int, jobs: list[str], confined_to: list[str], **options: Any) -> None:
         """With no targets to be confined to, the whole stack goes back."""
         header, last = self.stack.header, self.stack.header.unfinished
-        way_back: dict[str, Any] = {"inherited_policies": dict(header.policies), "undoes": header.revision}
-        if last and last.action == "ROLLBACK":
-            way_back = {name: getattr(last, name) for name in way_back}
+        policies = last.inherited_policies if last and last.action == "ROLLBACK" else dict(header.policies)
         header.source_digest, header.confined_to = "", confined_to
-        self.begin("ROLLBACK", revision, jobs, **way_back, **options)
+        self.begin("ROLLBACK", revision, jobs, inherited_policies=policies, **options)
 
     def converge_again(self, jobs: list[str], **options: Any) -> Operation:
         """Another operation towards the same revision. It carries on what the last one left unfinished."""
@@ -199,14 +198,18 @@ class Operations:
         details = {"stack": stack.name, "stack_id": stack.id, "sequence": stack.sequence} | known | details
         stack.changes.replies.append(Reply(id=job, status=status, reason=reason, **details))
 
-    def _undone_revision(self, operation: Operation) -> int:
-        """Needed only if the rollback removes a target, which that revision's consumers alone know of."""
-        if not (operation.undoes and operation.revision) or self.observer.rehearsing:
-            return 0
-        staying = self.definitions[operation.revision].template.resources
-        targets = (path for settings in operation.inherited_policies.values() for path in settings["targets"])
-        doubtful = (path for path in targets if "/" not in path)
-        return operation.undoes if any(p not in staying or staying[p].condition for p in doubtful) else 0
+    def _former_revisions(self, operation: Operation) -> list[int]:
+        """Those that pools' consumers are at. They are needed only if a target may be coming or going."""
+        listings = self.stack.header.listings.values()
+        if not listings or operation.action in SWEPT or not operation.revision or self.observer.rehearsing:
+            return []
+        staying, rows = self.definitions[operation.revision].template.resources, self.stack.current
+        adds = any(name not in rows or not rows[name].established for name in staying)
+        return [
+            listing.revision
+            for listing in listings
+            if any(adds or path not in staying or staying[path].condition for path in listing.read)
+        ]
 
     def _new_run(self, operation: Operation) -> Run:
         definition = None
@@ -218,8 +221,8 @@ class Operations:
                 if source
                 else self.definitions[operation.revision]
             )
-        undone = self.definitions.get(self._undone_revision(operation))
-        run = Run(self.stack, self.actions, self.catalog, self.observer, definition, undone)
+        former = {key: self.definitions[key] for key in self._former_revisions(operation)}
+        run = Run(self.stack, self.actions, self.catalog, self.observer, definition, former)
         if run.top and self.stack.root.operation != operation.id:
             self.stack.root.operation, self.stack.root.properties = operation.id, run.top.scope.parameters
             self.stack.header.description, self.stack.changes.header = run.top.template.description, True
@@ -266,7 +269,8 @@ class Operations:
             for name, settings in forward.items()
             if any(outermost(path) in ahead for path in settings["targets"])
         }
-        header.rolling, header.departures, header.adopted = {}, {}, set()
+        run.pools.settle_listings(everywhere=not ahead)
+        header.rolling, header.adopted = {}, set()
         if not ahead:
             header.confined_to, header.settled_in = [], operation.id
         if operation.revision and header.completed[-1:] != [operation.revision]:

@@ -6,10 +6,10 @@ from collections import deque
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from stackroll.converge import gates
+from stackroll.converge import departures, gates
 from stackroll.converge.batch import OpenBatch
-from stackroll.converge.members import Member, Target, out_of_service, stored_members
-from stackroll.converge.state import Departure, Progress, Resize
+from stackroll.converge.members import Member, Target, out_of_service
+from stackroll.converge.state import Listing, Progress, Resize
 from stackroll.converge.steps import Halt, Step, WalkAgain
 from stackroll.converge.survey import count_singles_in, sort_by_components, sort_by_domain, take_survey
 from stackroll.rollout.policy import HeatPolicy, RolloutPolicy
@@ -38,6 +38,8 @@ class Pool(Step):
         self.progress = self.stack.operation.rollouts.get(name) or Progress()
         self.targets: dict[str, Target] = {}
         """Those of the present stage."""
+        self.departing: list[str] = []
+        """The targets that the revision does not have. They leave in the last stage."""
         self.open_batch: OpenBatch | None = None
         self.alarm: Step | None = None
         """What it waits on between batches: the policy's pause, or an operator's."""
@@ -59,9 +61,17 @@ class Pool(Step):
         return (member for target in self.targets.values() for member in target.members.values())
 
     @property
-    def departure(self) -> Departure | None:
-        """A rollback takes its targets out by batches instead."""
-        return None if self._undoing else self.stack.header.departures.get(self.name)
+    def paths(self) -> list[str]:
+        """Of its targets in every stage."""
+        return sorted({*self.policy.targets, *self.departing}) or [self.name]
+
+    @property
+    def listing(self) -> Listing:
+        return self.stack.header.listings.get(self.name, Listing()) if self.native else Listing()
+
+    @property
+    def changes_targets(self) -> bool:
+        return self.native and (bool(self.departing) or sorted(self.listing.targets) != self.paths)
 
     def enrol(self, target: Target) -> None:
         """A target that depends on another one arrives late, and is rolled in a stage of its own."""
@@ -97,6 +107,8 @@ class Pool(Step):
         """Once it is known which members change: finish the batch that an earlier walk opened, or plan."""
         self.targets |= {target.path: target for target in self._arrivals}
         self._arrivals = []
+        if self.native:
+            self._find_departures()
         for member in self.members:
             self.wait_for(member.decided)
         for target in self.targets.values():
@@ -120,9 +132,18 @@ class Pool(Step):
             self.stack.changes.header = True
         return None
 
+    def _find_departures(self) -> None:
+        top, owners = self.owner.top, self.owner.pools.by_target
+        assert top
+        self._absent = {path for path in self._absent if not top.lacks(path)}
+        gone = departures.departing_targets(self.owner, self.name)
+        self.departing = [path for path in gone if owners.setdefault(path, self) is self]
+        if not self._absent:
+            self.targets |= {path: Target(path, None, Step(self.agenda)) for path in self.departing}
+
     def _survey(self) -> Survey:
         assert self.owner.top
-        others = [path for path in self.policy.targets if path not in self.targets]
+        others = [path for path in self.paths if path not in self.targets]
         if not self.progress.batch:
             count_singles_in(self.stack, self.policy.targets)
         survey = take_survey(
@@ -134,13 +155,17 @@ class Pool(Step):
             if homeless := sort_by_domain(survey, self.stack.placements, level):
                 reason = f"batch_by is {level!r}, and {homeless} has no server with a {level!r}"
                 raise Halt(f"policy {self.name!r}: {reason}", hold=True)
+        if self.departing:
+            departures.leave_out_the_drained(survey, self)
+        if self.listing.read and self.changes_targets:
+            departures.sort_by_listing(survey, self)
         resize = self._resize(survey)
         survey.old_size = resize.new if self._undoing else resize.old
         return survey
 
     def _resize(self, survey: Survey) -> Resize:
-        targets, begun = self.policy.targets or [self.name], self.stack.header.rolling.get(self.name)
-        if begun is None or begun.targets != targets:
+        targets, begun = self.paths, self.stack.header.rolling.get(self.name)
+        if begun is None or sorted(begun.targets) != targets:
             begun = Resize(targets, survey.old_size, survey.old_size)
         return begun if self._undoing else Resize(targets, begun.old, survey.new_size)
 
@@ -149,9 +174,7 @@ class Pool(Step):
         return self.stack.operation.action == "ROLLBACK"
 
     def _floor(self, survey: Survey) -> int:
-        departed = self.departure.targets if self.departure else ()
-        old_size = survey.old_size + sum(len(stored_members(self.stack, path)) for path in departed)
-        return self.policy.floor(old_size, survey.new_size)
+        return self.policy.floor(survey.old_size, survey.new_size)
 
     def _still_fits(self, batch: Batch, survey: Survey) -> bool:
         """A signal may have resized the pool since the batch was planned."""
@@ -178,7 +201,7 @@ class Pool(Step):
         if not (self.native or changes) and self.owner.pools.predates(self.name):
             return []  # Heat resizes a group at once when no member changes.
         if self._rescue:  # Whatever serves keeps its turn.
-            survey.to_create, survey.to_change, survey.to_remove = [], [], []
+            survey.to_create, survey.to_change, survey.to_remove, survey.pinned = [], [], [], []
         first = self.progress.opened + 1
         batches = schedule(policy, survey, self._floor(survey), first=first, undoing=self._undoing)
         pauses = policy.pause * (len(batches) - 1)
@@ -238,9 +261,11 @@ class Pool(Step):
         self.targets, self._queue, self.consumers_are_current = {}, None, False
         if self._arrivals:
             self.wait_for(self.agenda.until_stalled(self._all_arrived))
-        elif not self._absent and self.name in self.stack.header.rolling:
-            del self.stack.header.rolling[self.name]
-            self.stack.changes.header = True
+        elif not self._absent:
+            if self.stack.header.rolling.pop(self.name, None):
+                self.stack.changes.header = True
+            if self.native:
+                departures.note_listing(self.owner, self.name, self.policy.targets)
         if not self.native and self.name in self.stack.operation.rollouts:
             del self.stack.operation.rollouts[self.name]
             self.stack.changes.header = True

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from stackroll.converge.confined import outermost
+from stackroll.converge.departures import note_listing
 from stackroll.converge.group import GroupNode
 from stackroll.converge.members import Member, Target
 from stackroll.converge.nested import Nested
 from stackroll.converge.node import Node
 from stackroll.converge.pool import Pool
 from stackroll.converge.references import References
-from stackroll.converge.state import Departure
+from stackroll.converge.state import Listing
 from stackroll.converge.steps import Step
 from stackroll.template.policies import declared_policies, parse_policy
-from stackroll.template.scope import Scope
+from stackroll.template.scope import Scope, child_path, lineage
 from stackroll_schemas.values import same
 
 if TYPE_CHECKING:
@@ -31,15 +31,25 @@ class Pools:
         self.sleeping: set[Pool] = set()
         self._references: dict[Nested, References] = {}
         self._used: dict[int, bool] = {}
+        self._inherited: dict[str, list[tuple[str, Any]]] = {}
+        """By the path of the template that declared them, the latest first."""
+        for name, settings in reversed(self._stack.operation.inherited_policies.items()):
+            self._inherited.setdefault(name.rpartition("/")[0], []).append((name, settings))
+
+    def inherit(self, scope: Scope) -> None:
+        """Take on the policies that the template has in the revision that is rolled back."""
+        for name, settings in self._inherited.get(scope.path, ()):
+            own = (policy.settings["targets"] for policy in declared_policies(scope) if policy.name == name)
+            inside = {child_path(scope.path, resource) for resource in scope.graph.needs}
+            targets = dict.fromkeys([*settings["targets"], *next(own, ())])
+            if kept := [path for path in targets if not inside.isdisjoint(lineage(path))]:
+                self._add(name, settings | {"targets": kept})
 
     def declare(self, scope: Scope) -> None:
         header = self._stack.header
-        if not scope.path:
-            self._inherit(scope)
         for policy in declared_policies(scope):
             self.declared[policy.name] = policy.settings
             if not same(header.policies.get(policy.name), policy.settings):
-                self._note_departure(policy.name, policy.settings["targets"])
                 header.policies.pop(policy.name, None)  # The latest is last.
                 header.policies[policy.name], self._stack.changes.header = policy.settings, True
             self._add(policy.name, policy.settings)
@@ -98,37 +108,21 @@ class Pools:
             assert pool.alarm
             pool.alarm.finish()
 
-    def _note_departure(self, name: str, targets: list[str]) -> None:
+    def settle_listings(self, *, everywhere: bool) -> None:
+        """The walk has succeeded, and has deleted the targets that left."""
         header = self._stack.header
-        earlier = header.departures.pop(name, Departure([]))
-        former = [*earlier.targets, *header.policies.get(name, {}).get("targets", ())]
-        gone = [path for path in former if path not in targets]
-        if gone and self._stack.operation.action != "ROLLBACK":
-            header.departures[name] = Departure(gone, earlier.listed or not set(gone) <= set(earlier.targets))
+        for name, settings in self.declared.items():
+            if name not in self.by_name:
+                note_listing(self._owner, name, settings["targets"])
+        header.listings = {name: found for name, found in header.listings.items() if name in header.policies}
+        for listing in header.listings.values() if everywhere else ():
+            listing.had = listing.targets
 
-    def _inherit(self, scope: Scope) -> None:
-        """Take on the policies of the revision that is rolled back, with the targets that it added."""
-        top, confined = self._owner.top, self._stack.header.confined_to
-        assert top
-        own = {policy.name: policy.settings["targets"] for policy in declared_policies(scope)}
-        for name, settings in reversed(self._stack.operation.inherited_policies.items()):
-            targets = dict.fromkeys([*settings["targets"], *own.get(name, ())])
-            kept = [path for path in targets if outermost(path) in scope.graph.needs]
-            added = [
-                path
-                for path in settings["targets"]
-                if "/" not in path and path not in scope.graph.needs and (path in confined or not confined)
-            ]
-            if kept and (pool := self._add(name, settings | {"targets": [*kept, *added]})):
-                for path in added:
-                    pool.enrol(target := Target(path, None, Step(pool.agenda)))
-                    top.wait_for(target.release)
-
-    def _add(self, name: str, settings: dict[str, Any]) -> Pool | None:
-        targets = settings["targets"]
+    def _add(self, name: str, settings: dict[str, Any]) -> None:
+        targets, listing = settings["targets"], self._stack.header.listings.get(name, Listing())
+        if not set(targets) <= set(listing.had):
+            listing.had, self._stack.changes.header = sorted({*listing.had, *targets}), True
         taken = name in self.by_name or any(path in self.by_target for path in targets)
-        if taken or not any(map(self.predates, targets)):  # A first create is not gated.
-            return None
-        self.by_name[name] = pool = Pool(self._owner, name, parse_policy(settings), settings)
-        self.by_target |= dict.fromkeys(targets, pool)
-        return pool
+        if not taken and any(map(self.predates, listing.had)):  # A first create is not gated.
+            self.by_name[name] = pool = Pool(self._owner, name, parse_policy(settings), settings)
+            self.by_target |= dict.fromkeys(targets, pool)

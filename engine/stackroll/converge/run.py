@@ -32,7 +32,7 @@ class Run:
         catalog: Catalog,
         observer: Observer,
         definition: Definition | None,
-        undone: Definition | None = None,
+        former: dict[int, Definition],
     ) -> None:
         self.stack, self.actions, self.catalog, self.observer = stack, actions, catalog, observer
         self.agenda = Agenda()
@@ -43,8 +43,8 @@ class Run:
         self.pooled_sites: list[Site] = []
         self.confined = ConfinedWalk(self, definition) if definition and stack.header.confined_to else None
         self.top = Top(self.confined or Walk(self, definition)) if definition else None
-        self.undone = Top(Walk(self, undone)) if undone else None
-        """In a rollback that removes one of a pool's targets, the revision that has it. Never opened."""
+        self.former = former
+        """By number, the revisions that have a pool's target which this one may lack."""
         self.reached = self.top.walk.reached if self.top else set()
         self._sweeps: list[Sweep] = []
         self._last: Step | None = None

@@ -208,12 +208,15 @@ class Resize:
 
 
 @dataclass(slots=True)
-class Departure:
-    """The targets that an update has taken out of a pool. They count toward its old size."""
+class Listing:
+    """The revision that a pool's consumers are at, and so the targets that they can name."""
 
-    targets: list[str]
-    listed: bool = True
-    """Whether the consumers still name their members. Under the new revision they name none of them."""
+    revision: int = 0
+    targets: list[str] = field(default_factory=list)
+    read: list[str] = field(default_factory=list)
+    """Those of them that have a consumer."""
+    had: list[str] = field(default_factory=list)
+    """Every target that the pool has had since a revision was last reached."""
 
 
 @dataclass(slots=True)
@@ -257,8 +260,6 @@ class Operation:
     adopt: dict[str, Any] = field(default_factory=dict)
     inherited_policies: dict[str, Any] = field(default_factory=dict)
     """A rollback goes back under the policies that it went forward with."""
-    undoes: int = 0
-    """For a rollback, the revision that it leaves."""
     memberships: dict[str, dict[str, Any]] = field(default_factory=dict)
     """What groups remembered before `retire` or a signal resized them, in case that is aborted."""
     rollouts: dict[str, Progress] = field(default_factory=dict)
@@ -328,8 +329,8 @@ class Header:
     """Members that were changed, and that their after-gates have not approved."""
     rolling: dict[str, Resize] = field(default_factory=dict)
     """By policy, the rollouts that have begun and not finished."""
-    departures: dict[str, Departure] = field(default_factory=dict)
-    """By policy, until a revision is reached."""
+    listings: dict[str, Listing] = field(default_factory=dict)
+    """By policy."""
     confined_to: list[str] = field(default_factory=list)
     """After an abort, the targets that go back to `revision`. Other resources may be ahead of it."""
     settled_in: int = 0

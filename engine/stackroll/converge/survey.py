@@ -29,7 +29,7 @@ def take_survey(
     survey = Survey(unverified=stack.header.unverified)
     for path in others:
         members = stored_members(stack, path)
-        survey.old_size += len(members)
+        survey.old_size += _settled_size(stack, path)
         survey.new_size += _expected_size(top, path, len(members))
         survey.existing += len(members)
         survey.serving += sum(is_serving(stack, member) for member in members)
@@ -37,7 +37,7 @@ def take_survey(
     for name in _LISTS:
         paths = _in_step([getattr(part, name) for part in parts])
         setattr(survey, name, sorted(paths, key=lambda path: path not in survey.unverified))
-    survey.returning = len(stack.header.withdrawn.intersection(survey.to_verify))
+    survey.returning = [path for path in survey.to_verify if path in stack.header.withdrawn]
     survey.spares = _spares([target.group for target in targets if target.group], stack, catalog)
     return survey
 
@@ -88,10 +88,7 @@ def _survey_target(stack: Stack, target: Target, total: Survey, removes: bool) -
     """Adds to the counts in `total`, and gives the target's own lists."""
     lists, header = Survey(), stack.header
     total.new_size += len(target.members)
-    if target.group:
-        total.old_size += target.group.resource.remembered("settled", 0)
-    else:
-        total.old_size += len(stored_members(stack, target.path))
+    total.old_size += _settled_size(stack, target.path)
     for leaver in reversed(target.leaving(stack)):
         total.serving += (serving := is_serving(stack, leaver))
         if removes:
@@ -113,10 +110,16 @@ def _survey_target(stack: Stack, target: Target, total: Survey, removes: bool) -
     return lists
 
 
+def _settled_size(stack: Stack, path: str) -> int:
+    """Without the spares and newcomers of an unfinished rollout."""
+    row = stack.current.get(path)
+    return row.remembered("settled", 0) if row and row.kind == "group" else len(stored_members(stack, path))
+
+
 def _expected_size(top: Container, path: str, stored: int) -> int:
     """What a group that the walk has not reached will ask for, if that is plain already."""
     if (node := top.trail(path)[-1]).path != path:
-        return stored
+        return 0 if top.lacks(path) else stored
     if isinstance(node, GroupNode):
         with suppress(TemplateError, Undetermined):
             return target_size(node.implementation.read(node.evaluate(), repr(path)), node.resource)

@@ -87,6 +87,7 @@ class Walk:
         return Leaf(self, parent, name, path, type_name, found)
 
     def declare_policies(self, scope: Scope) -> None:
+        self.run.pools.inherit(scope)
         if scope.template.policies or not scope.path:
             self.run.pools.declare(scope)
             if (needs := self.stack.placements) and not needs.claim:

@@ -32,8 +32,16 @@ class Survey:
     to_create: list[str] = field(default_factory=list)
     to_change: list[str] = field(default_factory=list)
     to_remove: list[str] = field(default_factory=list)
-    returning: int = 0
-    """How many of `to_verify` do not serve."""
+    returning: list[str] = field(default_factory=list)
+    """Those of `to_verify` that do not serve."""
+    unlisted: set[str] = field(default_factory=set)
+    """The targets whose members do not serve until the consumers switch to them."""
+    hidden: int = 0
+    """How many of `serving` are theirs."""
+    pinned: list[str] = field(default_factory=list)
+    """The switch waits for these to leave, which they do together, and with all that is left to remove."""
+    awaited: set[str] = field(default_factory=set)
+    """It also waits for these to be ready."""
     unverified: set[str] = field(default_factory=set)
     """What an interrupted batch left behind. They are at the front of their lists."""
     leaders: set[str] = field(default_factory=set)
@@ -42,6 +50,9 @@ class Survey:
     """With `batch_by`, each member's failure domain. Those of one domain are next to each other."""
     spares: Iterator[str] = field(default_factory=lambda: iter(()))
     """Paths for temporary members, if any group can have them."""
+
+    def is_unlisted(self, member: str) -> bool:
+        return member in self.unlisted or member.rpartition("/")[0] in self.unlisted
 
 
 @dataclass(slots=True)
@@ -87,7 +98,8 @@ class _Scheduler:
         self._policy, self._survey, self._floor, self._undoing = policy, survey, floor, undoing
         self._ceiling = policy.ceiling(survey.old_size, survey.new_size)
         self._surge_left = self._ceiling - max(survey.old_size, survey.new_size)
-        self._serving, self._existing = survey.serving, survey.existing
+        self._serving, self._existing = survey.serving - survey.hidden, survey.existing
+        self._hidden, self._pinned, self._awaited = survey.hidden, survey.pinned, set(survey.awaited)
         self._verify, self._repair = deque(survey.to_verify), deque(survey.to_repair)
         self._discard, self._create = deque(survey.to_discard), deque(survey.to_create)
         self._change, self._remove = deque(survey.to_change), deque(survey.to_remove)
@@ -102,10 +114,14 @@ class _Scheduler:
     def _room(self) -> int:
         return max(0, self._ceiling - self._existing)
 
+    @property
+    def _before_switch(self) -> bool:
+        return bool(self._pinned or self._awaited)
+
     def batches(self, number: int) -> Iterator[Batch]:
         size = max(self._survey.old_size, self._survey.new_size)
         queues = (self._verify, self._repair, self._discard, self._create, self._change, self._remove)
-        while self._finish or any(queues):
+        while self._finish or self._pinned or any(queues):
             batch, self._domain = Batch(number, self._floor, self._serving), None
             self._fill(batch, self._policy.step(number, size))
             if not batch.staying and not batch.remove:
@@ -121,15 +137,15 @@ class _Scheduler:
             self._finish = []
         if self._verify:
             batch.verify = _take(self._verify, len(self._verify))
-            self._serving += self._survey.returning
+            self._serve(self._survey.returning)
         elif self._repair:
             batch.change = self._take_near(self._repair, self._widened(step, self._repair))
-            self._serving += len(batch.change)
+            self._serve(batch.change)
         elif self._change and self._slack and self._goes_before_growth(self._change[0]):
             self._roll(batch, step)
         elif self._create:
             self._grow(batch, step)
-        elif self._change:
+        elif self._change and not (self._hidden and self._pinned):
             self._roll(batch, step)
         else:
             self._take_out(batch, step)
@@ -146,7 +162,7 @@ class _Scheduler:
             self._take_out(batch, step)
         freed = max(0, self._ceiling - self._existing + len(batch.remove))
         batch.succeed = self._take_near(self._create, min(step - len(batch.grow), freed))
-        self._serving += len(batch.succeed)
+        self._serve(batch.succeed)
 
     def _roll(self, batch: Batch, step: int) -> None:
         wanted = self._near(self._change, self._widened(step, self._change))
@@ -163,10 +179,23 @@ class _Scheduler:
             raise self._impossible()
 
     def _take_out(self, batch: Batch, step: int) -> None:
-        leaving = self._take_near(self._remove, min(step, self._slack))
+        count = min(step, self._slack)
+        if self._pinned and self._should_switch(count):
+            leaving, self._pinned = [*_take(self._remove, len(self._remove)), *self._pinned], []
+            self._serve([])
+        else:
+            leaving = self._take_near(self._remove, count)
         batch.remove += leaving
         self._serving -= len(leaving)
         batch.in_service = min(batch.in_service, self._serving)
+
+    def _should_switch(self, count: int) -> bool:
+        """If the floor allows, once it leaves as many in service as another step would, or there is none."""
+        leaving = deque([*self._remove, *self._pinned])
+        loss = len(leaving) - (0 if self._awaited else self._hidden)
+        allowed = self._serving - loss >= self._floor
+        whole = self._near(leaving, len(leaving)) == len(leaving)
+        return allowed and whole and (loss <= count or not self._remove)
 
     def _near(self, members: deque[str], most: int) -> int:
         """How many at the front can join the batch, which is in the domain of its first member."""
@@ -184,8 +213,14 @@ class _Scheduler:
         return taken
 
     def _add(self, paths: list[str]) -> None:
-        self._serving += len(paths)
+        self._serve(paths)
         self._existing += len(paths)
+
+    def _serve(self, paths: list[str]) -> None:
+        self._awaited.difference_update(paths)
+        hidden = self._hidden + sum(map(self._survey.is_unlisted, paths)) if self._before_switch else 0
+        self._serving += len(paths) + self._hidden - hidden
+        self._hidden = hidden
 
     def _widened(self, step: int, members: deque[str]) -> int:
         unverified = self._survey.unverified if self._undoing else set()
@@ -198,6 +233,12 @@ class _Scheduler:
         )
         if self._floor > new:
             return FloorError(f"{asked}, which is too few; lower min_in_service")
+        if self._survey.unlisted and self._before_switch:
+            return FloorError(
+                f"{asked}, and its consumers can name the old targets or the new ones but never both, so "
+                "each side must hold that floor before they switch; raise max_surge, lower min_in_service, "
+                "or first keep the old target in the template with a count of 0"
+            )
         if self._room:
             why = "none of its groups can have a spare member (one with exclusive holdings cannot)"
             return FloorError(f"{asked}, and {why}, so none can be taken out; lower min_in_service")
