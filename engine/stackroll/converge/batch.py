@@ -9,9 +9,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Self, get_args
 
-from stackroll.converge import gates
+from stackroll.converge import departures, gates
 from stackroll.converge.consumers import refresh_consumers
-from stackroll.converge.departures import outlasts_its_batch
 from stackroll.converge.members import Member, Target, all_rows, is_serving, is_sound, stored_members
 from stackroll.converge.state import Phase, Resource
 from stackroll.converge.steps import Halt, Step
@@ -100,6 +99,7 @@ class OpenBatch(Step):
 
     def _evict(self) -> Iterable[Step]:
         self._progress.withdrawing = []
+        self._note_listing()
         return self._delete(self._leavers() if self._batch.succeed else [])
 
     def _change(self) -> Iterable[Step]:
@@ -111,6 +111,7 @@ class OpenBatch(Step):
         return self._refresh([*batch.verify, *batch.change, *batch.succeed])
 
     def _after(self) -> Iterable[Step]:
+        self._note_listing()
         return self._ask("after_batch")
 
     def _clean(self) -> Iterable[Step]:
@@ -160,7 +161,8 @@ class OpenBatch(Step):
         return [self._owner.sweep("delete", rows)] if rows else ()
 
     def _leavers(self) -> list[Resource]:
-        return all_rows(self._stack, [p for p in self._batch.remove if not outlasts_its_batch(self._pool, p)])
+        going = [path for path in self._batch.remove if not departures.outlasts_its_batch(self._pool, path)]
+        return all_rows(self._stack, going)
 
     def _old_copies(self) -> list[Resource]:
         """What the members no longer need, but for what costs nothing to keep or is still in use."""
@@ -213,6 +215,12 @@ class OpenBatch(Step):
             if resource := stack.current.get(path):
                 self._owner.reader.forget(resource)
         return refresh_consumers(pool, paths) if pool.native and targets else ()
+
+    def _note_listing(self) -> None:
+        """Only once they have converged, since a newer request may yet call that off."""
+        pool = self._pool
+        if pool.native and pool.consumers_are_current and not departures.consumers_lag(pool):
+            departures.note_listing(self._owner, pool.name, pool.policy.targets)
 
     # Gates.
 

@@ -36,8 +36,6 @@ def refresh_consumers(pool: Pool, paths: Iterable[str]) -> list[Step]:
     assert top
     if departures.consumers_lag(pool):
         top = departures.former_top(pool) or top
-    else:
-        departures.note_listing(pool.owner, pool.name, pool.policy.targets)
     walk, steps = _Refresh(pool, top), list[Step]()
     sources: dict[Container, _Sources] = {top: {}}
     for path in paths:

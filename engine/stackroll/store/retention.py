@@ -59,11 +59,12 @@ class Retention:
                 pruned.stacks += connection.execute(stacks.delete().where(stacks.c.id == stack_id)).rowcount
                 return
         header = self._codec.unpack(Header, stack.header)
+        in_use = [header.revision, *(listing.revision for listing in header.listings.values())]
         stale = revisions.delete().where(
             revisions.c.stack_id == stack_id,
             revisions.c.created_at < cutoff,
             revisions.c.number <= header.revisions - KEPT_REVISIONS,
-            revisions.c.number.not_in([header.revision, *header.completed[-KEPT_REVISIONS:]]),
+            revisions.c.number.not_in([*in_use, *header.completed[-KEPT_REVISIONS:]]),
         )
         pruned.revisions += connection.execute(stale).rowcount
 
