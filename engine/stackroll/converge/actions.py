@@ -204,9 +204,7 @@ class Actions:
             return self._checked(resource, Finding("changed", outcome.failure, outcome.found))
         physical_id = reveal(resource.physical_id) or self.ledger.new_id(resource)
         if outcome.attributes:
-            resource.attributes = (resource.attributes or {}) | self.ledger.concealed(
-                resource, outcome.attributes
-            )
+            self.ledger.add_attributes(resource, outcome.attributes)
         if outcome.failure:
             return self._fail(resource, outcome.failure, physical_id)
         return self._succeed(resource, physical_id, outcome.attributes)
@@ -265,9 +263,7 @@ class Actions:
                 resource.remember(made_on=task.hosts[-1])
             return self._succeed(resource, result.physical_id, result.attributes)
         if result.attributes:
-            resource.attributes = (resource.attributes or {}) | self.ledger.concealed(
-                resource, result.attributes
-            )
+            self.ledger.add_attributes(resource, result.attributes)
         if task.verb == "check":
             return self._checked(resource, findings.finding_in(self._stack, resource, result))
         if result.drift:

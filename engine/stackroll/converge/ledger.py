@@ -73,6 +73,9 @@ class Ledger:
     def concealed(self, resource: Resource, attributes: Value) -> Value:
         return concealed(self._stack, resource, self._catalog.get(resource.type), attributes)
 
+    def add_attributes(self, resource: Resource, attributes: Value) -> None:
+        resource.attributes = (resource.attributes or {}) | self.concealed(resource, attributes)
+
     def foreseen(self, kind: type[ResourceType[Any]], properties: dict[str, Value]) -> dict[str, Value]:
         """The attributes that are known with no trip to a worker."""
         return (
