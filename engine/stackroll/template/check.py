@@ -11,6 +11,7 @@ from typing import Any, TypeGuard
 
 from stackroll.errors import suggest
 from stackroll.template.check_components import ComponentChecker
+from stackroll.template.check_policies import Explored, PolicyChecker
 from stackroll.template.cloud_names import CloudName, cloud_names
 from stackroll.template.definition import Definition, Implementation
 from stackroll.template.document import Place, TemplateError
@@ -19,7 +20,7 @@ from stackroll.template.groups import GroupType, refuse_oversize
 from stackroll.template.inline import read_inline
 from stackroll.template.policies import DeclaredPolicy, declared_policies
 from stackroll.template.properties import normalise
-from stackroll.template.scope import Scope, bind_parameters, child_path, lineage, source_of
+from stackroll.template.scope import Scope, bind_parameters, child_path, source_of
 from stackroll.template.template import Template
 from stackroll.template.versions import STACKROLL
 from stackroll.template.wanted import Undetermined, Wanted, refuse_external, want
@@ -49,8 +50,7 @@ def check(definition: Definition, *, values_required: bool = True) -> Findings:
         given = dict.fromkeys(definition.without_default(definition.template), UNKNOWN) | given
     checker.check_template(definition.template, given, "", None, 1)
     checker.check_hosts()
-    checker.check_targets()
-    checker.check_placement()
+    checker.check_policies()
     types = set(checker.findings.types)
     definition.cloud_names = [name for name in checker.cloud_names if not name.may_be_made(types)]
     return checker.findings
@@ -61,12 +61,7 @@ class _Checker:
         self.findings = Findings()
         self.cloud_names: list[CloudName] = []
         self._definition, self._problems = definition, definition.problems
-        self._implementations: dict[str, Implementation] = {}
-        self._unexplored: set[str] = set()
-        self._sizes: dict[str, int | None] = {}
-        self._sequential: set[str] = set()
-        self._groups: dict[str, list[str]] = {}
-        """For each, the members that have been looked into."""
+        self._explored = Explored()
         self._components = ComponentChecker(definition.problems)
         self._placement_policies: list[DeclaredPolicy] = []
         self._resources = 0
@@ -85,7 +80,7 @@ class _Checker:
         )
         names = scope.settle_graph()
         for name in template.resources.keys() - set(names):
-            self._unexplored.add(child_path(path, name))
+            self._explored.left_out.add(child_path(path, name))
         paths = {name: child_path(path, name) for name in names if name not in template.components}
         components = [template.resources[name] for name in names if name in template.components]
         for component in components:
@@ -94,19 +89,21 @@ class _Checker:
             self._resolve(template.resources[name].type, inner, template.resources[name].place)
         for name, inner in paths.items():
             try:
-                if inner in self._implementations:
+                if inner in self._explored.implementations:
                     self._check_resource(want(template.resources[name], scope), inner, copies)
             except TemplateError as error:
                 self._problems.record(error, template.resources[name].place)
-                self._unexplored.add(inner)
+                self._explored.left_out.add(inner)
             except Undetermined:
-                self._unexplored.add(inner)
+                self._explored.left_out.add(inner)
         for component in components:
             with self._problems.collecting(component.place):
                 self._components.check(component, scope)
         for hosting in scope.graph.hosting.values():
             self.findings.hosting = hosting.place if hosting.servers else self.findings.hosting
-            servers = sum(self._sizes.get(child_path(path, server)) or 0 for server in hosting.servers)
+            servers = sum(
+                self._explored.sizes.get(child_path(path, server)) or 0 for server in hosting.servers
+            )
             self._count(copies * (1 + (min(1, servers) if hosting.once else servers)), hosting.place)
         if "OS::stack_id" in template.outputs:
             self._components.naming_their_server.add(path)
@@ -124,68 +121,20 @@ class _Checker:
             )
 
     def check_hosts(self) -> None:
-        self._components.check_hosts(self._groups, self._unexplored)
+        self._components.check_hosts(self._explored.groups, self._explored.left_out)
 
-    def check_targets(self) -> None:
-        claimed: dict[str, str] = {}
-        around: dict[str, str] = {}  # For a path, a target that is inside it.
-        for declared in self.findings.policies:
-            for index, target in enumerate(declared.settings["targets"]):
-                place, enclosing = declared.place / "targets" / index, list(lineage(target))
-                self._require_resource(target, place, f"policy {declared.name!r} targets")
-                self._components.check_target(declared, target, place)
-                if target in self._sequential:
-                    message = (
-                        f"policy {declared.name!r} cannot roll {target!r}, whose members wait for each other"
-                    )
-                    self._problems.error(place, message, "set its property 'concurrent'")
-                if other := next(filter(claimed.__contains__, enclosing), around.get(target)):
-                    message = f"{target!r} overlaps {other!r}, a target of policy {claimed[other]!r}"
-                    self._problems.error(place, message, "a resource can be in one pool only")
-                claimed[target] = declared.name
-                around |= dict.fromkeys(enclosing, target)
-            self._check_floor(declared)
-
-    def check_placement(self) -> None:
-        for declared in self._placement_policies:
-            for index, target in enumerate(declared.settings["targets"]):
-                self._require_resource(
-                    target, declared.place / "targets" / index, f"policy {declared.name!r} targets"
-                )
-        template = self._definition.template
-        for path in template.pins:
-            self._require_resource(
-                path, (template.document.root / "placements").key(path), "placements names"
-            )
-
-    def _require_resource(self, path: str, place: Place, who: str) -> None:
-        """Only a group's first member has been looked into, so it stands for the others."""
-        looked_at = ""
-        for name in path.split("/"):
-            if looked_at in self._unexplored or (looked_at in self._groups and not self._sizes[looked_at]):
-                return
-            looked_at = child_path(looked_at, "0" if looked_at in self._groups and name.isdecimal() else name)
-        if looked_at in self._components.outputs:
-            self._problems.error(place, f"{who} the component {path!r}", "name the servers that host it")
-        elif looked_at not in self._implementations and looked_at not in self._unexplored:
-            self._problems.error(
-                place, f"{who} the unknown resource {path!r}", suggest(path, self._implementations)
-            )
-
-    def _check_floor(self, declared: DeclaredPolicy) -> None:
-        targets, floor = declared.settings["targets"], declared.policy.min_in_service
-        sizes = [self._sizes.get(target) for target in targets]
-        if isinstance(floor, int) and None not in sizes and floor > (size := sum(filter(None, sizes))):
-            message = f"policy {declared.name!r} has min_in_service {floor}, but its pool has {size} members"
-            self._problems.error(declared.place / "min_in_service", message)
+    def check_policies(self) -> None:
+        checker = PolicyChecker(self._explored, self._components, self._problems)
+        checker.check_rollouts(self.findings.policies)
+        checker.check_placement(self._placement_policies, self._definition.template)
 
     def _resolve(self, name: str, path: str, place: Place) -> bool:
         try:
-            self._implementations[path] = self._definition.resolve(name, path, place / "type")
+            self._explored.implementations[path] = self._definition.resolve(name, path, place / "type")
         except TemplateError as error:
             self._problems.record(error)
-            self._unexplored.add(path)
-        return path in self._implementations
+            self._explored.left_out.add(path)
+        return path in self._explored.implementations
 
     def _count(self, resources: int, place: Place) -> None:
         self._resources += resources
@@ -195,8 +144,8 @@ class _Checker:
             self._problems.refuse_on_errors()
 
     def _check_resource(self, wanted: Wanted, path: str, copies: int) -> None:
-        limits, implementation = self._definition.limits, self._implementations[path]
-        self._sizes[path] = 1
+        limits, implementation = self._definition.limits, self._explored.implementations[path]
+        self._explored.sizes[path] = 1
         self._count(copies, wanted.place)
         if implementation is InlineStack or not _is_leaf(implementation):
             refuse_external(wanted)
@@ -226,27 +175,27 @@ class _Checker:
             self._check_group(implementation, wanted, path, copies)
 
     def _check_group(self, kind: type[GroupType[Any]], wanted: Wanted, path: str, copies: int) -> None:
-        self._sizes[path] = None
-        self._groups[path] = []
+        self._explored.sizes[path] = None
+        self._explored.groups[path] = []
         try:
             group = kind.read(wanted, repr(path))
-            self._sizes[path] = group.size
+            self._explored.sizes[path] = group.size
         except Undetermined:
             group = kind.sample(wanted, repr(path))
         if group.sequential:
-            self._sequential.add(path)
+            self._explored.sequential.add(path)
         size = max(1, group.size or group.bounds[0]) if group.bounds else group.size
         if not size:  # As in Heat, a count of 0 switches a group off, whatever its members would be.
             return
         names = (group.fixed_names or ["0"])[: None if group.member_types else 1]
         for name in names:
             member, member_path = group.wanted(name), child_path(path, name)
-            self._groups[path].append(member_path)
+            self._explored.groups[path].append(member_path)
             if self._resolve(member.type, member_path, member.place):
                 self._check_resource(member, member_path, copies * (size // len(names)))
 
     def require_heat_attribute(self, path: str, name: Value) -> None:
-        kind = self._implementations.get(path)
+        kind = self._explored.implementations.get(path)
         if isinstance(kind, type) and issubclass(kind, GroupType) and not kind.passes_on_in_heat:
             if name not in (*kind.attributes, "show") and not str(name).startswith("resource."):
                 hint = f"for that of each member, put outputs_list before it, or use version {STACKROLL}"
@@ -261,7 +210,7 @@ class _Checker:
     def attribute(self, path: str, keys: Sequence[Value]) -> Value:
         if path in self._components.outputs:
             self._components.require_attribute(path, keys)
-        implementation = self._implementations.get(path)
+        implementation = self._explored.implementations.get(path)
         if not keys or implementation is None or keys[0] == "show":
             return UNKNOWN
         if isinstance(implementation, Template):
