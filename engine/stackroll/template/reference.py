@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from stackroll.errors import Refused, suggest
 from stackroll.template.groups import GROUP_TYPES
 from stackroll.template.nameable import nameable_types
+from stackroll.template.shapes import fields_by_key
 from stackroll_workers.resource_type import Catalog, Change, ResourceType, model_in
 
 Schema = dict[str, Any]
@@ -74,13 +75,13 @@ def describe_type(name: str, catalog: Catalog) -> TypeReference:
 def _models(model: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, type[BaseModel]]]:
     """A model and those inside it, each with the start of its properties' names."""
     yield prefix, model
-    for name, info in model.model_fields.items():
+    for key, info in fields_by_key(model).items():
         if inner := model_in(info.annotation):
-            yield from _models(inner, f"{prefix}{info.alias or name}.")
+            yield from _models(inner, f"{prefix}{key}.")
 
 
 def _replaces(kind: Any, name: str) -> bool:
-    fields = {info.alias or key: info for key, info in kind.Properties.model_fields.items()}
+    fields = fields_by_key(kind.Properties)
     if not issubclass(kind, ResourceType) or name not in fields:
         return False
     # With every property set, since a type may need one of them in order to update in place.

@@ -79,7 +79,7 @@ def explain(
         if new := getattr(inner, "old_names", {}).get(key):
             message = f"{owner} has both {new!r} and its old name {key!r}"
             return TemplateError(message, place.key(key), "remove one of them")
-        hint = suggest(key, _fields(inner)) if inner else ""
+        hint = suggest(key, fields_by_key(inner)) if inner else ""
         return TemplateError(f"{owner} has no {noun} {name!r}", place.key(key), hint)
     if error["type"] == "missing":
         return TemplateError(f"{owner} needs the {noun} {name!r}", place)
@@ -89,14 +89,15 @@ def explain(
     return TemplateError(f"{noun} {name!r} of {owner}: {message}", place / path[-1])
 
 
-def _fields(model: type[BaseModel]) -> dict[str, FieldInfo]:
+def fields_by_key(model: type[BaseModel]) -> dict[str, FieldInfo]:
+    """By the names that a template writes."""
     return {info.alias or name: info for name, info in model.model_fields.items()}
 
 
 def _model_at(model: type[BaseModel] | None, path: list[str | int]) -> type[BaseModel] | None:
     for step in path:
         if model and isinstance(step, str):
-            field = _fields(model).get(step)
+            field = fields_by_key(model).get(step)
             model = model_in(field.annotation) if field else None
     return model
 
