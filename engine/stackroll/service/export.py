@@ -13,9 +13,11 @@ from contextlib import suppress
 from typing import Any
 
 from stackroll.converge.state import ROOT, Resource, serial_id
+from stackroll.errors import Refused, unless_refused
 from stackroll.service.hiding import MarkedSource, as_text, marked_source
-from stackroll.service.levels import Level
+from stackroll.service.levels import Level, find_level
 from stackroll.service.session import Session
+from stackroll_schemas.jobs import DeleteJob
 from stackroll_schemas.sealing import SealError
 from stackroll_schemas.values import MASK, Secret, Value, marks, mask, reveal
 from stackroll_workers.resource_type import Catalog, Computed
@@ -32,6 +34,18 @@ async def export(session: Session, level: Level) -> dict[str, Any]:
     marked, resources = await marked_source(session.engine, source), await session.queries.resources(level.id)
     data = await asyncio.to_thread(_describe, session, level, marked, resources)
     return data | {"template_name": source.template_name}
+
+
+async def abandon(session: Session, level: Level) -> dict[str, Any]:
+    """Export a stack, and then forget it and leave its objects in the world."""
+    if level.header.running:  # What it is still making would be missing from the data.
+        raise Refused(f"cannot abandon {level.name!r} while it is {level.summary.status}", "conflict")
+    data = await export(session, level)
+    if (await find_level(session, level.id)).header.operation != level.header.operation:
+        raise Refused(f"the stack {level.name!r} changed while it was read; try again", "conflict")
+    job = DeleteJob(stack=level.name, abandon=True, if_revision=level.header.revision)
+    unless_refused(await session.submit(job))
+    return data
 
 
 def _describe(

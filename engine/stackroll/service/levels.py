@@ -86,6 +86,12 @@ def no_stack(name_or_id: str) -> Refused:
     return Refused(f"the stack {name_or_id!r:.200} could not be found", "not_found")
 
 
+async def require_free_name(session: Session, name: str) -> None:
+    stored = await session.queries.stack_named(session.caller.project, name)
+    if stored and stored.header.operation:
+        raise Refused(f"the stack {name!r} already exists", "conflict")
+
+
 async def own_resource(session: Session, level: Level) -> Resource | None:
     """The record with the level's parameters and outputs."""
     return level.container or await session.queries.resource(level.root.id, ROOT)

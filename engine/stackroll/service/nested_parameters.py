@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import count
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from stackroll.errors import Refused
+from stackroll.service.access import Caller
 from stackroll.service.engine import Engine
 from stackroll.service.sources import define
 from stackroll.template.check import check
@@ -25,6 +26,16 @@ class Use(NamedTuple):
     template: Template
     given: dict[str, Value]
     inside: dict[str, "Use"]
+
+
+def top_parameters(definition: Definition, caller: Caller) -> dict[str, dict[str, Any]]:
+    """A member sees hidden defaults, as in the template itself, since forms are filled in from these."""
+    parameters, overridden = definition.describe_parameters(), definition.environment.parameter_defaults
+    if caller.has("member"):
+        for name, parameter in definition.template.parameters.items():
+            if parameter.hidden and parameter.default is not None and name not in overridden:
+                parameters[name]["Default"] = parameter.default
+    return parameters
 
 
 def survey(engine: Engine, source: Source) -> tuple[Definition, dict[str, Use]]:

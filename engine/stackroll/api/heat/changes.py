@@ -9,8 +9,8 @@ from stackroll.api.heat.addresses import STACK, NamedLevel, RootToChange, Urls, 
 from stackroll.api.heat.bodies import StackBody, job_for, read_body, submit
 from stackroll.errors import Refused
 from stackroll.service.adoption import adoption
-from stackroll.service.export import export
-from stackroll.service.levels import Level, find_level
+from stackroll.service.export import abandon, export
+from stackroll.service.levels import Level, find_level, require_free_name
 from stackroll.service.session import Session
 from stackroll.service.sources import amend
 from stackroll_schemas.sources import Adopted, Source
@@ -84,13 +84,7 @@ async def export_stack(session: CallerSession, level: RootToChange) -> Response:
 
 @router.delete(STACK + "/abandon")
 async def abandon_stack(session: CallerSession, level: RootToChange) -> Response:
-    if level.header.running:  # What it is still making would be missing from the data.
-        raise Refused(f"cannot abandon {level.name!r} while it is {level.summary.status}", "conflict")
-    data = await export(session, level)
-    if (await find_level(session, level.id)).header.operation != level.header.operation:
-        raise Refused(f"the stack {level.name!r} changed while it was read; try again", "conflict")
-    await submit(session, job_for("delete", level.name, abandon=True, if_revision=level.header.revision))
-    return answer(data)
+    return answer(await abandon(session, level))
 
 
 @router.post(STACK + "/actions")
@@ -103,12 +97,6 @@ async def act_on_stack(session: CallerSession, level: RootToChange, request: Req
     action, options = _ACTIONS[asked[0]]
     await submit(session, job_for(action, level.name, **options))
     return answer(None)
-
-
-async def require_free_name(session: Session, name: str) -> None:
-    stored = await session.queries.stack_named(session.caller.project, name)
-    if stored and stored.header.operation:
-        raise Refused(f"the stack {name!r} already exists", "conflict")
 
 
 async def source_of_update(session: Session, level: Level, body: StackBody, *, patching: bool) -> Source:

@@ -8,12 +8,12 @@ from fastapi import APIRouter, Request, Response
 from stackroll.api.common import CallerSession, answer
 from stackroll.api.heat.addresses import STACK, RootToChange, Urls, link
 from stackroll.api.heat.bodies import StackBody, job_for, read_body
-from stackroll.api.heat.changes import require_free_name, source_of_update
+from stackroll.api.heat.changes import source_of_update
 from stackroll.api.heat.wording import NO_DESCRIPTION, NO_OUTPUT_DESCRIPTION, parameter_texts
 from stackroll.converge.reading import nested_stack_name
 from stackroll.converge.secrecy import shown_properties
 from stackroll.converge.state import Resource, serial_id
-from stackroll.service.levels import contents
+from stackroll.service.levels import contents, require_free_name
 from stackroll.service.session import Session
 from stackroll.store.records import StackRef, timestamp
 from stackroll.template.scope import bind_parameters

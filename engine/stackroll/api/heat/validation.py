@@ -8,7 +8,7 @@ from fastapi import APIRouter, Request, Response
 from stackroll.api.common import CallerSession, answer
 from stackroll.api.heat.bodies import StackBody, read_body
 from stackroll.api.heat.wording import NO_DESCRIPTION
-from stackroll.service.nested_parameters import Use, survey
+from stackroll.service.nested_parameters import Use, survey, top_parameters
 from stackroll.template.definition import Definition
 from stackroll.template.template import Template
 
@@ -22,13 +22,7 @@ async def validate(session: CallerSession, request: Request, show_nested: bool =
         definition, inside = await asyncio.to_thread(survey, session.engine, source)
     else:
         definition, inside = await session.submissions.compile(source, to_run=False), {}
-    template, parameters = definition.template, definition.describe_parameters()
-    if session.caller.has("member"):  # As from the template route: forms are filled in from these.
-        overridden = definition.environment.parameter_defaults
-        for name, parameter in template.parameters.items():
-            if parameter.hidden and parameter.default is not None and name not in overridden:
-                parameters[name]["Default"] = parameter.default
-    described = _describe(definition, template, parameters, inside)
+    described = _describe(definition, definition.template, top_parameters(definition, session.caller), inside)
     return answer(described | {"Environment": _environment(definition)})
 
 
