@@ -19,8 +19,7 @@ from stackroll.converge.facts import (
 from stackroll.converge.observer import Observer
 from stackroll.converge.operations import Operations
 from stackroll.converge.patrol import Patrol
-from stackroll.converge.placements import Placements
-from stackroll.converge.placing import Stage
+from stackroll.converge.placements import Placements, Stage
 from stackroll.converge.plan import plan_and_place
 from stackroll.converge.rehearsal import Rehearsal
 from stackroll.converge.stack import Stack

@@ -1,15 +1,25 @@
-"""What the placement stage hands on to a run."""
+"""What the placement stage is given, and what it hands on to a run."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from stackroll.converge.state import Resource
-from stackroll.placement.market import Claim, Share
+from stackroll.placement.market import Claim, Market, Share
 from stackroll.template.scope import lineage
 from stackroll_schemas.inventory import Placement
 from stackroll_schemas.values import Value
 from stackroll_workers.placed import PLACEMENT, Wish
+
+
+@dataclass(frozen=True, slots=True)
+class Stage:
+    market: Market
+    """It must count nothing of this stack's."""
+    pins: Mapping[str, str]
+    seconds: float
+    strict: bool = False
+    """Refuse if the servers that stay break a rule. Only a new revision is held to that."""
 
 
 @dataclass(slots=True)

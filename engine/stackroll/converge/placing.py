@@ -6,13 +6,12 @@ The room that they need is claimed, so that it can.
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 
 from stackroll.converge.binding import Location, Nova, zone_tag
-from stackroll.converge.placements import Placements, placement_of, shares_of
+from stackroll.converge.placements import Placements, Stage, placement_of, shares_of
 from stackroll.converge.stack import Stack
 from stackroll.errors import Refused, suggest
-from stackroll.placement.market import Claim, Market
+from stackroll.placement.market import Claim
 from stackroll.placement.policy import PlacementPolicy
 from stackroll.placement.problem import Problem, Rule, Server, Unplaceable
 from stackroll.placement.shortages import broken_already
@@ -26,21 +25,12 @@ from stackroll_workers.resource_type import Catalog
 _MAX_REASONS = 10
 
 
-@dataclass(frozen=True, slots=True)
-class Stage:
-    market: Market
-    """It must count nothing of this stack's."""
-    pins: Mapping[str, str]
-    seconds: float
-    strict: bool = False
-    """Refuse if the servers that stay break a rule. Only a new revision is held to that."""
-
-    def place(self, stack: Stack, rehearsed: Stack, needs: Placements, catalog: Catalog) -> Placements:
-        """Raises Refused."""
-        try:
-            return _Placing(self, stack, rehearsed, needs, catalog).decide()
-        except Unplaceable as error:
-            raise Refused(f"cannot place the servers: {error}") from None
+def place(stage: Stage, stack: Stack, rehearsed: Stack, needs: Placements, catalog: Catalog) -> Placements:
+    """Raises Refused."""
+    try:
+        return _Placing(stage, stack, rehearsed, needs, catalog).decide()
+    except Unplaceable as error:
+        raise Refused(f"cannot place the servers: {error}") from None
 
 
 class _Placing:

@@ -7,8 +7,7 @@ from stackroll.converge import requests
 from stackroll.converge.decide import Decision, changed_properties
 from stackroll.converge.facts import JobArrived
 from stackroll.converge.node import Node
-from stackroll.converge.placements import Placements, placement_of
-from stackroll.converge.placing import Stage
+from stackroll.converge.placements import Placements, Stage, placement_of
 from stackroll.converge.rehearsal import Rehearsal, Silent
 from stackroll.converge.secrecy import shown_property
 from stackroll.converge.stack import Stack

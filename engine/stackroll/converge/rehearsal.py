@@ -8,8 +8,7 @@ from stackroll.converge.actions import Actions
 from stackroll.converge.ledger import Ledger
 from stackroll.converge.observer import Observer
 from stackroll.converge.operations import Operations
-from stackroll.converge.placements import Placements
-from stackroll.converge.placing import Stage
+from stackroll.converge.placements import Placements, Stage
 from stackroll.converge.stack import Stack
 from stackroll.converge.state import Resource
 from stackroll.errors import Refused
@@ -58,9 +57,11 @@ class Rehearsal:
 
     def place(self, stage: Stage) -> Placements:
         """If the operation would fail on the way, only the servers before that point are placed."""
+        from stackroll.converge import placing  # Most stacks never need the solver.
+
         (twin, actions), needs = self.copy(), Placements()
         self.play(twin, actions, Silent(), needs)
-        return stage.place(self.stack, twin, needs, self.catalog)
+        return placing.place(stage, self.stack, twin, needs, self.catalog)
 
 
 class _Pretence(Actions):
