@@ -61,21 +61,17 @@ class PolicyChecker:
 
     def _require_resource(self, path: str, place: Place, who: str) -> None:
         """Only a group's first member has been looked into, so it stands for the others."""
-        looked_at = ""
+        explored, looked_at = self._explored, ""
         for name in path.split("/"):
-            if looked_at in self._explored.left_out or (
-                looked_at in self._explored.groups and not self._explored.sizes[looked_at]
-            ):
+            is_group = looked_at in explored.groups
+            if looked_at in explored.left_out or (is_group and not explored.sizes[looked_at]):
                 return
-            looked_at = child_path(
-                looked_at, "0" if looked_at in self._explored.groups and name.isdecimal() else name
-            )
+            looked_at = child_path(looked_at, "0" if is_group and name.isdecimal() else name)
         if looked_at in self._components.outputs:
             self._problems.error(place, f"{who} the component {path!r}", "name the servers that host it")
-        elif looked_at not in self._explored.implementations and looked_at not in self._explored.left_out:
-            self._problems.error(
-                place, f"{who} the unknown resource {path!r}", suggest(path, self._explored.implementations)
-            )
+        elif looked_at not in explored.implementations and looked_at not in explored.left_out:
+            hint = suggest(path, explored.implementations)
+            self._problems.error(place, f"{who} the unknown resource {path!r}", hint)
 
     def _check_floor(self, declared: DeclaredPolicy) -> None:
         targets, floor = declared.settings["targets"], declared.policy.min_in_service
