@@ -146,6 +146,14 @@ def test_help_loads_nothing_heavy(stackroll):
     assert not {"asyncio", "httpx", "pydantic", "rich", "sqlalchemy", "structlog", "yaml"} & loaded
 
 
+def test_a_plain_up_loads_nothing_of_the_features_that_it_does_not_use(stackroll):
+    template = stackroll.write("app.json", json.dumps(hot({"a": simulated()})))
+    loaded, _ = modules_loaded_by(stackroll, "up", "app", "-t", template)
+    assert "stackroll.converge.machine" in loaded
+    libraries = {"aio_pika", "asyncssh", "fastapi", "httpx", "openstack", "ortools", "prometheus_client"}
+    assert not {*libraries, "stackroll.placement.solver", "stackroll_workers.openstack.base"} & loaded
+
+
 def test_importing_the_client_loads_no_engine():
     script = "import sys; from stackroll import Client; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
