@@ -105,9 +105,6 @@ class Actions:
             self._fail(resource, f"no worker for {resource.type} answered in time")
             self._mend(resource.id)
 
-    def announce_overtaken(self) -> None:
-        self.ledger.announce_overtaken()
-
     def begin(self, resource: Resource, verb: Verb) -> None:
         """Show the action as in progress, unless it is already."""
         begun = (self._stack.operation.id, _ACTION_OF[verb], "IN_PROGRESS")

@@ -310,7 +310,7 @@ class Operations:
         for path in operation.signalled:
             if path in stack.current:
                 stack.announce("resource.signalled", stack.current[path], reason, signal=status)
-        self.actions.announce_overtaken()
+        self.actions.ledger.announce_overtaken()
         findings.count(stack)
         stack.give_back_room()
         header.withdrawn.intersection_update(stack.current)
