@@ -67,11 +67,12 @@ def boot_message(parts: Sequence["Message"]) -> str:
     return MIMEMultipart(_subparts=[handler, *parts]).as_string()
 
 
-def mime_part(text: str, subtype: str, filename: str) -> "Message":
+def mime_part(text: str, subtype: str, filename: str | None) -> "Message":
     from email.mime.text import MIMEText
 
     message = MIMEText(text, subtype)
-    message.add_header("Content-Disposition", "attachment", filename=filename)
+    if filename:
+        message.add_header("Content-Disposition", "attachment", filename=filename)
     return message
 
 

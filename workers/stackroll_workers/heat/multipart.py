@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from stackroll_workers.guests.boot import mime_part
 from stackroll_workers.heat.configs import Config
 from stackroll_workers.property_types import String
 from stackroll_workers.resource_type import PropertyModel
@@ -77,13 +78,10 @@ class MultipartMime(Config[MultipartProperties]):
 
 def _messages(part: Part) -> Iterator[Message]:
     from email import message_from_string
-    from email.mime.text import MIMEText
 
     if part.type == "multipart":
         whole = message_from_string(part.config)
         yield from (inner for inner in whole.walk() if inner is not whole and not inner.is_multipart())
         return
-    message = MIMEText(part.config, part.subtype or posixpath.splitext(part.filename or "plain")[0])
-    if part.filename:
-        message.add_header("Content-Disposition", "attachment", filename=part.filename)
-    yield message
+    subtype = part.subtype or posixpath.splitext(part.filename or "plain")[0]
+    yield mime_part(part.config, subtype, part.filename)
