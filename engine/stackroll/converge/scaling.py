@@ -12,8 +12,6 @@ from stackroll.converge.state import SWEPT, Resource, split_id
 from stackroll.errors import Refused
 from stackroll_schemas.values import reveal
 
-SCALING_POLICY = "OS::Heat::ScalingPolicy"
-
 
 def scale(operations: Operations, policy: Resource) -> None:
     """Resizes without superseding: a running operation takes the new size in its stride."""
