@@ -119,6 +119,32 @@ def test_a_dropped_component_stays_until_what_read_it_has_moved_on(bench):
     assert bench.log[:3] == ["create new/web-1", "create new/web-0", "update lb"]
 
 
+def test_dropped_components_that_were_in_use_go_by_batches_too_and_their_users_first(bench):
+    components = {"cache": component(), "app": component(depends_on=["cache"])}
+    bench.apply(pool(components, 2, resources={"lb": thing(value=attr("app", "out"))}, gates=AFTER))
+    bench.apply(pool({}, 2, resources={"lb": thing(value="elsewhere")}, gates=AFTER))
+    assert bench.log == ["update lb"]
+    for path in ("app/web-1", "app/web-0", "cache/web-1", "cache/web-0"):
+        bench.log.clear()
+        bench.crash()
+        bench.answer("approve")
+        assert bench.log == [f"delete {path}"]
+    assert bench.status == "UPDATE_COMPLETE"
+
+
+def test_a_dropped_component_outlasts_a_user_that_is_deleted_at_the_end(bench):
+    bench.apply(pool({"app": component()}, 1, resources={"user": thing(value=attr("app", "out"))}))
+    bench.apply(pool({}, 1))
+    assert bench.log == ["delete user", "delete app/web-0"]
+
+
+def test_a_dropped_component_goes_by_the_batches_of_heats_policy(bench):
+    web = group(2, server()) | {"update_policy": {"rolling_update": {"max_batch_size": 1}}}
+    bench.apply(on_web({"app": component()}, resources={"web": web}))
+    bench.apply(on_web({}, resources={"web": web}))
+    assert (batches(bench), bench.log) == ([["web/1"], ["web/0"]], ["delete app/web-1", "delete app/web-0"])
+
+
 @pytest.mark.parametrize("settings", [{}, {"image": 2}, {"size": 5}, {"steps": ["100%"]}])
 def test_what_runs_once_goes_before_the_members_that_need_it(bench, settings):
     bench.apply(tiers())

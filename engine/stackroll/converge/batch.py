@@ -45,6 +45,11 @@ class OpenBatch(Step):
     def resume(cls, pool: Pool, batch: Batch) -> Self:
         opened = cls(pool, batch)
         opened._phases, opened._resumed = iter(_PHASES[_PHASES.index(pool.progress.phase) :]), True
+        if pool.progress.phase in ("publish", "after", "clean"):
+            for member in map(opened._member, batch.change):
+                if member.parked == [member]:  # It only has components to lose, and the last phase does that.
+                    member.admit()
+                    opened.wait_for(member)
         return opened._tell_observer()
 
     def run(self) -> None:
@@ -117,9 +122,7 @@ class OpenBatch(Step):
     def _clean(self) -> Iterable[Step]:
         batch = self._batch
         self._header.unverified.difference_update(batch.staying)
-        # Under Heat's policies the consumers use the old copies until the end.
-        old_copies = self._old_copies() if self._pool.native else []
-        return self._delete([*self._leavers(), *old_copies])
+        return self._delete([*self._leavers(), *self._old_copies()])
 
     def _close(self) -> None:
         for spare in self._spares.values():  # To whatever is planned next, a spare is a member that leaves.
@@ -170,6 +173,8 @@ class OpenBatch(Step):
         # A member that a new walk finds in need of another change has not been reached, and needs it all.
         known = ((path, self._target(path).members.get(path)) for path in self._batch.staying)
         members = {path: member for path, member in known if member and member.done}
+        if not self._pool.native:  # Under Heat's policies the consumers use the old copies until the end.
+            return [row for member in members.values() for row in member.dropped()]
         old = {row.id: row for row in all_rows(stack, list(members)) if row.id not in self._owner.reached}
         kept = [row for row in old.values() if row.type in catalog and catalog[row.type].kept_for_rollback]
         # A consumer that converges at the end still has the id of a single resource's old copy.

@@ -128,11 +128,15 @@ class HostedComponent(Component):
         if self.nodes:
             return None
         stack = self.walk.stack
-        rows = sorted(stack.children(self.resource), key=lambda row: not row.established)
-        names = [*(row.name for row in rows if row.current), *self.walk.adopted.get(self.path, ())]
-        if kept := next(filter(site.members.__contains__, names), None):
-            return site.place(kept)
-        if any(other.members is None for other in self.hosts):
+        unknown = {other.host.path for other in self.hosts if other.members is None}
+        rows = sorted(stack.children(self.resource), key=lambda row: (not row.established, row.id))
+        claims = [(row.name, row.host or "") for row in rows if row.current]
+        for name, server in (*claims, *((name, "") for name in self.walk.adopted.get(self.path, ()))):
+            if keeper := next((other for other in self.hosts if name in (other.members or ())), None):
+                return keeper.place(name)
+            if not unknown.isdisjoint(lineage(server)):  # It had it first, as after an aborted move.
+                return None
+        if unknown:
             return None
         offered = [(other, name, host) for other in self.hosts for name, host in other.longest_staying()]
         # On a new server it disturbs nothing that is in service.

@@ -62,11 +62,11 @@ class Member(Step):
             self.park(self, "update")
 
     def dropped(self) -> list[Resource]:
-        """The instances that it loses in its batch. Those that something may still use go at the end."""
+        """The instances that it loses in its batch. Those still in use wait for a later walk."""
         pool = self.pool
         return [
             row
-            for row in (pool.stack.hosted(self.node.path) if pool.native and not self.outer else ())
+            for row in (pool.stack.hosted(self.node.path) if not self.outer else ())
             if row.current and row.action != "INIT" and row.path.rpartition("/")[0] not in self.instances
             if row.broken or not pool.owner.pools.is_used(row.parent)
         ]

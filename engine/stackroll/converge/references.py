@@ -1,9 +1,12 @@
 """Which resources of a template take values from which. `depends_on` alone only orders them."""
 
 from collections.abc import Callable, Iterable
+from typing import TypeVar
 
 from stackroll.template.functions.references import Reference
 from stackroll.template.scope import Scope
+
+T = TypeVar("T")
 
 
 class References:
@@ -16,7 +19,7 @@ class References:
                 self.users[used].append(name)
 
 
-def reachable(start: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> list[str]:
+def reachable(start: Iterable[T], neighbours: Callable[[T], Iterable[T]]) -> list[T]:
     """With `start` itself, in the order in which they are found."""
     found = dict.fromkeys(start)
     pending = list(found)

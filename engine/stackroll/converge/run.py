@@ -15,7 +15,7 @@ from stackroll.converge.repairs import is_stateful
 from stackroll.converge.site import Site, break_deadlock
 from stackroll.converge.stack import Stack
 from stackroll.converge.state import ROOT, SWEPT, Resource
-from stackroll.converge.steps import Agenda, Halt, Step
+from stackroll.converge.steps import Agenda, Halt, Step, WalkAgain
 from stackroll.converge.sweep import Sweep
 from stackroll.converge.walk import Walk
 from stackroll.template.definition import Definition
@@ -72,6 +72,10 @@ class Run:
 
     def _find_work(self) -> bool:
         if self._last is None and (self.top is None or self.top.done):
+            if not self.observer.rehearsing and (components := self.pools.given_up()):
+                self.stack.operation.walked_for += components
+                self.stack.changes.header = True
+                raise WalkAgain
             self._last = self.sweep(SWEPT.get(self.stack.operation.action, "delete"), self._for_last_sweep())
             return True
         waits = self.actions.waits

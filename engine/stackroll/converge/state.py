@@ -264,7 +264,7 @@ class Operation:
     """What groups remembered before `retire` or a signal resized them, in case that is aborted."""
     rollouts: dict[str, Progress] = field(default_factory=dict)
     walked_for: list[str] = field(default_factory=list)
-    """The components whose inputs changed after their pool had rolled, once for each time."""
+    """The components whose inputs changed, or whose users let go, after their pool had rolled."""
 
     def deadline(self, now: float) -> float:
         return (now if self.counting_since is None else self.counting_since) + self.remaining
