@@ -24,10 +24,6 @@ def outermost(path: str) -> str:
     return path.partition("/")[0]
 
 
-def _used_by(row: Resource) -> tuple[int, ...]:
-    return (*row.needs, *(row.earlier_needs or ()))
-
-
 class ConfinedWalk(Walk):
     def __init__(self, run: Run, definition: Definition) -> None:
         super().__init__(run, definition)
@@ -71,11 +67,11 @@ class ConfinedWalk(Walk):
         """Those of them that the walk covers or that never began, and that nothing else still uses."""
         rows = self.stack.resources
         doomed = {row.id for row in unreached if self.covers(row.path) or row.action == "INIT"}
-        pending = [key for row in unreached if row.id not in doomed for key in _used_by(row)]
+        pending = [key for row in unreached if row.id not in doomed for key in row.uses]
         while pending:
             if (key := pending.pop()) in doomed and rows[key].action != "INIT":
                 doomed.remove(key)
-                pending += [*_used_by(rows[key]), *(child.id for child in self.stack.children(rows[key]))]
+                pending += [*rows[key].uses, *(child.id for child in self.stack.children(rows[key]))]
         return [row for row in unreached if row.id in doomed]
 
     def left_ahead(self) -> list[str]:

@@ -107,7 +107,7 @@ class Pools:
     def _users_beside(self, resource: Resource) -> dict[int, list[int]]:
         users: dict[int, list[int]] = {}
         for row in self._stack.children(self._stack.resources[resource.parent]):
-            for key in (*row.needs, *(row.earlier_needs or ())):
+            for key in row.uses:
                 users.setdefault(key, []).append(row.id)
         return users
 

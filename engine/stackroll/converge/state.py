@@ -155,6 +155,11 @@ class Resource:
         return self.needs[0] if self.host and self.needs else None
 
     @property
+    def uses(self) -> tuple[int, ...]:
+        """What it needs, or did when the stack last converged."""
+        return (*self.needs, *(self.earlier_needs or ()))
+
+    @property
     def broken(self) -> bool:
         return self.status == "FAILED" and not self.intact
 

@@ -87,7 +87,7 @@ class Sweep(Step):
         if self.verb == "check":
             return ()
         if user.id in self.chosen or not self.owner.top:
-            return dict.fromkeys((*user.needs, *(user.earlier_needs or ())))
+            return dict.fromkeys(user.uses)
         # A group in mid-rollout: nothing that it uses is going. A component may go with what it uses.
         if user.id not in self.owner.reached and user.type != COMPONENT:
             return ()
