@@ -5,7 +5,7 @@ from contextlib import suppress
 from pydantic_core import to_json
 
 from stackroll.converge import undoing
-from stackroll.converge.hooks import clear_hook
+from stackroll.converge.heat_hooks import clear_hook
 from stackroll.converge.members import all_rows
 from stackroll.converge.operations import Operations
 from stackroll.converge.reading import member_order

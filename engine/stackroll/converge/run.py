@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from stackroll.converge.actions import Actions
 from stackroll.converge.confined import ConfinedWalk
 from stackroll.converge.deploying import OutsideConfigs
-from stackroll.converge.hooks import Hooks
+from stackroll.converge.heat_hooks import Hooks
 from stackroll.converge.nested import Top
 from stackroll.converge.node import Deferred, Node
 from stackroll.converge.observer import Observer
