@@ -16,6 +16,7 @@ from stackroll.coordinator.coordinator import Coordinator
 from stackroll.errors import Unavailable
 from stackroll.service.access import Caller
 from stackroll.service.engine import Engine
+from stackroll.service.patrolling import check_regularly
 from stackroll.service.submission import Submissions
 from stackroll.settings import Settings
 from stackroll.store.codec import Codec
@@ -29,9 +30,9 @@ from tests.simulation.broker import Broker, SimulatedBus
 from tests.simulation.chaos import LEASE
 from tests.simulation.loop import Process, VirtualLoop
 from tests.simulation.store import SimulatedDatabase
-from tests.simulation.world import Server, Volume, World
+from tests.simulation.world import Host, Installed, Server, Volume, World
 
-TYPES = [Server, Volume]
+TYPES = [Server, Volume, Host, Installed]
 CATALOG = {**load_catalog(), **{kind.name: kind for kind in TYPES}}
 KEYRING = Keyring(Keyring.new_key())
 PROJECT = "default"
@@ -61,7 +62,7 @@ class Node(Process):
     def __init__(self, cluster, name):
         super().__init__(name)
         self.cluster, self.world, self.bus = cluster, cluster.world, SimulatedBus(cluster.broker, self)
-        self.coordinator = self.submissions = self.worker = self.worker_id = None
+        self.coordinator = self.submissions = self.patrol = self.worker = self.worker_id = None
         self.stopping = self.spared = False
         """From kills, freezes and lost reports: it is stopping, or only it knows what a stale run did."""
 
@@ -86,6 +87,8 @@ class Node(Process):
             self.kill()
 
         self.stopping, self.spared, self.submissions = True, True, None
+        if self.patrol:
+            self.patrol.cancel()
         self.spawn(stop_and_exit())
 
     def acts(self, *words):
@@ -104,6 +107,8 @@ class Cluster:
         self.broker, self.world = Broker(chaos), World(chaos, self._resource_of)
         self.store, self._codec = Store(SimulatedDatabase(chaos), KEYRING), Codec(KEYRING)
         self.sql, self._numbers = self.store.database.sql, count(1)
+        self.patrolled = False
+        """Whether the coordinators that are added look for scheduled checks."""
 
     def add_coordinator(self):
         async def start():
@@ -115,6 +120,8 @@ class Cluster:
                     await coordinator.start()
                     engine = Engine(self.settings, KEYRING, CATALOG, self.store, node.bus, coordinator)
                     node.coordinator, node.submissions = coordinator, Submissions(engine)
+                    if self.patrolled:
+                        node.patrol = asyncio.create_task(check_regularly(engine))
                     return
                 await asyncio.sleep(LEASE / 4)
 

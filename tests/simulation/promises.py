@@ -5,6 +5,7 @@ from collections import defaultdict
 
 from stackroll_schemas.values import reveal
 from tests.simulation.cluster import CATALOG, PROJECT, TYPES
+from tests.simulation.world import TAMPERED
 
 MARKER = "hunter2-marker"
 
@@ -32,11 +33,12 @@ class Promises:
 
     def watch_pool(self, fleet):
         def watch(task):
-            if task.stack == fleet.name and task.path.startswith("web/"):
+            if task.stack == fleet.name and "/" in task.path:
                 header = self._cluster.headers()[task.stack_id]
                 # The first create, or what finishes or undoes it, has no pool to protect. Nor has a delete.
                 if header.completed and header.operation.action != "DELETE":
-                    self._check_size(fleet, task)
+                    if "server" not in task.properties:
+                        self._check_size(fleet, task)
                     self._check_drained(task)
 
         self._world.watchers.append(watch)
@@ -76,6 +78,8 @@ class Promises:
             return self._require(
                 len(paths) <= fleet.size + fleet.surge, "P4", "above the ceiling:", sorted(paths)
             )
+        if any(item.key == task.key and item.properties["value"] == TAMPERED for item in members):
+            return None  # Mending it takes out nothing that served.
         serving = [item for item in members if not item.properties["fail"] or item.stale]
         serving = [item for item in serving if item.key not in self._world.busy]
         left = {item.path for item in serving if item.key != task.key}
@@ -89,7 +93,8 @@ class Promises:
         ours = {data["gate"] for _, _, data in opened if data["operation"] == task.operation}
         drains = [asked for asked in self._approved if asked["gate"] in ours and asked["name"] == "drain"]
         drained = {f"web/{member['name']}" for asked in drains for member in asked["members"]}
-        self._require(task.path in drained, "P5", task.verb, task.path, "without its drain gate's approval")
+        member = task.path.partition("/")[2].replace("-", "/") if "server" in task.properties else task.path
+        self._require(member in drained, "P5", task.verb, task.path, "without its drain gate's approval")
 
     def _check_jobs(self, events):
         accepted, heard = defaultdict(int), defaultdict(set)
@@ -98,6 +103,8 @@ class Promises:
         for job in self._jobs:
             reply = self._cluster.reply(job.id)
             self._require(reply.final, "P1", job.id, "has no outcome")
+            malformed = job.action == "verdict" and reply.code == "invalid"
+            self._require(not malformed, "the story's verdicts do not count:", reply.reason)
             if reply.stack_id:
                 told = heard[job.id]
                 self._require(told == {(reply.status, reply.reason)}, "P1", job.id, reply.status, "but", told)

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-from dataclasses import dataclass
 from itertools import count
 from unittest.mock import patch
 
@@ -11,8 +10,9 @@ from stackroll_schemas.jobs import ApplyJob, CancelJob, DeleteJob, VerdictJob
 from stackroll_workers import runner
 from tests.simulation.chaos import LEASE, Broken, Chaos
 from tests.simulation.cluster import simulate
-from tests.simulation.promises import MARKER, Promises
-from tests.support.templates import attr, group, hot, rollout
+from tests.simulation.promises import Promises
+from tests.simulation.stacks import Fleet, Graph, Hosted
+from tests.simulation.tending import Tending
 
 CHANCES = {
     "kill": 0.006,
@@ -32,6 +32,7 @@ CHANCES = {
     "cut from the broker": 0.15,
 }
 """The last five are drawn once in half a lease, and the others at each commit, message or effect."""
+PUBLIC_URL = "http://stackroll.invalid"
 
 
 def play(seed):
@@ -43,72 +44,12 @@ def play(seed):
     # Idle polling would be most of the cost of a run.
     with patch.object(seating, "POLL_SECONDS", LEASE / 4), patch.object(runner, "TICK_SECONDS", LEASE / 10):
         try:
-            simulate(lambda cluster: Story(cluster).tell(), chaos)
+            simulate(lambda cluster: Story(cluster).tell(hosted=seed % 5 == 4), chaos, public_url=PUBLIC_URL)
         except Broken as error:
             error.trace = chaos.trace
             error.add_note(f"replay it with: python -m tests.simulation {seed}")
             raise
     return chaos
-
-
-@dataclass
-class Graph:
-    """A few resources, of which each revision keeps, changes, replaces, rewires or drops some."""
-
-    name: str
-
-    def template(self, rng, release, *, sound):
-        resources = {}
-        for name in [name for name in "abc" if name == "a" or rng.random() < 0.7]:
-            properties = {
-                "value": {"list_join": ["-", [{"get_param": "secret"}, str(rng.choice([0, release]))]]},
-                "image": rng.choice([0, 0, release]),
-                "uses": [attr(earlier, "id") for earlier in resources if rng.random() < 0.6],
-                "fail": not sound and rng.random() < 0.08,
-            }
-            resources[name] = {
-                "type": "Sim::Server" if name == "b" else "Sim::Volume",
-                "properties": properties,
-            }
-        secret = {"secret": {"type": "string", "hidden": True}}
-        return hot(resources, parameters=secret, description=f"release {release}"), {"secret": MARKER}
-
-
-@dataclass
-class Fleet:
-    """A group behind a balancer, rolled through a drain gate and a smoke gate."""
-
-    name: str
-    size: int
-    floor: int
-    surge: int
-    step: int
-    on_abort: str
-    kind: str
-
-    @classmethod
-    def drawn(cls, name, rng):
-        size, surge = rng.choice([2, 2, 3]), rng.choice([0, 0, 1])
-        floor, step = size - 1 + rng.randint(0, surge), rng.randint(1, 2)
-        kind = rng.choice(["Sim::Server", "Sim::Volume"])
-        return cls(name, size, floor, surge, step, rng.choice(["rollback", "hold"]), kind)
-
-    def template(self, rng, release, *, sound):
-        member = {
-            "value": release,
-            "image": rng.choice([0, release]),
-            "fail": not sound and rng.random() < 0.1,
-        }
-        resources = {
-            "web": group(self.size, {"type": self.kind, "properties": member}),
-            "lb": {"type": "Sim::Volume", "properties": {"uses": attr("web", "id")}},
-        }
-        gates = {
-            name: {"when": when, "queue": name, "timeout": 6 * LEASE}
-            for name, when in (("drain", "before_batch"), ("smoke", "after_batch"))
-        }
-        sizes = {"steps": [self.step], "min_in_service": self.floor, "max_surge": self.surge}
-        return hot(resources, policies=rollout("web", **sizes, on_abort=self.on_abort, gates=gates)), {}
 
 
 class Story:
@@ -118,19 +59,29 @@ class Story:
         self._wanted = {"coordinator": self.rng.choice([1, 2, 2, 3]), "worker": self.rng.choice([1, 2, 2])}
         cluster.broker.on_hook = self._hear_hook
 
-    async def tell(self):
+    async def tell(self, *, hosted):
         rng = self.rng
         weather = asyncio.create_task(self._weather())
         fleet = Fleet.drawn("fleet", rng)
         self.promises.watch_pool(fleet)
         stacks = rng.choice([[fleet], [fleet], [Graph("one")], [Graph("one")], [Graph("one"), Graph("two")]])
+        if hosted:
+            self.cluster.patrolled = True
+            stacks = [Hosted.like(fleet)]
+            tending = Tending(self.cluster, self.promises, *stacks)
         await asyncio.gather(*(self._use(stack) for stack in stacks))
         self.chaos.chances = {}
         self.chaos.note("the faults end")
+        if hosted:
+            await self._calm_down()
+            await self._complete(self._apply(*stacks, sound=True))
+            await tending.end()
         await self._calm_down()
         self.promises.check_world()
         if rng.random() < 0.3:
             await self._converge_and_delete(stacks[0])
+        if hosted:
+            await tending.stop()
         await self.promises.check_all()
         if weather.done():
             weather.result()
@@ -171,14 +122,18 @@ class Story:
         cluster, job = self.cluster, self._apply(stack, sound=True)
         again = job.model_copy(update={"id": "again"})
         for job in (job, again, DeleteJob(id="last", stack=stack.name)):  # noqa: B020
-            self.promises.note_job(job)
-            before, reply = len(cluster.world.started), await cluster.run(job)
-            self.chaos.require(reply.status == "completed", "P6", "with no fault,", job.id, reply.reason)
+            before = len(cluster.world.started)
+            await self._complete(job)
             self.chaos.require(
                 job is not again or len(cluster.world.started) == before, "P8", "it acted again"
             )
             await cluster.settle()
             self.promises.check_world()
+
+    async def _complete(self, job):
+        self.promises.note_job(job)
+        reply = await self.cluster.run(job)
+        self.chaos.require(reply.status == "completed", "P6", "with no fault,", job.id, reply.reason)
 
     async def _calm_down(self):
         """Until the frozen have woken, and what they have to say has reached even an empty seat."""
@@ -231,6 +186,7 @@ class Story:
 
     async def _answer(self, question, verdict, pause):
         await asyncio.sleep(pause)
-        job = VerdictJob(id=f"verdict-{next(self._numbers)}", gate=question["gate"], verdict=verdict)
+        identity = {"id": f"verdict-{next(self._numbers)}", "gate": question["gate"]}
+        job = VerdictJob(**identity, verdict=verdict, reason="an admin answers for the hook")
         self.promises.note_verdict(question, job)
         await self.cluster.submit(job)

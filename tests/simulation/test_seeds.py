@@ -9,6 +9,7 @@ import pytest
 
 from stackroll.converge.actions import Actions
 from stackroll.converge.leases import Leases
+from stackroll.converge.patrol import Patrol
 from stackroll.coordinator.tenure import Tenure
 from stackroll.store import journal
 from stackroll.store.journal import Journal
@@ -92,6 +93,10 @@ def no_mending_after_stale_runs(patch):
     patch.setattr(Actions, "_mend", lambda self, resource_id: None)
 
 
+def no_scheduled_repairs(patch):
+    patch.setattr(Patrol, "_repair", lambda self: None)
+
+
 @pytest.mark.parametrize(
     ("sabotage", "broken"),
     [
@@ -99,6 +104,7 @@ def no_mending_after_stale_runs(patch):
         pytest.param(no_resending_of_tasks, "P6", marks=pytest.mark.slow),
         (no_resending_of_events, "P7"),
         (no_resending_of_replies, "P1"),
+        pytest.param(no_scheduled_repairs, "P6", marks=pytest.mark.slow),
         pytest.param(no_epoch_check, "fencing", marks=pytest.mark.slow),
         pytest.param(no_lease_check_before_sending, "fencing", marks=pytest.mark.slow),
         pytest.param(no_mending_after_stale_runs, "P3", marks=pytest.mark.slow),

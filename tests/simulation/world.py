@@ -5,9 +5,19 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Annotated, Any
 
-from stackroll_workers.resource_type import Done, ForcesReplacement, Managed, PermanentError, PropertyModel
+from stackroll_workers.resource_type import (
+    Done,
+    Drift,
+    ForcesReplacement,
+    Managed,
+    PermanentError,
+    PropertyModel,
+)
+from stackroll_workers.software.model import OVER_SSH, Instance, InstanceProperties, Reachable
 from tests.simulation.chaos import LEASE
 from tests.simulation.loop import current_process
+
+TAMPERED = "tampered"
 
 
 @dataclass
@@ -54,6 +64,30 @@ class Server(Volume):
         return await current_process().world.perform(ctx.task, keyed=False)
 
 
+class Host(Reachable, Volume):
+    """It can have components, and can be checked."""
+
+    name = "Sim::Host"
+
+    @classmethod
+    def reach(cls, properties):
+        return f"ssh://image-{properties['image']}"
+
+    async def check(self, ctx, have):
+        await current_process().world.check(ctx.task)
+
+
+class Installed(Instance[InstanceProperties]):
+    """A component, in place of the type that would log in to its server."""
+
+    name = OVER_SSH
+    create, update, delete = Volume.create, Volume.update, Volume.delete
+
+
+def _uses(properties):
+    return properties["uses"] if "uses" in properties else [properties["server"]]
+
+
 class World:
     def __init__(self, chaos, stored):
         """`stored` gives a task's resource as the store has it, to tell a stale run from a current one."""
@@ -96,15 +130,24 @@ class World:
         if keyed:  # Cut short here, a run cannot say what it made. Only a key finds that again.
             await chaos.peril("after an effect")
             await asyncio.sleep(0.001)
-        if task.properties["fail"] and task.verb != "delete":
+        if task.properties.get("fail") and task.verb != "delete":
             raise PermanentError(f"it rejects the value {task.properties['value']}")
         return done
+
+    async def check(self, task):
+        self._chaos.note("checks", task.stack, task.path)
+        await asyncio.sleep(self._duration(task))
+        await self._chaos.peril("during a check")
+        if (found := self.objects.get(task.physical_id)) is None:
+            raise Drift.gone()
+        if found.properties["value"] != task.properties["value"]:
+            raise Drift(found={"value": found.properties["value"]})
 
     def of(self, stack_id):
         return [item for item in self.objects.values() if item.stack_id == stack_id]
 
     def _duration(self, task):
-        if (seconds := task.properties["seconds"]) is not None:
+        if (seconds := task.properties.get("seconds")) is not None:
             return seconds
         return self._chaos.rng.choice([0.005, 0.005, 0.005, 0.005, 0.005, 0.3, 0.3, 0.7 * LEASE])
 
@@ -138,10 +181,10 @@ class World:
     def _check_order(self, task):
         require = self._chaos.require
         if task.verb != "delete":
-            missing = [used for used in task.properties["uses"] if used not in self.objects]
+            missing = [used for used in _uses(task.properties) if used not in self.objects]
             return require(not missing, "P2", task.verb, task.path, "starts without", missing)
         users = [
-            o.path for o in self.objects.values() if task.physical_id in o.properties["uses"] and not o.stale
+            o.path for o in self.objects.values() if task.physical_id in _uses(o.properties) and not o.stale
         ]
         return require(not users, "P2", task.path, "is deleted while it is used by", users)
 
