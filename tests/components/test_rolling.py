@@ -101,6 +101,19 @@ def test_an_abort_undoes_a_component_that_was_changed_or_added_or_dropped(bench,
     assert "not rolled back" not in bench.stack.operation.reason
 
 
+def test_an_abort_leaves_what_runs_once_where_it_was(bench):
+    def source(hosting):
+        db = {"db": group(1, server(image="db")) | {"depends_on": "web"}}
+        return pool({"job": component()}, 1, resources=db, hosting={"job": hosting}, gates=AFTER)
+
+    bench.apply(source(once("db")))
+    bench.apply(source(once("db", "web")))
+    bench.apply(source(["web"]))
+    assert sorted(bench.installed("job")) == ["db-0", "web-0"]
+    bench.answer("abort")
+    assert (bench.status, list(bench.installed("job"))) == ("ROLLBACK_COMPLETE", ["db-0"])
+
+
 def test_a_dropped_component_goes_batch_by_batch(bench):
     bench.apply(pool({"app": component()}, gates=AFTER))
     bench.apply(pool({}, gates=AFTER))

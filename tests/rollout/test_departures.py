@@ -104,6 +104,14 @@ def test_with_only_gates_in_front_a_swap_goes_member_by_member(bench):
     assert batches(bench) == [["new/0", "old/1"], ["new/1"], ["old/0"]]
 
 
+def test_a_removed_group_makes_room_for_each_stage_in_turn(bench):
+    policy = {"min_in_service": 3}
+    bench.apply(hot({"old": group(4, thing())}, policies=rollout("old", **policy)))
+    groups = {"a": group(2, thing()), "b": group(2, thing()) | {"depends_on": "a"}}
+    bench.apply(hot(groups, policies=rollout("a", "b", **policy)))
+    assert batches(bench) == [["a/0", "old/3"], ["a/1", "old/2"], ["b/0", "old/1"], ["b/1", "old/0"]]
+
+
 def test_a_new_member_that_was_turned_down_is_changed_before_the_consumers_switch_to_it(bench):
     def template(name, release):
         policy = rollout(name, min_in_service=1, max_surge=1, on_abort="hold", gates=AFTER)

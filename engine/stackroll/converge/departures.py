@@ -112,8 +112,17 @@ def sort_by_listing(survey: Survey, pool: Pool) -> None:
     singles = [path for path in survey.to_remove if path in named]
     survey.pinned = singles or [path for path in survey.to_remove if path.rpartition("/")[0] in named][-1:]
     survey.to_remove = [path for path in survey.to_remove if path not in survey.pinned]
-    survey.awaited = unmade | (named - pool.targets.keys())
+    survey.awaited = unmade
     survey.to_create.sort(key=lambda path: path not in unmade)
+
+
+def only_make_room(survey: Survey, pool: Pool) -> None:
+    """Before the last stage no more of them leave than the ceiling asks, since successors may come later."""
+    theirs = [path for path in survey.to_remove if (target := pool.target_of(path)) and not target.node]
+    remaining = survey.existing + len(survey.to_create) - len(survey.to_discard) - len(survey.to_remove)
+    staying = set(theirs[::-1][: max(0, pool.policy.ceiling(survey.old_size, survey.new_size) - remaining)])
+    survey.to_remove = [path for path in survey.to_remove if path not in staying]
+    survey.awaited, survey.pinned = survey.awaited.union(survey.pinned), []
 
 
 def leave_out_the_drained(survey: Survey, pool: Pool) -> None:

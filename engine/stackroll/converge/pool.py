@@ -39,7 +39,7 @@ class Pool(Step):
         self.targets: dict[str, Target] = {}
         """Those of the present stage."""
         self.departing: list[str] = []
-        """The targets that the revision does not have. They leave in the last stage."""
+        """The targets that the revision does not have. They are in every stage."""
         self.open_batch: OpenBatch | None = None
         self.alarm: Step | None = None
         """What it waits on between batches: the policy's pause, or an operator's."""
@@ -138,8 +138,7 @@ class Pool(Step):
         self._absent = {path for path in self._absent if not top.lacks(path)}
         gone = departures.departing_targets(self.owner, self.name)
         self.departing = [path for path in gone if owners.setdefault(path, self) is self]
-        if not self._absent:
-            self.targets |= {path: Target(path, None, Step(self.agenda)) for path in self.departing}
+        self.targets |= {path: Target(path, None, Step(self.agenda)) for path in self.departing}
 
     def _survey(self) -> Survey:
         assert self.owner.top
@@ -161,6 +160,8 @@ class Pool(Step):
             departures.sort_by_listing(survey, self)
         resize = self._resize(survey)
         survey.old_size = resize.new if self._undoing else resize.old
+        if self.departing and self._absent:
+            departures.only_make_room(survey, self)
         return survey
 
     def _resize(self, survey: Survey) -> Resize:
