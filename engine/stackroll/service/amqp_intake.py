@@ -11,6 +11,7 @@ from stackroll.bus.topology import INTERNAL_PREFIXES
 from stackroll.coordinator.background import Background, describe_bug
 from stackroll.errors import Refused, Unavailable
 from stackroll.servers import persistently
+from stackroll.service.cloud_errors import CloudUnavailable
 from stackroll.service.decoding import decode_object, parse_job, with_trace
 from stackroll.service.gateway import Gateway
 from stackroll.service.submission import refusal_reply
@@ -82,8 +83,9 @@ class _Intake:
     async def _try_to_file(self, job: Job, route: Route | None) -> None:
         try:
             await self._file(job, route)
-        except Unavailable:
-            self._store_failed.set()
+        except Unavailable as error:
+            if not isinstance(error, CloudUnavailable):  # Then only this job waits.
+                self._store_failed.set()
             raise
 
     async def _file(self, job: Job, route: Route | None) -> None:
