@@ -25,7 +25,9 @@ from stackroll.template.template import Template
 from stackroll.template.versions import STACKROLL
 from stackroll.template.wanted import Undetermined, Wanted, refuse_external, want
 from stackroll_schemas.values import UNKNOWN, Value, reveal
+from stackroll_workers.guests.deployments import Deployment
 from stackroll_workers.heat.inline_stack import InlineStack
+from stackroll_workers.placed import PLACEMENT
 from stackroll_workers.resource_type import ResourceType
 from stackroll_workers.software.model import POLLING, Reachable
 
@@ -96,6 +98,10 @@ class _Checker:
                 self._explored.left_out.add(inner)
             except Undetermined:
                 self._explored.left_out.add(inner)
+        for name, inner in paths.items():
+            kind = self._explored.implementations.get(inner)
+            if kind and _is_leaf(kind) and issubclass(kind, Deployment):
+                self._components.check_deployment(template.resources[name], path)
         for component in components:
             with self._problems.collecting(component.place):
                 self._components.check(component, scope)
@@ -162,8 +168,11 @@ class _Checker:
                 normal = normalise(
                     implementation.Properties, wanted.properties, wanted.place / "properties", repr(path)
                 )
-                if issubclass(implementation, Reachable) and implementation.reach(reveal(normal)) != POLLING:
-                    self.findings.only_agents = False
+                if issubclass(implementation, Reachable):
+                    reach = implementation.reach(reveal(normal) | {PLACEMENT: UNKNOWN})
+                    self.findings.only_agents &= reach == POLLING
+                    if reach is None:
+                        self._components.unreachable.add(path)
         elif path.count("/") >= limits.max_nesting:
             message = f"templates and groups nest deeper than the limit max_nesting ({limits.max_nesting})"
             self._problems.error(wanted.place, message, "does a template include itself?")

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from stackroll.errors import suggest
 from stackroll.template.components import COMPONENT_ATTRIBUTES, SERVER, Hosting, instance_name, read_software
 from stackroll.template.document import Place, Problems, TemplateError
+from stackroll.template.expressions import Constant, MapOf
+from stackroll.template.functions.references import GetResource
 from stackroll.template.policies import DeclaredPolicy
 from stackroll.template.properties import normalise
 from stackroll.template.scope import Scope, child_path, lineage
@@ -15,6 +17,7 @@ from stackroll_workers.software.model import RUN_ATTRIBUTES
 from stackroll_workers.software.tools import find_tool
 
 _RESERVED = (*RUN_ATTRIBUTES, *COMPONENT_ATTRIBUTES, SERVER, "show")
+_NEEDS_AGENT = "a Nova server needs user_data_format SOFTWARE_CONFIG"
 
 
 class ComponentChecker:
@@ -29,6 +32,8 @@ class ComponentChecker:
         """For a path, the servers at it or inside it."""
         self.naming_their_server: set[str] = set()
         """The nested templates that have the output OS::stack_id."""
+        self.unreachable: set[str] = set()
+        """The servers whose own properties leave no way to run anything on them."""
 
     def declare(self, component: ResourceDefinition, scope: Scope) -> None:
         """Before any resource is checked, since any may read a component."""
@@ -54,6 +59,14 @@ class ComponentChecker:
         for name in () if is_unknown(software["outputs"]) else reveal(software["outputs"]):
             if name in _RESERVED:
                 self._problems.error(place / "outputs", f"every component has the attribute {name!r} already")
+
+    def check_deployment(self, deployment: ResourceDefinition, template_path: str) -> None:
+        """Only a server beside it can be told so early."""
+        given = deployment.properties
+        server = given.items.get("server") if isinstance(given, MapOf) else None
+        if isinstance(server, GetResource) and isinstance(server.target, Constant):
+            if (path := child_path(template_path, str(server.target.value))) in self.unreachable:
+                self._problems.error(server.place, f"nothing can be run on {path!r}", _NEEDS_AGENT)
 
     def note_server(self, path: str) -> None:
         for around in lineage(path):
@@ -91,6 +104,8 @@ class ComponentChecker:
         servers = self._servers.get(path, [])
         if not servers and path not in doubtful:
             return "no server", "a server is a resource of a type such as Fleet::Server or OS::Nova::Server"
+        if servers and self.unreachable.issuperset(servers):
+            return "no agent to run it", _NEEDS_AGENT
         inside = (around for server in servers for around in lineage(server) if len(around) >= len(path))
         if any(around in groups for around in inside):
             return "a group of servers inside", "put the component in the template that has that group"
