@@ -42,7 +42,9 @@ def cloud_that(*answers):
     cloud.asked = []
 
     def answer(request):
-        cloud.asked.append(httpx.Request(request.method, request.url, headers=request.headers))
+        cloud.asked.append(
+            httpx.Request(request.method, request.url, headers=request.headers, content=request.content)
+        )
         next_answer = answers[min(len(cloud.asked), len(answers)) - 1]
         if isinstance(next_answer, Exception):
             raise next_answer
@@ -62,6 +64,9 @@ def neutron_error(status, kind):
 
 def nova_error(status, name, message, **headers):
     return httpx.Response(status, json={name: {"code": status, "message": message}}, headers=headers)
+
+
+GONE = nova_error(404, "itemNotFound", "Instance x could not be found.")
 
 
 @pytest.fixture
@@ -128,6 +133,7 @@ async def test_a_rejected_token_is_renewed_once():
         ("DELETE", neutron_error(409, "NetworkInUse")),
         ("DELETE", httpx.ReadTimeout("")),
         ("GET", httpx.Response(502)),
+        ("POST", nova_error(413, "overLimit", "This request was rate-limited.", **{"Retry-After": "5"})),
     ],
 )
 async def test_what_will_pass_is_tried_again(slept, method, answer):
@@ -161,6 +167,14 @@ async def test_a_service_that_stays_down_is_given_up(monkeypatch):
         await cloud_that(httpx.ConnectError("refused")).compute.get("servers")
 
 
+@pytest.mark.parametrize("service", ["compute", "volume", "network", "load_balancer"])
+@pytest.mark.parametrize("body", [{"text": "404 page not found"}, {"json": {"message": "no route"}}])
+async def test_a_404_that_is_not_the_services_own_does_not_mean_gone(monkeypatch, service, body):
+    monkeypatch.setattr(client, "PATIENCE_SECONDS", 0)
+    with pytest.raises(Unavailable, match="is its address right"):
+        await getattr(cloud_that(httpx.Response(404, **body)), service).delete("things", "x")
+
+
 @given(st.text(st.sampled_from("a./?#&=%\\ \né")))
 def test_text_stays_one_segment_and_one_value(text):
     cloud = cloud_that(ok())
@@ -175,9 +189,7 @@ def test_text_stays_one_segment_and_one_value(text):
 
 async def test_waiting_servers_share_one_listing_and_a_missing_one_is_asked_for():
     servers = [{"id": str(number), "tags": [f"stackroll:{number}"]} for number in range(30)]
-    cloud = cloud_that(
-        ok(servers=[server | {"status": "ACTIVE"} for server in servers[1:]]), httpx.Response(404)
-    )
+    cloud = cloud_that(ok(servers=[server | {"status": "ACTIVE"} for server in servers[1:]]), GONE)
     pauses = [60] * 29 + [0.01]
     looks = (look_again(cloud, server, pause) for server, pause in zip(servers, pauses, strict=True))
     gone, *seen = await asyncio.gather(*looks, return_exceptions=True)

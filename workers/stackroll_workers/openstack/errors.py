@@ -9,6 +9,13 @@ _MARKUP = r"</?(br|html|head|body|title|h1|p)\b[^>]*>"
 _QUOTA = re.compile(r"quota (has been met|exceeded)|exceeds? .*quota|LimitExceeded|Maximum number of", re.I)
 _BUSY = re.compile(r"while it is in (task_state|vm_state building)|is immutable|Invalid state PENDING_")
 """How Nova and Octavia say that the object is in the middle of something else."""
+_OWN_404 = {
+    "Nova": "itemNotFound",
+    "Cinder": "itemNotFound",
+    "Neutron": "NeutronError",
+    "Octavia": "faultstring",
+}
+"""Of the services in which objects are made."""
 
 
 class CloudError(PermanentError):
@@ -58,11 +65,20 @@ def refusal(service: str, status: int, body: Any, retry_after: float | None) -> 
     # Neutron says it with 409, Nova and Octavia with 403, and Cinder with 413 and a Retry-After.
     if kind == "OverQuota" or (status in (403, 413) and _QUOTA.search(said)):
         return QuotaExceeded(f"the project's quota is used up: {message}", status, kind)
-    if status in (408, 429) or (status == 503 and not kind.endswith("Available")):
+    if status == 404 and not _is_about_an_object(service, body):
+        return Unavailable(f"{message} (not in its own words: is its address right?)")
+    is_rate_limit = status in (408, 429) or (status == 413 and retry_after)
+    if is_rate_limit or (status == 503 and not kind.endswith("Available")):
         return Unavailable(message, retry_after)
     if status in (500, 502, 504):
         return Unanswered(message)
     return {403: Forbidden, 404: NotFound, 409: Conflict}.get(status, CloudError)(message, status, kind)
+
+
+def _is_about_an_object(service: str, body: Any) -> bool:
+    """A proxy with no route answers 404 too. To take that for "gone" would orphan or replace what exists."""
+    key = _OWN_404.get(service)
+    return key is None or (isinstance(body, dict) and key in body)
 
 
 def _explanation(body: Any) -> tuple[str, str]:
