@@ -22,6 +22,8 @@ class ResourceChange(Model):
     """`restore` goes back to a replaced copy that still exists."""
     certain: bool = True
     """False where the action depends on a value that is not known yet: "may replace"."""
+    wipes: bool = False
+    """An update that erases a server's disk, or may, as a rebuild does."""
     reason: str = ""
     properties: list[PropertyChange] = []
     needs: list[str] = []
@@ -29,7 +31,7 @@ class ResourceChange(Model):
 
     @property
     def destroys(self) -> bool:
-        return self.action in ("replace", "restore", "delete")
+        return self.wipes or self.action in ("replace", "restore", "delete")
 
 
 class PlannedBatch(Model):

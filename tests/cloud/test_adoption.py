@@ -1,7 +1,9 @@
 """Taking over what Heat made. Heat's export gives ids, and nothing of the attributes."""
 
+import pytest
+
 from stackroll_schemas.sources import Adopted
-from tests.cloud.stacks import down, drift, ref, resource, server, up
+from tests.cloud.stacks import down, drift, failure, ref, resource, server, up
 from tests.support.templates import attr, hot, outputs
 from tests.support.waiting import wait_until
 
@@ -35,3 +37,13 @@ async def test_adopted_objects_are_read_left_as_they_are_and_deleted_with_the_st
         assert (project.one("servers"), await drift(session)) == (before, "")
         await down(session)
         assert project.api("GET", "compute", "/os-keypairs") == {"keypairs": []}
+
+
+@pytest.mark.parametrize("role", ["admin"])
+async def test_another_projects_object_is_neither_adopted_nor_deleted(site, session, project):
+    with site.project() as other, other.network("theirs") as network:
+        adopt = {"": Adopted(), "net": Adopted(physical_id=network, attributes={"show": {}})}
+        reason = await failure(session, hot({"net": resource("Neutron::Net")}), adopt=adopt)
+        assert "belongs to another project" in reason
+        await down(session)
+        assert other.one("networks")["id"] == network

@@ -253,8 +253,17 @@ async def test_the_rarer_properties_reach_nova(session, project, blue):
             "admin_pass": password,
             "personality": {"/etc/motd": "hello"},
             "networks": [{"network": "blue", "tag": "front"}],
+            "block_device_mapping_v2": [
+                {"volume_id": ref("v"), "boot_index": -1, "delete_on_termination": True}
+            ],
         }
-        return hot({"g": resource("Nova::ServerGroup"), "s": server(**settings)})
+        return hot(
+            {
+                "g": resource("Nova::ServerGroup"),
+                "v": resource("Cinder::Volume", size=1),
+                "s": server(**settings),
+            }
+        )
 
     await up(session, stack("first-password"))
     found = project.one("servers")
@@ -263,6 +272,8 @@ async def test_the_rarer_properties_reach_nova(session, project, blue):
     path = f"/servers/{found['id']}"
     assert project.api("GET", "compute", path)["server"]["config_drive"] == "True"
     assert project.api("GET", "compute", f"{path}/os-interface")["interfaceAttachments"][0]["tag"] == "front"
+    attached = project.api.sdk.compute.get(f"{path}/os-volume_attachments", microversion="2.79").json()
+    assert [entry["delete_on_termination"] for entry in attached["volumeAttachments"]] == [True]
     await up(session, stack("second-password"))
     assert (
         project.api("GET", "compute", f"{path}/os-instance-actions")["instanceActions"][0]["action"]

@@ -11,8 +11,9 @@ from urllib.parse import unquote
 import pytest
 
 from stackroll.template.properties import normalise
-from stackroll_schemas.values import UNKNOWN, Secret
+from stackroll_schemas.values import UNKNOWN, Secret, secret_texts
 from stackroll_workers.catalog import load_catalog
+from stackroll_workers.guests.boot import collector_settings
 from stackroll_workers.openstack import MODULES
 from stackroll_workers.openstack.nova.interfaces import Interface, pair_up
 from stackroll_workers.openstack.nova.server import Server
@@ -71,6 +72,20 @@ def test_a_type_is_what_the_catalog_takes_it_for_unseen(name):
         ),
         ("Nova::Server", SERVER | {"admin_user": "u", "user_data_format": "RAW"}, "no effect on RAW"),
         ("Nova::Server", SERVER | {"tags": ["a,b"]}, "'tags.0'"),
+        (
+            "Nova::Server",
+            SERVER | {"block_device_mapping": [{"device_name": "vda", "volume_id": "v"}]},
+            "vda is the root disk",
+        ),
+        (
+            "Nova::Server",
+            {
+                "flavor": "f",
+                "personality": {"/a": "b"},
+                "block_device_mapping_v2": [{"image": "i", "volume_type": "t"}],
+            },
+            "both personality and",
+        ),
         ("Nova::KeyPair", {"name": "a/b"}, "'name'"),
         ("Cinder::Volume", {"image": "i"}, "needs a size"),
         ("Cinder::Volume", {"size": 1, "image": "i", "imageRef": "j"}, "its old name 'imageRef'"),
@@ -86,6 +101,21 @@ def test_what_cannot_work_is_refused_with_its_line(kind, properties, message):
     """
     (problem,) = problems(body)
     assert (message in problem.message, problem.line) == (True, 4), problem
+
+
+@pytest.mark.parametrize(("form", "found"), [("RAW", ["nothing can be run on 's'"]), ("SOFTWARE_CONFIG", [])])
+def test_a_deployment_needs_a_server_with_an_agent(form, found):
+    body = f"""
+        resources:
+          d: {{type: OS::Heat::SoftwareDeployment, properties: {{server: {{get_resource: s}}}}}}
+          s: {{type: OS::Nova::Server, properties: {{flavor: f, image: i, user_data_format: {form}}}}}
+    """
+    assert [problem.message for problem in problems(body)] == found
+
+
+def test_of_the_agents_settings_only_the_url_is_masked_elsewhere():
+    settings = Server.hidden("os_collect_config", collector_settings("http://127.0.0.1/poll"))
+    assert secret_texts(settings) == {"http://127.0.0.1/poll"}
 
 
 def test_a_secret_under_an_old_name_stays_the_only_secret():
@@ -179,6 +209,6 @@ def test_an_ignition_config_gets_the_agents_settings_as_a_file():
     assert settings["os-collect-config"]["request"]["metadata_url"] == "http://127.0.0.1/poll"
 
 
-def test_user_data_that_nova_would_quote_back_is_not_sent():
+def test_user_data_that_is_too_long_is_not_sent():
     with pytest.raises(PermanentError, match="Nova takes 65535"):
         user_data(user_data="x" * 50_000, user_data_format="RAW")

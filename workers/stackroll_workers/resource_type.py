@@ -27,6 +27,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
 from stackroll_schemas import describes_fields
 from stackroll_schemas.drift import DriftKind
 from stackroll_schemas.tasks import Task
+from stackroll_schemas.values import Secret
 
 
 class PermanentError(Exception):
@@ -224,6 +225,16 @@ class ResourceType(ABC, Generic[P]):
     def holdings(cls, properties: Mapping[str, Any]) -> Set[str]:
         """What only one object can have at a time. An old copy that holds it goes before the new one."""
         return frozenset()
+
+    @classmethod
+    def takes_along(cls, properties: Mapping[str, Any]) -> Set[str]:
+        """What it was given and is deleted with it, named as in `holdings`. No replacement can have that."""
+        return frozenset()
+
+    @classmethod
+    def hidden(cls, attribute: str, value: Any) -> Any:
+        """One of the `secret_attributes`, with its secret parts marked."""
+        return Secret(value)
 
     @classmethod
     def is_stateful(cls, properties: Mapping[str, Any]) -> bool:

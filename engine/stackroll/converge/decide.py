@@ -8,6 +8,7 @@ from stackroll.converge.state import Finding, Resource
 from stackroll_schemas.values import Value, is_unknown, reveal, same
 from stackroll_workers.placed import PLACEMENT
 from stackroll_workers.resource_type import Change, ResourceType
+from stackroll_workers.software.model import Reachable
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +21,7 @@ class Decision:
     acts: bool = True
     """False for an update of the metadata alone."""
     original: Resource | None = None
+    wipes: bool = False
 
 
 KEEP, CREATE = Decision("keep"), Decision("create")
@@ -52,6 +54,10 @@ def changed_properties(old: Mapping[str, Value], new: Mapping[str, Value]) -> se
     return {
         name for name in (old.keys() | new.keys()) - {PLACEMENT} if not same(old.get(name), new.get(name))
     }
+
+
+def wipes(kind: type[ResourceType[Any]], properties: dict[str, Value], changed: Set[str]) -> bool:
+    return issubclass(kind, Reachable) and kind.wipes(reveal(properties), changed)
 
 
 def repair(

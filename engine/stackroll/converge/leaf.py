@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from stackroll.converge import deploying, repairs
-from stackroll.converge.decide import KEEP, Decision, changed_properties, decide
+from stackroll.converge.decide import KEEP, Decision, changed_properties, decide, wipes
 from stackroll.converge.node import Deferred, Node
 from stackroll.converge.state import Resource
 from stackroll.converge.steps import Halt
@@ -16,7 +17,6 @@ from stackroll_schemas.values import UNKNOWN, Value, is_unknown, reveal, same
 from stackroll_workers.guests.deployments import Deployment
 from stackroll_workers.placed import PLACEMENT, Placeable, without_placement
 from stackroll_workers.resource_type import Change, Computed, ResourceType
-from stackroll_workers.software.model import Reachable
 
 if TYPE_CHECKING:
     from stackroll.converge.container import Container
@@ -74,11 +74,13 @@ class Leaf(Node):
         if decision.action == "keep":
             return self._keep(have, wanted, properties) if self.may_pass() else None
         action = "replace" if decision.action == "restore" else decision.action
-        if action == "replace" and walk.stack.operation.guards_state:
-            if repairs.is_stateful(walk.run.catalog, have) and not walk.observer.rehearsing:
+        if walk.stack.operation.guards_state and not walk.observer.rehearsing:
+            if repairs.loses_data(walk.run.catalog, have, decision, properties):
                 raise Halt(repairs.consent_needed([self.path]), hold=True)
+        if decision.action == "replace":
+            self._require_handover(have, properties)
         if self.may_change(action, certain=decision.certain):
-            walk.observer.decided(self, have, decision, properties)
+            walk.observer.decided(self, have, self._with_harms(decision, have, properties), properties)
             self._carry_out(decision, have, wanted, properties)
         return None
 
@@ -150,7 +152,7 @@ class Leaf(Node):
             stack.report(decision.original, "UPDATE", "COMPLETE", decision.reason)
             return self._keep(decision.original, wanted, self._staying_put(properties, decision.original))
         if decision.action == "update":
-            if self._is_wiped(properties, decision) and walk.run.vacates(have, self):
+            if wipes(self.implementation, properties, decision.changed) and walk.run.vacates(have, self):
                 return None
             target = have
             if "flavor" in decision.changed:
@@ -180,9 +182,28 @@ class Leaf(Node):
             raise self.halt(target.reason)
         return walk.actions.wait(target, self) if target.task else self._settle(target, wanted)
 
-    def _is_wiped(self, properties: dict[str, Value], decision: Decision) -> bool:
-        kind = self.implementation
-        return issubclass(kind, Reachable) and kind.wipes(reveal(properties), decision.changed)
+    def _with_harms(self, decision: Decision, have: Resource, properties: dict[str, Value]) -> Decision:
+        """For a plan, what the action's name does not tell."""
+        if not self.walk.observer.rehearsing:
+            return decision
+        harm, updates = "", decision.action == "update" and decision.acts
+        if updates and wipes(self.implementation, properties, decision.changed):
+            harm = "its disk is wiped"
+        elif updates and have.broken and wipes(self.implementation, properties, properties.keys()):
+            harm = "its disk may be wiped"  # The failed update may have changed anything, and is undone.
+        elif decision.action == "replace" and self._rival(properties) is have:
+            harm = "it is deleted before the new one is made"
+        reason = "; ".join(filter(None, (decision.reason, harm)))
+        return replace(decision, reason=reason, wipes=updates and bool(harm))
+
+    def _require_handover(self, have: Resource, properties: dict[str, Value]) -> None:
+        kind, is_gone = self.implementation, have.finding and have.finding.kind == "gone"
+        if have.type == self.type and not is_gone and (lost := kind.takes_along(reveal(have.properties))):
+            if lost & {*kind.holdings(reveal(properties)), *kind.takes_along(reveal(properties))}:
+                self.fail(
+                    "it cannot be replaced, since the new one needs a volume that is deleted with the old; "
+                    "undo the change, or give it a copy of the volume"
+                )
 
     def _adopt(self, target: Resource, adopted: dict[str, Any]) -> None:
         kind, actions = self.implementation, self.walk.actions
@@ -191,6 +212,8 @@ class Leaf(Node):
             self.fail(f"it cannot be adopted without its attribute {missing[0]!r}")
         known = actions.ledger.foreseen(kind, target.properties)
         attributes = known if issubclass(kind, Computed) else known | adopted["attributes"]
+        if kind.read_when_adopted:  # Only that reading may give it, since it shows that the object is ours.
+            attributes.pop("show", None)
         actions.ledger.take_on(
             target, "ADOPT", adopted["physical_id"] or self.walk.stack.key(target), attributes
         )

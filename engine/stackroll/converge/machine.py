@@ -245,6 +245,10 @@ class Machine:
 
 
 def _consent_needed(plan: Plan) -> str:
-    harms = [f"{'' if c.certain else 'may '}{c.action} {c.path}" for c in plan.changes if c.destroys]
+    harms = [
+        f"{'' if c.certain else 'may '}{'rebuild' if c.wipes else c.action} {c.path}"
+        for c in plan.changes
+        if c.destroys
+    ]
     harms += [f"drop the policy {name}" for name in plan.dropped_policies]
     return f"this needs consent (--yes, or allow_destroy): {name_some(harms)}"

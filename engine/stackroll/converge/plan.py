@@ -80,8 +80,10 @@ class _Recorder(Silent):
 
     def decided(self, node: Node, have: Resource, decision: Decision, properties: dict[str, Value]) -> None:
         earlier = self._changes.get(node.path)
-        if earlier and (earlier.destroys or earlier.action == "create"):
+        if earlier and earlier.action != "update":
             return  # The create that follows once its old copy has gone, or a second walk's doubt.
+        if earlier and earlier.wipes and decision.action == "update":
+            return
         old = self._before[node.path].properties if node.path in self._before else {}
         if have.host and decision.action == "create" and node.path in self._before:
             decision = Decision("replace", reason="it is taken off its server, and put on again")
@@ -91,6 +93,7 @@ class _Recorder(Silent):
             type=node.declared_type,
             action=decision.action,
             certain=decision.certain,
+            wipes=decision.wipes,
             reason=decision.reason,
             needs=list(node.needs),
             properties=self._differences(node, old, properties, replaces=decision.action == "replace"),

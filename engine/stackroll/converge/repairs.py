@@ -1,10 +1,10 @@
 """When drift may be repaired. The repair itself is a walk like any other, toward the same revision."""
 
-from stackroll.converge.decide import decide, repair
+from stackroll.converge.decide import Decision, decide, repair, wipes
 from stackroll.converge.stack import Stack
 from stackroll.converge.state import Header, Resource
 from stackroll.errors import name_some
-from stackroll_schemas.values import reveal
+from stackroll_schemas.values import Value, reveal
 from stackroll_workers.resource_type import Catalog
 
 
@@ -21,15 +21,25 @@ def in_need(stack: Stack) -> list[Resource]:
 
 
 def at_risk(catalog: Catalog, resources: list[Resource]) -> list[str]:
-    """The paths of the stateful ones that only a replacement would mend."""
+    """The paths of those that cannot be mended without losing data."""
 
-    def is_replaced(resource: Resource) -> bool:
+    def mending(resource: Resource) -> Decision:
         kind, properties = catalog[resource.type], resource.properties
         if resource.finding and not resource.broken:
-            return repair(kind, resource, resource.finding, properties).action == "replace"
-        return decide(kind, resource, properties, resource.metadata, ()).action == "replace"
+            return repair(kind, resource, resource.finding, properties)
+        return decide(kind, resource, properties, resource.metadata, ())
 
-    return [r.path for r in resources if is_stateful(catalog, r) and is_replaced(r)]
+    known = (resource for resource in resources if resource.type in catalog)
+    return [r.path for r in known if loses_data(catalog, r, mending(r), r.properties)]
+
+
+def loses_data(
+    catalog: Catalog, resource: Resource, decision: Decision, properties: dict[str, Value]
+) -> bool:
+    """A server whose image has drifted was rebuilt by someone, perhaps from a backup."""
+    if decision.action == "update":
+        return wipes(catalog[resource.type], properties, decision.changed)
+    return decision.action in ("replace", "restore") and is_stateful(catalog, resource)
 
 
 def is_stateful(catalog: Catalog, resource: Resource) -> bool:
@@ -39,6 +49,6 @@ def is_stateful(catalog: Catalog, resource: Resource) -> bool:
 
 def consent_needed(paths: list[str]) -> str:
     return (
-        f"repairing would replace what is stateful: {name_some(paths)}; "
+        f"repairing would wipe a disk or replace what is stateful: {name_some(paths)}; "
         "that needs consent (check --repair --yes, or allow_destroy)"
     )

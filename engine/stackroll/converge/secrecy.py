@@ -114,7 +114,7 @@ def concealed(
             name: earlier[name] for name in kept if same(reveal(earlier[name]), attributes[name])
         }
     for name in kind.secret_attributes & attributes.keys():
-        attributes = attributes | {name: Secret(reveal(attributes[name]))}
+        attributes = attributes | {name: kind.hidden(name, reveal(attributes[name]))}
     return attributes
 
 

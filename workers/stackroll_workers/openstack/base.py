@@ -16,7 +16,7 @@ from stackroll_workers.openstack.collection import Collection
 from stackroll_workers.openstack.errors import CloudError, NotFound, Unanswered
 from stackroll_workers.openstack.marks import InText, Mark, default_name
 from stackroll_workers.openstack.waiting import pauses
-from stackroll_workers.resource_type import Context, Done, Drift, Managed, P, PermanentError
+from stackroll_workers.resource_type import Context, Done, Drift, Managed, P, PermanentError, PropertyModel
 
 _MAX_REQUESTS = 4
 _LISTINGS_PER_CREATE = 20
@@ -46,25 +46,29 @@ class CloudObject(Managed[P]):
 
     async def update(self, ctx: Context, have: P, want: P) -> Done:
         async with connect(ctx) as cloud:
-            found = await self.settled(cloud, want, await self._existing(cloud, ctx, want), or_broken=True)
+            found = await self.settled(cloud, want, await self.existing(cloud, ctx, want), or_broken=True)
             changed = {name for name, value in want if value != getattr(have, name)}
             changed -= fields.ids_held(type(want), dict(want), found)
             if ctx.task.after_failure:  # Otherwise drift is left alone, since no plan has shown its repair.
                 changed |= (await self.drifted(cloud, ctx, want, found)).keys()
-            if "show" not in (ctx.task.attributes or {}):  # It has never been read.
+            if is_unread(ctx):
+                if not _is_own(cloud, have, found):
+                    raise PermanentError(f"the {self.collection.noun} belongs to another project")
                 await self.adopt(cloud, ctx, have, found)
             try:
                 if changed:
                     await self.alter(cloud, ctx, have, want, found, changed)
-                found = await self.settled(cloud, want, await self._existing(cloud, ctx, want))
+                found = await self.settled(cloud, want, await self.existing(cloud, ctx, want))
             except PermanentError as error:
                 # A broken object gets one more update, since going back often mends it. Then it is replaced.
-                if ctx.task.after_failure and self._is_broken(await self._existing(cloud, ctx, want)):
+                if ctx.task.after_failure and self._is_broken(await self.existing(cloud, ctx, want)):
                     raise Drift(str(error)) from None
                 raise
             return await self._done(cloud, ctx, want, found)
 
     async def delete(self, ctx: Context, have: P) -> None:
+        if is_unread(ctx):
+            return None
         async with connect(ctx) as cloud:
             if ctx.task.physical_id:
                 return await self.remove(cloud, ctx, have, ctx.task.physical_id)
@@ -74,7 +78,7 @@ class CloudObject(Managed[P]):
 
     async def check(self, ctx: Context, have: P) -> None:
         async with connect(ctx) as cloud:
-            found = await self._existing(cloud, ctx, have)
+            found = await self.existing(cloud, ctx, have)
             if self._is_broken(found):
                 raise Drift(f"its status is {found[self.status_key]}")
             if differing := await self.drifted(cloud, ctx, have, found):
@@ -96,7 +100,8 @@ class CloudObject(Managed[P]):
         query, listed = self.mark.query(getattr(want, self.mark.field, None), ctx.key), []
         with suppress(NotFound):
             listed = await (await self.home(cloud, want)).list(cloud, **query)
-        return [found for found in listed if self.mark.is_on(found, ctx.key)]
+        # Other projects can write a mark too, on what they share or what an administrator lists.
+        return [found for found in listed if self.mark.is_on(found, ctx.key) and _is_own(cloud, want, found)]
 
     async def make(self, cloud: Cloud, ctx: Context, want: P) -> Json:
         body = self.marked(ctx, await self.body(cloud, ctx, want))
@@ -124,6 +129,12 @@ class CloudObject(Managed[P]):
 
     async def read(self, cloud: Cloud, properties: P, object_id: str) -> Json:
         return await (await self.home(cloud, properties)).get(cloud, object_id)
+
+    async def existing(self, cloud: Cloud, ctx: Context, properties: P) -> Json:
+        try:
+            return await self.read(cloud, properties, ctx.physical_id)
+        except NotFound:
+            raise Drift.gone() from None
 
     async def read_after(self, pause: float, cloud: Cloud, properties: P, found: Json) -> Json:
         await asyncio.sleep(pause)
@@ -212,12 +223,20 @@ class CloudObject(Managed[P]):
             found = await self.made_earlier(cloud, ctx, want)
         return found
 
-    async def _existing(self, cloud: Cloud, ctx: Context, properties: P) -> Json:
-        try:
-            return await self.read(cloud, properties, ctx.physical_id)
-        except NotFound:
-            raise Drift.gone() from None
-
     async def _done(self, cloud: Cloud, ctx: Context, want: P, found: Json) -> Done:
         found = self.unmarked(found)
         return Done(found["id"], {"show": found} | await self.attributes_of(cloud, ctx, want, found))
+
+
+def is_unread(ctx: Context) -> bool:
+    """It was named in an adoption that has not succeeded, so it may be anyone's and is never deleted."""
+    return (
+        bool(ctx.task.physical_id) and ctx.task.attributes is not None and "show" not in ctx.task.attributes
+    )
+
+
+def _is_own(cloud: Cloud, properties: PropertyModel, found: Json) -> bool:
+    """Whether it is in the project that the template names, or else in the stack's."""
+    named = getattr(properties, "tenant_id", None) or getattr(properties, "value_specs", {}).get("project_id")
+    owners = (found.get(key) for key in ("project_id", "tenant_id", "os-vol-tenant-attr:tenant_id"))
+    return next(filter(None, owners), None) in (None, named or cloud.login.project_id)

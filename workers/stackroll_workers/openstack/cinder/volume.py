@@ -113,6 +113,8 @@ class Volume(CloudObject[VolumeProperties]):
         return dict(made["volume"])
 
     async def complete(self, cloud: Cloud, ctx: Context, want: VolumeProperties, found: Json) -> Json:
+        if want.backup_id:  # A restore puts the backup's metadata in its place, with the old volume's mark.
+            found = await VOLUMES.update(cloud, found["id"], self.marked(ctx, {"metadata": want.metadata}))
         if not want.read_only:
             return found
         return await self._act(cloud, want, found, "os-update_readonly_flag", {"readonly": True})

@@ -66,7 +66,17 @@ class BlockDevice(_Disk):
 
     async def body(self, cloud: Cloud) -> Json:
         body = await self._source(cloud) | self.model_dump(include=_PASSED_ON, exclude_none=True)
+        if self.volume_id:  # Until the server is built, or deleting a failed one would take the data along.
+            body["delete_on_termination"] = False
         return {key: value for key, value in body.items() if value not in (None, "")}
+
+    async def finish(self, cloud: Cloud, server_id: str) -> None:
+        """Once the server is built."""
+        if self.volume_id and self.delete_on_termination:
+            volume_id = await VOLUMES.id_of(cloud, self.volume_id)
+            body = {"volumeAttachment": {"volumeId": volume_id, "delete_on_termination": True}}
+            path = ("servers", server_id, "os-volume_attachments", volume_id)
+            await cloud.compute.put(*path, body=body, version="2.85")
 
     async def _source(self, cloud: Cloud) -> Json:
         for collection, given in (
@@ -94,7 +104,7 @@ class BlockDevice(_Disk):
 
 class NamedBlockDevice(_Disk):
     device_name: String
-    """Without an `image`, `vda` is the root disk."""
+    """`vda` is the root disk."""
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
@@ -102,6 +112,6 @@ class NamedBlockDevice(_Disk):
             raise ValueError("it needs just one of volume_id and snapshot_id")
         return self
 
-    def in_newer_form(self, *, may_be_root: bool) -> BlockDevice:
-        is_root = may_be_root and self.device_name.removeprefix("/dev/") == "vda"
+    def in_newer_form(self) -> BlockDevice:
+        is_root = self.device_name.removeprefix("/dev/") == "vda"
         return BlockDevice(**dict(self), boot_index=0 if is_root else -1)

@@ -109,5 +109,5 @@ def pair_up(interfaces: Sequence[Interface], ports: Iterable[Json]) -> list[Json
 
 def _leeway(interface: Interface) -> tuple[bool, ...]:
     extras = interface.port_extra_properties
-    demands = (interface.port, interface.fixed_ip, extras and extras.mac_address, interface.subnet)
+    demands = (interface.port, interface.fixed_ip, extras and extras.mac_address, interface.subnet, extras)
     return tuple(not demand for demand in demands)

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping, Set
+from contextlib import suppress
 from typing import Annotated, Any, Literal, Self
 
 from cryptography.hazmat.primitives.asymmetric import rsa
@@ -11,10 +12,10 @@ from pydantic import Field, model_validator
 from stackroll_workers.openstack.base import CloudObject
 from stackroll_workers.openstack.client import Cloud, Json
 from stackroll_workers.openstack.collection import USERS, Collection
-from stackroll_workers.openstack.errors import NotFound
+from stackroll_workers.openstack.errors import Forbidden, NotFound
 from stackroll_workers.openstack.marks import InText
 from stackroll_workers.property_types import Boolean, String
-from stackroll_workers.resource_type import Context, Drift, ForcesReplacement, PropertyModel
+from stackroll_workers.resource_type import Context, Drift, ForcesReplacement, PermanentError, PropertyModel
 
 
 class KeyPairProperties(PropertyModel):
@@ -81,12 +82,29 @@ class KeyPair(CloudObject[KeyPairProperties]):
         return await self.make(cloud, ctx, want)
 
     async def read(self, cloud: Cloud, properties: KeyPairProperties, object_id: str) -> Json:
-        owner = await _owner(cloud, properties)
-        shown = await cloud.compute.get("os-keypairs", object_id, version=self.collection.version, **owner)
-        return {**shown["keypair"], "id": object_id}
+        return await self._read(cloud, object_id, await _owner(cloud, properties))
+
+    async def existing(self, cloud: Cloud, ctx: Context, properties: KeyPairProperties) -> Json:
+        """Names are per user, and whoever acts on the stack now may not be the one who made it."""
+        user_id = (ctx.task.attributes or {}).get("show", {}).get("user_id")
+        try:
+            owner = {"user_id": user_id} if user_id else await _owner(cloud, properties)
+            return await self._read(cloud, ctx.task.physical_id or properties.name, owner)
+        except NotFound:
+            raise Drift.gone() from None
+        except Forbidden:
+            if not user_id:
+                raise
+            raise PermanentError(
+                f"the key pair belongs to the user {user_id}: act as that user or as an administrator, "
+                "or give it the deletion_policy Retain"
+            ) from None
 
     async def remove(self, cloud: Cloud, ctx: Context, have: KeyPairProperties, object_id: str) -> None:
-        await self.collection.delete(cloud, object_id, **await _owner(cloud, have))
+        with suppress(Drift):  # Ours is gone, and a key that has taken its name is not ours to delete.
+            found = await self.existing(cloud, ctx, have)
+            await self.drifted(cloud, ctx, have, found)
+            await self.collection.delete(cloud, object_id, user_id=found["user_id"])
 
     async def drifted(self, cloud: Cloud, ctx: Context, properties: KeyPairProperties, found: Json) -> Json:
         if (ctx.task.attributes or {}).get("public_key") not in (None, self.unmarked(found)["public_key"]):
@@ -100,6 +118,10 @@ class KeyPair(CloudObject[KeyPairProperties]):
             "private_key": private if want.save_private_key else "",
             "show": {key: value for key, value in found.items() if key != "private_key"},
         }
+
+    async def _read(self, cloud: Cloud, name: str, owner: Json) -> Json:
+        shown = await cloud.compute.get("os-keypairs", name, version=self.collection.version, **owner)
+        return {**shown["keypair"], "id": name}
 
 
 async def _owner(cloud: Cloud, properties: KeyPairProperties) -> dict[str, Any]:

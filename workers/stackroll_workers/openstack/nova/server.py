@@ -5,9 +5,10 @@ from contextlib import suppress
 from typing import Any
 
 from stackroll_schemas.inventory import Binding
+from stackroll_schemas.values import Secret
 from stackroll_workers.guests.boot import collector_settings
 from stackroll_workers.openstack import fields
-from stackroll_workers.openstack.base import CloudObject
+from stackroll_workers.openstack.base import CloudObject, is_unread
 from stackroll_workers.openstack.client import Cloud, Json, connect
 from stackroll_workers.openstack.collection import FLAVORS, IMAGES, SERVERS
 from stackroll_workers.openstack.errors import NotFound
@@ -85,7 +86,18 @@ class Server(Reachable, CloudObject[ServerProperties]):
 
     @classmethod
     def is_stateful(cls, properties: Mapping[str, Any]) -> bool:
-        return bool(_volumes(properties, deleted_with_it=True))
+        return bool(cls.takes_along(properties))
+
+    @classmethod
+    def takes_along(cls, properties: Mapping[str, Any]) -> Set[str]:
+        return holdings_of(volume=_volumes(properties, deleted_with_it=True))
+
+    @classmethod
+    def hidden(cls, attribute: str, value: Any) -> Any:
+        """Only the URL, or the word `request` would be masked in every error."""
+        if not isinstance(value, dict):
+            return super().hidden(attribute, value)
+        return {key: item if key == "collectors" else Secret(item) for key, item in value.items()}
 
     @classmethod
     def foresee(cls, properties: Mapping[str, Any]) -> dict[str, Any]:
@@ -102,10 +114,13 @@ class Server(Reachable, CloudObject[ServerProperties]):
         await self._switch(ctx, have, "resume", "SUSPENDED", "ACTIVE")
 
     async def delete(self, ctx: Context, have: ServerProperties) -> None:
+        if is_unread(ctx):
+            return
         async with connect(ctx) as cloud:
-            # Nothing copies a server's tags, so one that has the key is a twin that came very late.
-            tagged = (found["id"] for found in await self.made_earlier(cloud, ctx, have))
-            for server_id in filter(None, {*tagged, ctx.task.physical_id}):
+            # One with the key and the name is a twin that came very late. With another name it is a copy.
+            tagged = await self.made_earlier(cloud, ctx, have)
+            twins = (found["id"] for found in tagged if found["name"] == self._name(ctx, have))
+            for server_id in filter(None, {*twins, ctx.task.physical_id}):
                 await self.remove(cloud, ctx, have, server_id)
             await Wiring(cloud, ctx, have).remove()
 
@@ -115,6 +130,8 @@ class Server(Reachable, CloudObject[ServerProperties]):
 
     async def complete(self, cloud: Cloud, ctx: Context, want: ServerProperties, found: Json) -> Json:
         await Wiring(cloud, ctx, want).finish(found["id"])
+        for device in want.block_devices:
+            await device.finish(cloud, found["id"])
         return found
 
     async def adopt(self, cloud: Cloud, ctx: Context, have: ServerProperties, found: Json) -> None:

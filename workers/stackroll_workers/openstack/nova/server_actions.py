@@ -9,6 +9,7 @@ from stackroll_workers.openstack.client import Cloud, Json
 from stackroll_workers.openstack.collection import NOVA, SERVERS
 from stackroll_workers.openstack.errors import CloudError
 from stackroll_workers.openstack.nova.server_properties import ServerProperties
+from stackroll_workers.openstack.nova.user_data import unquoted
 from stackroll_workers.openstack.nova.watching import is_busy, look_again
 from stackroll_workers.openstack.waiting import pauses
 from stackroll_workers.resource_type import PermanentError
@@ -43,7 +44,8 @@ class Actions:
             arguments["preserve_ephemeral"] = True
         if want.personality and not news:  # The microversion that takes user data takes no files.
             arguments["personality"] = want.files
-        server = await self.act("rebuild", arguments, "2.57" if news else NOVA)
+        with unquoted(arguments):
+            server = await self.act("rebuild", arguments, "2.57" if news else NOVA)
         if server["status"] == "ERROR" or server["image"]["id"] != image_id:
             raise await self.failure("rebuild")
         self.rebuilt = True

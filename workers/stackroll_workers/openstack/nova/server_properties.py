@@ -87,7 +87,7 @@ class ServerProperties(ScheduledProperties):
 
     @property
     def block_devices(self) -> list[BlockDevice]:
-        older = [device.in_newer_form(may_be_root=not self.image) for device in self.block_device_mapping]
+        older = [device.in_newer_form() for device in self.block_device_mapping]
         return older + self.block_device_mapping_v2
 
     @model_validator(mode="after")
@@ -99,7 +99,9 @@ class ServerProperties(ScheduledProperties):
             raise ValueError("it needs an image, or a block device to boot from")
         if roots > 1:
             raise ValueError(
-                "it has more than one thing to boot from; give the other disks a boot_index of -1"
+                "it has more than one thing to boot from; leave out the image, since vda is the root disk"
+                if self.block_device_mapping
+                else "it has more than one thing to boot from; give the other disks a boot_index of -1"
             )
         if self.user_data_update_policy == "REBUILD" and not self.image:
             raise ValueError("user_data_update_policy REBUILD needs an image")
@@ -111,6 +113,8 @@ class ServerProperties(ScheduledProperties):
             raise ValueError("allocate_network must be alone in networks")
         if self.security_groups and any(interface.port for interface in self.networks):
             raise ValueError("it cannot have both security_groups and a port; give the groups to the port")
+        if self.personality and any(device.volume_type for device in self.block_devices):
+            raise ValueError("no version of Nova's API takes both personality and a disk's volume_type")
         if self.admin_user and self.user_data_format == "RAW":
             raise ValueError("admin_user has no effect on RAW user data; make the account there")
         return self

@@ -1,8 +1,13 @@
 """A server's user data, in each of Heat's three formats."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 
+from stackroll_schemas.values import redact
 from stackroll_workers.guests.boot import boot_message, mime_part, software_config_user_data
+from stackroll_workers.openstack.client import Json
+from stackroll_workers.openstack.errors import CloudError
 from stackroll_workers.openstack.nova.server_properties import ServerProperties, encoded
 from stackroll_workers.resource_type import Context, PermanentError
 
@@ -24,13 +29,22 @@ date >"$folder/provision-finished"
 def user_data_for(ctx: Context, want: ServerProperties) -> str | None:
     """As Nova takes it."""
     data = encoded(_text(ctx, want))
-    if (
-        len(data) > MAX_ENCODED_BYTES
-    ):  # Nova's own refusal quotes it, in a form that hides secrets from masking.
+    if len(data) > MAX_ENCODED_BYTES:
         raise PermanentError(
             f"its user data takes {len(data)} bytes in base64; Nova takes {MAX_ENCODED_BYTES}"
         )
     return data or None
+
+
+@contextmanager
+def unquoted(request: Json) -> Iterator[None]:
+    """Nova may quote a request that it refuses, and in base64 a secret would escape masking."""
+    encodings = [request.get("user_data"), *(file["contents"] for file in request.get("personality", ()))]
+    try:
+        yield
+    except CloudError as error:
+        error.args = (redact(str(error), list(filter(None, encodings))),)
+        raise
 
 
 def _text(ctx: Context, want: ServerProperties) -> str:

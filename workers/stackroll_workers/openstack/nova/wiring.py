@@ -131,7 +131,9 @@ class Wiring:
         return [await SECURITY_GROUPS.id_of(self._cloud, group) for group in self._want.security_groups]
 
     async def _ports_of(self, server_id: str) -> list[Json]:
-        return await PORTS.list(self._cloud, device_id=server_id)
+        """Those that were made here come first, as do their interfaces when ports are chosen."""
+        ports = await PORTS.list(self._cloud, device_id=server_id)
+        return sorted(ports, key=lambda port: not Port.mark.is_on(port, self._ctx.key))
 
     async def _own_ports(self) -> list[Json]:
         return await Port().made_earlier(self._cloud, self._ctx, PortProperties(network="any"))

@@ -1,0 +1,99 @@
+"""What is ours to take over or delete, and what must not be repeated. The cloud's answers are scripted."""
+
+import json
+from contextlib import nullcontext
+from types import SimpleNamespace
+
+import pytest
+
+from stackroll_workers.openstack.cinder.volume import Volume
+from stackroll_workers.openstack.errors import CloudError
+from stackroll_workers.openstack.neutron.networks import Net
+from stackroll_workers.openstack.nova import server
+from stackroll_workers.openstack.nova.interfaces import Interface
+from stackroll_workers.openstack.nova.key_pair import KeyPair
+from stackroll_workers.openstack.nova.server_properties import encoded
+from stackroll_workers.openstack.nova.wiring import Wiring
+from stackroll_workers.resource_type import Context, PermanentError
+from tests.workers.test_openstack_client import GONE, cloud_that, nova_error, ok
+
+
+def context(**task):
+    given = {"key": "K", "stack": "app", "path": "r", "physical_id": None, "attributes": None} | task
+    return Context(SimpleNamespace(**given), None, "")
+
+
+def sent(cloud):
+    return [json.loads(request.content) for request in cloud.asked if request.content]
+
+
+def deleted(cloud):
+    return [request.url.raw_path.decode() for request in cloud.asked if request.method == "DELETE"]
+
+
+@pytest.mark.parametrize(("given", "owner"), [({}, "p"), ({"tenant_id": "q"}, "q")])
+async def test_another_projects_object_is_not_ours_though_it_has_our_mark(given, owner):
+    cloud = cloud_that(ok(networks=[{"project_id": name, "description": "[stackroll:K]"} for name in "pq"]))
+    (found,) = await Net().made_earlier(cloud, context(), Net.Properties(**given))
+    assert found["project_id"] == owner
+
+
+async def test_a_server_to_which_our_tag_was_copied_is_not_deleted(monkeypatch):
+    names = {"ours": "web", "twin": "web", "copy": "web-clone"}
+    listed = [{"id": key, "name": name, "tags": ["stackroll:K"]} for key, name in names.items()]
+    cloud = cloud_that(ok(servers=listed), *[GONE] * 4, ok(ports=[]))
+    monkeypatch.setattr(server, "connect", lambda ctx: nullcontext(cloud))
+    have = server.Server.Properties(name="web", flavor="f", image="i")
+    await server.Server().delete(context(physical_id="ours"), have)
+    assert sorted(deleted(cloud)) == ["/v2/servers/ours", "/v2/servers/twin"]
+
+
+async def remove_key_pair(answer):
+    cloud = cloud_that(answer, ok())
+    ctx = context(physical_id="k", attributes={"public_key": "ours", "show": {"user_id": "ann"}})
+    await KeyPair().remove(cloud, ctx, KeyPair.Properties(name="k"), "k")
+    assert cloud.asked[0].url.params["user_id"] == "ann"
+    return deleted(cloud)
+
+
+async def test_only_the_key_pair_that_was_made_is_deleted():
+    ours = {"public_key": "ours [stackroll:K]", "user_id": "ann"}
+    assert await remove_key_pair(ok(keypair=ours)) == ["/v2/os-keypairs/k?user_id=ann"]
+    assert await remove_key_pair(ok(keypair=ours | {"public_key": "another"})) == []
+    with pytest.raises(PermanentError, match="belongs to the user ann"):
+        await remove_key_pair(nova_error(403, "forbidden", "Policy doesn't allow it."))
+
+
+async def test_a_restored_volume_gets_its_own_metadata_and_mark_back():
+    cloud = cloud_that(ok(volume={}))
+    want = Volume.Properties(backup_id="b", metadata={"a": "1"})
+    await Volume().complete(cloud, context(), want, {"id": "v", "metadata": {"stackroll": "OLD"}})
+    assert sent(cloud) == [{"volume": {"metadata": {"a": "1", "stackroll": "K"}}}]
+
+
+async def test_a_refusal_that_quotes_the_request_shows_no_encoded_secret():
+    def refuse(request):
+        return nova_error(400, "badRequest", f"Invalid input. Value: {json.loads(request.content)}")
+
+    cloud = cloud_that(ok(images=[{"id": "i"}]), ok(flavors=[{"id": "f"}]), refuse)
+    data = {"user_data": "a secret", "user_data_format": "RAW", "personality": {"/f": "another secret"}}
+    want = server.Server.Properties(flavor="f", image="i", networks=[{"allocate_network": "none"}], **data)
+    with pytest.raises(CloudError, match="imageRef") as caught:
+        await server.Server().make(cloud, context(), want)
+    assert [text for text in ("a secret", "another secret") if encoded(text) in str(caught.value)] == []
+
+
+@pytest.mark.parametrize("second", [{"subnet": "s"}, {"port_extra_properties": {}}])
+async def test_a_floating_ip_leads_to_its_own_interface_whichever_port_is_listed_first(monkeypatch, second):
+    async def as_given(interface, cloud):
+        return interface
+
+    monkeypatch.setattr(Interface, "by_ids", as_given)
+    common = {"network_id": "n", "mac_address": "m", "fixed_ips": [{"subnet_id": "s"}], "device_id": "srv"}
+    ports = [common | {"id": "novas"}, common | {"id": "ours", "description": "[stackroll:K]"}]
+    networks = [{"network": "n", "floating_ip": "f"}, {"network": "n", **second}]
+    for listed in (ports, ports[::-1]):
+        cloud = cloud_that(ok(ports=listed))
+        want = server.Server.Properties(flavor="f", image="i", networks=networks)
+        await Wiring(cloud, context(), want).finish("srv")
+        assert sent(cloud) == [{"floatingip": {"port_id": "novas"}}]
