@@ -6,10 +6,12 @@ from types import SimpleNamespace
 
 import pytest
 
+from stackroll_workers.openstack.cinder import attachment
 from stackroll_workers.openstack.cinder.volume import Volume
 from stackroll_workers.openstack.errors import CloudError
 from stackroll_workers.openstack.neutron.networks import Net
 from stackroll_workers.openstack.nova import server
+from stackroll_workers.openstack.nova.block_devices import BlockDevice
 from stackroll_workers.openstack.nova.interfaces import Interface
 from stackroll_workers.openstack.nova.key_pair import KeyPair
 from stackroll_workers.openstack.nova.server_properties import encoded
@@ -97,3 +99,17 @@ async def test_a_floating_ip_leads_to_its_own_interface_whichever_port_is_listed
         want = server.Server.Properties(flavor="f", image="i", networks=networks)
         await Wiring(cloud, context(), want).finish("srv")
         assert sent(cloud) == [{"floatingip": {"port_id": "novas"}}]
+
+
+async def test_a_given_volume_is_not_deleted_with_a_server_that_is_yet_to_be_built():
+    device = BlockDevice(volume_id="v", delete_on_termination=True)
+    assert (await device.body(cloud_that(ok(volumes=[{"id": "v"}]))))["delete_on_termination"] is False
+
+
+async def test_an_attachment_is_not_gone_because_its_ends_were_renamed(monkeypatch):
+    found = {"id": "s", "status": "ACTIVE", "OS-EXT-STS:power_state": 1}
+    cloud = cloud_that(ok(server=found), ok(volume={"id": "v"}), ok(volumeAttachment={"id": "v"}))
+    monkeypatch.setattr(attachment, "connect", lambda ctx: nullcontext(cloud))
+    have = attachment.AttachmentProperties(instance_uuid="old name", volume_id="old name")
+    await attachment.VolumeAttachment().check(context(physical_id="s:v"), have)
+    assert cloud.asked[-1].url.path == "/v2/servers/s/os-volume_attachments/v"

@@ -47,7 +47,7 @@ class VolumeAttachment(Managed[AttachmentProperties]):
 
     async def create(self, ctx: Context, want: AttachmentProperties) -> Done:
         async with connect(ctx) as cloud:
-            pair = await _Pair.of(cloud, want)
+            pair = await _Pair.of(cloud, ctx, want)
             if not await pair.in_nova():
                 await pair.attach(want.mountpoint)
             waits = pauses()
@@ -60,14 +60,14 @@ class VolumeAttachment(Managed[AttachmentProperties]):
     async def delete(self, ctx: Context, have: AttachmentProperties) -> None:
         async with connect(ctx) as cloud:
             with suppress(NotFound):  # It has gone with the server or the volume.
-                pair = await _Pair.of(cloud, have)
+                pair = await _Pair.of(cloud, ctx, have)
                 if await pair.in_nova():
                     await pair.detach()
 
     async def check(self, ctx: Context, have: AttachmentProperties) -> None:
         async with connect(ctx) as cloud:
             with suppress(NotFound):
-                if await (await _Pair.of(cloud, have)).in_nova():
+                if await (await _Pair.of(cloud, ctx, have)).in_nova():
                     return
         raise Drift.gone("the volume is no longer attached")
 
@@ -79,7 +79,11 @@ class _Pair:
         self.server, self.server_id, self.volume_id = Actions(cloud, server), server["id"], volume["id"]
 
     @classmethod
-    async def of(cls, cloud: Cloud, properties: AttachmentProperties) -> "_Pair":
+    async def of(cls, cloud: Cloud, ctx: Context, properties: AttachmentProperties) -> "_Pair":
+        """Names may have changed since it was made. The id of one that Heat made tells of no pair."""
+        server_id, _, volume_id = (ctx.task.physical_id or "").partition(":")
+        if volume_id:
+            return cls(cloud, await SERVERS.get(cloud, server_id), await VOLUMES.get(cloud, volume_id))
         server = await SERVERS.find(cloud, properties.instance_uuid)
         return cls(cloud, server, await VOLUMES.find(cloud, properties.volume_id))
 
