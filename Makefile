@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# The tests start the command hundreds of times, and each would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-slow test-cloud bench lint format generate install clean
 

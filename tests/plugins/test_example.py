@@ -20,10 +20,10 @@ def test_the_installed_package_is_found_tested_and_used(stackroll):
     assert "no resource type" in stackroll("types", "Example::HostsEntry", code=2).stderr
     stackroll.env |= {
         "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
-        "PIP_TARGET": str(packages),
         "PYTHONPATH": str(packages),
     }
     commands = re.search(r"```sh\n(.*?)```", (EXAMPLE / "README.md").read_text(), re.DOTALL)[1]
+    commands = commands.replace("pip install", 'pip install --target "$PYTHONPATH"')
     done = subprocess.run(
         ["sh", "-ec", commands], cwd=folder, env=stackroll.env, capture_output=True, text=True
     )

@@ -67,12 +67,16 @@ class Stackroll:
         process.url, process.port = f"http://127.0.0.1:{port}", port
 
         def ready():
-            assert process.poll() is None, process.log.read_text()
+            assert process.poll() is None, "the server has ended"
             with suppress(httpx.TransportError):
                 return httpx.get(f"{process.url}/healthz", verify=False, trust_env=False).status_code == 200
             return False
 
-        wait_until(ready, "the server")
+        try:
+            wait_until(ready, "the server")
+        except AssertionError as error:
+            error.add_note(process.log.read_text()[-4000:])
+            raise
         return process
 
     def worker(self, *arguments, env=None):
