@@ -33,7 +33,8 @@ def pytest_runtest_makereport(item):
 
 @pytest.fixture(autouse=True, scope="session")
 def _no_settings_of_the_developer():
-    for name in [name for name in os.environ if name.startswith("STACKROLL_")]:
+    theirs = {name for name in os.environ if name.startswith(("STACKROLL_", "OS_", "OTEL_"))}
+    for name in theirs - {"OS_CLIENT_CONFIG_FILE"}:  # It is where TEST_CLOUD is looked up.
         del os.environ[name]
 
 
