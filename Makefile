@@ -15,7 +15,7 @@ test-slow: install
 	$(BIN)/pytest -n 2 --dist worksteal -m 'slow and not cloud' $(ARGS)
 
 test-cloud: install
-	$(BIN)/pytest -n 2 --dist loadfile -m cloud $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadfile --timeout 400 -m cloud $(ARGS)
 
 bench: install
 	$(BIN)/python -m benchmarks.versus $(ARGS)

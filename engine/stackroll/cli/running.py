@@ -46,7 +46,7 @@ def asynchronous(log_level: str = "error", *, describes: bool = False) -> Callab
 
 def _run(body: Body, options: dict[str, Any], log_level: str) -> int:
     # A large stack is millions of objects and no garbage, so the collector's default pace is waste.
-    gc.set_threshold(250_000, 20, 100)
+    gc.set_threshold(1_000_000, 10, 100)
     _load_structlog_alone()
     import asyncio
 

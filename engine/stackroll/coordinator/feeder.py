@@ -1,6 +1,7 @@
 """Passes committed events on, off the critical path: into their project's feed, the log and the broker."""
 
 import asyncio
+import logging
 from collections.abc import Iterable
 from contextlib import suppress
 from itertools import islice
@@ -22,6 +23,7 @@ _PAUSE_SECONDS = 0.02
 """Between rounds, so that a busy stack's events are handled many at a time."""
 _EVENTS_PER_PUBLISH = 256
 _STACKS_AT_ONCE = 1000
+_ROUTINE = ("resource.started", "resource.completed")
 
 
 class Feeder:
@@ -33,8 +35,10 @@ class Feeder:
         self._hurried = asyncio.Event()
 
     def add(self, owned: Owned, events: list[Happening]) -> None:
+        in_detail = log.is_enabled_for(logging.DEBUG)
         for event in events:
-            _log(owned, event)
+            if in_detail or event.kind not in _ROUTINE:
+                _log(owned, event)
         if owned.fed < owned.committed:
             self._to_feed[owned] = None
             self._feed_due.set()
@@ -123,8 +127,9 @@ def _move_on(line: dict[Owned, None], owned: Owned, reached: int) -> None:
 
 
 def _log(owned: Owned, event: Happening) -> None:
-    routine = event.kind in ("resource.started", "resource.completed")
-    write = log.debug if routine else log.warning if event.kind.endswith(".failed") else log.info
+    write = (
+        log.debug if event.kind in _ROUTINE else log.warning if event.kind.endswith(".failed") else log.info
+    )
     data = event.data
     write(
         event.kind,

@@ -17,6 +17,7 @@ from stackroll_schemas.jobs import Reply
 _FIND = select(jobs.c.digest, jobs.c.reply).where(
     jobs.c.project == bindparam("project"), jobs.c.id == bindparam("id")
 )
+_NEW_JOB = jobs.insert()
 _ENQUEUED = {
     "submitted": stacks.c.submitted + 1,
     "seat": func.coalesce(stacks.c.seat, bindparam("free_seat")),
@@ -86,15 +87,13 @@ class Inbox:
         now: float,
     ) -> Filed:
         # The stack's row is locked from here to the commit, so jobs are numbered in the order that they show.
-        values = {"in_project": address.project, "key": address.name or address.id, "free_seat": seat}
-        found, header = connection.execute(_BY_NAME if address.name else _BY_ID, values).first(), None
-        if found is None and address.name and address.id:
-            header = Header(created_at=now)
-            found = self._create(
-                connection, StackRef(address.id, address.project, address.name), header, seat
-            )
-            if found is None:  # Another job has just made it.
-                found, header = connection.execute(_BY_NAME, values).first(), None
+        header = Header(created_at=now)
+        if address.name and address.id:
+            new = StackRef(address.id, address.project, address.name)
+            found = self._enqueue_or_create(connection, new, header, seat)
+        else:
+            values = {"in_project": address.project, "key": address.name or address.id, "free_seat": seat}
+            found = connection.execute(_BY_NAME if address.name else _BY_ID, values).first()
         if found is None:
             raise Refused(f"there is no stack {address.name or address.id!r}", "not_found")
         stack = StackRef(found.id, address.project, found.name)
@@ -113,13 +112,14 @@ class Inbox:
             "reply_to": route and route.reply_to,
             "correlation_id": route and route.correlation_id,
         }
-        connection.execute(jobs.insert(), row)
-        return Filed(stack, found.seat, header)
+        connection.execute(_NEW_JOB, row)
+        return Filed(stack, found.seat, header if address.name and found.id == address.id else None)
 
-    def _create(self, connection: Connection, stack: StackRef, header: Header, seat: int) -> Any:
+    def _enqueue_or_create(self, connection: Connection, stack: StackRef, header: Header, seat: int) -> Any:
         row = stack._asdict() | {
             "live_name": stack.name,
             "seat": seat,
+            "free_seat": seat,
             "submitted": 1,
             "published": 0,
             "created_at": header.created_at,
@@ -131,7 +131,8 @@ class Inbox:
 
 @cache
 def _new_stack(dialect: Dialect) -> Any:
-    return dialect_insert(dialect, stacks).on_conflict_do_nothing().returning(*_WHERE_IT_WENT)
+    new, same_name = dialect_insert(dialect, stacks), ["project", "live_name"]
+    return new.on_conflict_do_update(index_elements=same_name, set_=_ENQUEUED).returning(*_WHERE_IT_WENT)
 
 
 def _find(connection: Connection, project: str, job_id: str) -> Known | None:

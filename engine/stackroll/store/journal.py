@@ -92,6 +92,23 @@ _RECALL = (
     .returning(stacks.c.seat, stacks.c.submitted)
 )
 
+_LOCK_FEED = Bulk(
+    lambda dialect: (
+        dialect_insert(dialect, feed_ends)
+        .values(project=bindparam("owner"), position=bindparam("start"))
+        .on_conflict_do_update(index_elements=["project"], set_={"position": feed_ends.c.position})
+        .returning(feed_ends.c.position)
+    ),
+    *("owner", "start"),
+)
+_FED = select(
+    stacks.c.id, select(func.max(feed.c.last)).where(feed.c.stack_id == stacks.c.id).scalar_subquery()
+).where(stacks.c.id.in_(bindparam("stacks", expanding=True)))
+_FEED_END = Bulk(
+    _update(feed_ends, {"position": bindparam("end")}, feed_ends.c.project == bindparam("owner")),
+    *("end", "owner"),
+)
+
 _LOAD_STACK = select(
     stacks,
     select(func.max(events.c.sequence))
@@ -278,15 +295,12 @@ def _extend_feed(connection: Connection, seats: Collection[Seat], runs: list[tup
     fence(connection, seats)
     for project in sorted({stack.project for stack, _ in runs}):
         # The project's row stays locked until the commit, so positions show in the order of their numbers.
-        new = dialect_insert(connection.dialect, feed_ends).values(project=project, position=0)
-        locking = new.on_conflict_do_update(index_elements=["project"], set_={"project": project})
-        position = connection.execute(locking.returning(feed_ends.c.position)).scalar_one()
+        position = _LOCK_FEED.scalar(connection, project, 0)
         lasts = {stack.id: last for stack, last in runs if stack.project == project}
-        newest = select(func.max(feed.c.last)).where(feed.c.stack_id == stacks.c.id).scalar_subquery()
         rows: Rows = []
-        for stack_id, fed in connection.execute(select(stacks.c.id, newest).where(stacks.c.id.in_(lasts))):
+        for stack_id, fed in connection.execute(_FED, {"stacks": list(lasts)}):
             if (count := lasts[stack_id] - (fed or 0)) > 0:
                 position += count
                 rows.append((project, position, stack_id, (fed or 0) + 1, lasts[stack_id]))
         _FEED.run(connection, rows)
-        connection.execute(feed_ends.update().where(feed_ends.c.project == project).values(position=position))
+        _FEED_END.run(connection, [(position, project)])

@@ -4,10 +4,10 @@ import operator
 from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Response
 from pydantic import BaseModel, Field
 
-from stackroll.api.common import CallerSession, answer
+from stackroll.api.common import CallerSession, answer, query_as
 from stackroll.api.heat.addresses import STACK, Addresses, NamedLevel, Urls, link
 from stackroll.api.heat.wording import (
     NO_DESCRIPTION,
@@ -90,15 +90,18 @@ class Listing(BaseModel):
         return self.sort_dir == "desc" if self.sort_dir else not self.sort_keys
 
 
+StackQuery = Annotated[Listing, query_as(Listing)]
+
+
 @router.get("/stacks")
-async def list_stacks(session: CallerSession, urls: Urls, query: Annotated[Listing, Query()]) -> Response:
+async def list_stacks(session: CallerSession, urls: Urls, query: StackQuery) -> Response:
     page, count = await _page(session, query)
     body: dict[str, Any] = {"stacks": [_brief(urls, session, *listed) for listed in page]}
     return answer(body | {"count": count} if query.with_count else body)
 
 
 @router.get("/stacks/detail")
-async def list_in_detail(session: CallerSession, urls: Urls, query: Annotated[Listing, Query()]) -> Response:
+async def list_in_detail(session: CallerSession, urls: Urls, query: StackQuery) -> Response:
     page, _ = await _page(session, query)
     levels = [await find_level(session, stack.id) for stack, _ in page]
     return answer({"stacks": [await _detail(session, urls, level, with_outputs=False) for level in levels]})
