@@ -8,7 +8,7 @@ from stackroll_schemas.values import MASK
 from stackroll_workers.performing import result_of
 from tests.drift.support import changes, edit, findings, lose
 from tests.support.bench import Bench
-from tests.support.hosting import HostingBench, component, on_web
+from tests.support.hosting import HostingBench, component, on_web, server
 from tests.support.templates import attr, group, hot, rollout, thing
 
 SIGN_OFF = {"sign_off": {"when": "after_batch"}}
@@ -101,6 +101,14 @@ def test_what_is_stateful_is_replaced_only_with_consent(bench):
     assert (reply.status, changes(bench), "stateful: disk;" in reply.reason) == ("failed", [], True)
     assert bench.do("check", repair=True, allow_destroy=True).status == "completed"
     assert bench.objects("image") == {"disk": 1, "a": None}
+
+
+def test_a_server_is_replaced_without_consent_only_if_its_disk_is_gone_already(bench):
+    bench.apply(hot({"web": server(image=1)}))
+    edit(bench, "web", image=2)
+    assert ("consent" in bench.do("check", repair=True).reason, changes(bench)) == (True, [])
+    lose(bench, "web")
+    assert (bench.do("check", repair=True).status, bench.objects("image")) == ("completed", {"web": 1})
 
 
 def test_nor_is_it_replaced_in_the_wake_of_another_repair_or_by_resuming(bench):

@@ -39,7 +39,14 @@ def loses_data(
     """A server whose image has drifted was rebuilt by someone, perhaps from a backup."""
     if decision.action == "update":
         return wipes(catalog[resource.type], properties, decision.changed)
-    return decision.action in ("replace", "restore") and is_stateful(catalog, resource)
+    replaces = decision.action in ("replace", "restore")
+    return replaces and (is_stateful(catalog, resource) or _keeps_its_disk(catalog, resource))
+
+
+def _keeps_its_disk(catalog: Catalog, resource: Resource) -> bool:
+    """A server that a check has found amiss, even in ERROR, may yet be rescued with all that it has."""
+    is_there = resource.finding is not None and resource.finding.kind in ("broken", "changed")
+    return is_there and wipes(catalog[resource.type], resource.properties, resource.properties.keys())
 
 
 def is_stateful(catalog: Catalog, resource: Resource) -> bool:
