@@ -49,7 +49,7 @@ class Http:
         self.command, self.server = command, command.server
 
     def ask(self, feature, stack, source=None):
-        job = {"action": feature, "stack": stack} | (source or {})
+        job = _job(feature, stack, source or {})
         path, body = {
             **dict.fromkeys(JOBS, ("jobs?wait=300", job)),
             "plan": ("plans", job),
@@ -97,6 +97,12 @@ class Amqp(PythonClient):
         return super().ask(feature, stack, source) if feature in JOBS else None
 
 
+def _job(action, stack, source):
+    return (
+        {"action": action, "stack": stack} | source | ({"allow_destroy": True} if action == "apply" else {})
+    )
+
+
 async def _call(client, feature, stack, source):
     match feature:
         case "validate":
@@ -108,7 +114,7 @@ async def _call(client, feature, stack, source):
         case "events":
             assert sum([1 async for _ in client.events(stack)])
         case _ if feature in JOBS:
-            await client.run(JOB_MODELS[feature](stack=stack, **source))
+            await client.run(JOB_MODELS[feature](**_job(feature, stack, source)))
         case _:
             await getattr(client, feature)(stack)
 

@@ -10,12 +10,15 @@ import asyncio
 import json
 import random
 
+import yaml
+
 from benchmarks.doors import DOORS
 from benchmarks.heat_api import graph_plan, group_plan, layers, words
 from benchmarks.setups import duration, parser_for, print_heading, print_row
 from stackroll import Client
 from stackroll_schemas.jobs import ApplyJob
 from tests.support.templates import attr, group, hot, simulated
+from tests.support.waiting import wait_until
 
 
 def grouped(size, seed, release):
@@ -57,6 +60,22 @@ def crossed(size, seed, release):
     return hot({"first": first, "second": second}), {"member.yaml": json.dumps(member)}
 
 
+def placed(size, seed, release):
+    """Servers spread over the racks of 1,000 hosts. An update replaces them all."""
+    spread = {"type": "placement", "targets": ["all"], "spread": {"by": "rack", "max_per": size // 40}}
+    return hot({"all": group(size, _server(release))}, policies={"apart": spread}), {}
+
+
+def hosted(size, seed, release):
+    """A script on each of a tenth as many servers, run on this machine."""
+    app = {"config": 'printf %s "$given"', "inputs": {"given": f"{release}{seed}"}}
+    return hot({"all": group(size // 10, _server("a"))}, components={"app": app}, hosting={"app": "all"}), {}
+
+
+def _server(flavor):
+    return {"type": "Fleet::Server", "properties": {"flavor": flavor}}
+
+
 def life(door, shape, size, seed):
     old, new = (dict(zip(("template", "files"), shape(size, seed, release), strict=True)) for release in "ab")
     for label, feature, source in (
@@ -92,15 +111,48 @@ def stacks(door, shape, size, seed):
         yield feature, door.ask(feature, "app", source if feature == "apply" else None)
 
 
-SHAPES = {"group": grouped, "graph": graph, "deep": deep, "crossed": crossed, "stacks": stacks}
+def killed(door, shape, size, seed):
+    """An embedded `up` again after `kill -9`, when all that is left is one resource of half a second."""
+    command, mark = door.command, door.command.folder / "mark"
+    resources = {
+        "all": group(size, simulated(value=str(seed))),
+        "mark": {"type": "Local::File", "properties": {"path": str(mark)}, "depends_on": "all"},
+        "last": simulated(wait_secs=0.5) | {"depends_on": "mark"},
+    }
+    source = {"template": hot(resources), "files": {}}
+    first = command.start("up", "app", "-t", command.write("stack.yaml", yaml.safe_dump(source["template"])))
+    wait_until(mark.exists)
+    first.kill()
+    assert first.wait() < 0, "it ended before the kill"
+    yield "resume", door.ask("apply", "app", source)
+
+
+TEMPLATES = {
+    "group": grouped,
+    "graph": graph,
+    "deep": deep,
+    "crossed": crossed,
+    "placed": placed,
+    "hosted": hosted,
+}
+SHAPES = TEMPLATES | {"stacks": stacks, "killed": killed}
+INVENTORY = {
+    "providers": {
+        f"h{n}": {"resources": {"VCPU": 1000}, "topology": {"rack": f"r{n % 100}"}, "connect": "local"}
+        for n in range(1000)
+    },
+    "flavors": {name: {"resources": {"VCPU": 1}} for name in "ab"},
+}
 
 
 def costs(kind, shape, size, seed):
     with kind.setup() as command:
         door = kind(command)
+        if shape in (placed, hosted):
+            command("inventory", "load", command.write("inventory.yaml", json.dumps(INVENTORY)))
         warm_up = {"template": hot({"a": simulated()}), "files": {}}
         door.ask("apply", "warm-up", warm_up)
-        return dict((stacks if shape is stacks else life)(door, shape, size, seed))
+        return dict((life if shape in TEMPLATES.values() else shape)(door, shape, size, seed))
 
 
 def cell(small, large):
@@ -113,8 +165,9 @@ def main():
     parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=SHAPES)
     parser.add_argument("--doors", nargs="+", choices=DOORS, default=DOORS)
     options = parser.parse_args()
-    kinds, sizes = [DOORS[name] for name in options.doors], (options.size // 10, options.size)
+    sizes = (options.size // 10, options.size)
     for name in options.shapes:
+        kinds = [DOORS[door] for door in (["embedded"] if name == "killed" else options.doors)]
         columns = [[costs(kind, SHAPES[name], size, options.seed) for size in sizes] for kind in kinds]
         print_heading(f"{name}: {sizes[0]:,} and {sizes[1]:,}", *(kind.name for kind in kinds))
         for label in columns[0][0]:

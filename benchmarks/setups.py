@@ -53,7 +53,7 @@ def embedded():
 def one_server():
     """`.server` is the process."""
     with embedded() as command:
-        command.server = command.serve("--no-auth")
+        command.server = command.serve("--no-auth", "--allow-local")
         yield command
 
 
@@ -66,7 +66,7 @@ def cluster(coordinators=1, workers=1):
         command = stack.enter_context(embedded())
         command.env |= {"STACKROLL_DATABASE": database, "STACKROLL_BROKER": broker}
         command.servers = [command.serve("--no-auth", "--no-workers") for _ in range(coordinators)]
-        command.workers = [command.worker() for _ in range(workers)]
+        command.workers = [command.worker("--allow-local") for _ in range(workers)]
         command.server, command.broker = command.servers[0], broker
         yield command
 
