@@ -1,6 +1,6 @@
 """Rolls a large group through gated batches on an embedded engine with default settings.
 
-    python benchmarks/rollout.py [--members 10000] [--batches 100]
+    python -m benchmarks.rollout [--members 10000] [--batches 100]
 
 Each member's update goes through a worker, and each batch waits for a verdict, which is submitted as a job.
 The total runs from submitting the update to its outcome, so it includes the plan that vets it.
