@@ -121,6 +121,7 @@ class Cluster:
             for started in (*self.coordinators, *self.workers[:workers]):
                 started.start()
             await self.ready()
+            await asyncio.to_thread(self.rabbit.write_down_queues)
             urls = [coordinator.url for coordinator in self.coordinators]
             self.outsiders = await stack.enter_async_context(Outsiders(self.world, self.rabbit.url, urls))
             yield self

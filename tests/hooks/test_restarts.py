@@ -74,6 +74,7 @@ async def test_open_gates_survive_the_killing_of_the_server_the_database_and_the
         stackroll.env |= {"STACKROLL_DATABASE": database.url, "STACKROLL_BROKER": broker.url}
         stackroll.env["STACKROLL_LEASE"] = "3"
         server = stackroll.serve(*options)
+        broker.write_down_queues()
         service = Hook(smoke, secret=stackroll("hook", "secret").stdout)
         async with (
             httpx.AsyncClient(base_url=f"{server.url}/v1/default/", timeout=60) as api,

@@ -177,6 +177,10 @@ class PrivateRabbit(PrivateServer):
         self.process = self.spawn([self.program], env=self.env)
         self.await_start(lambda: is_listening(self.port))
 
+    def write_down_queues(self):
+        """RabbitMQ 3.10 never recovers a quorum queue if it is killed just after that was first declared."""
+        self.control("eval", "[dets:sync(Table) || Table <- dets:all()].")
+
     def control(self, *arguments):
         argv = [Path(self.program).with_name("rabbitmqctl"), *arguments]
         assert self.spawn(argv, env=self.env).wait() == 0, (self.folder / "log").read_text()[-2000:]
