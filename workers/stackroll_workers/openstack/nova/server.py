@@ -1,5 +1,6 @@
 """OS::Nova::Server."""
 
+import asyncio
 from collections.abc import Callable, Mapping, Set
 from contextlib import suppress
 from typing import Any
@@ -21,12 +22,15 @@ from stackroll_workers.openstack.nova.server_request import request_server
 from stackroll_workers.openstack.nova.user_data import user_data_for
 from stackroll_workers.openstack.nova.watching import is_busy, look_again
 from stackroll_workers.openstack.nova.wiring import Wiring
+from stackroll_workers.openstack.waiting import pauses
 from stackroll_workers.resource_type import Change, Context, Drift, PermanentError
 from stackroll_workers.software.model import POLLING, Reachable
 
 _POLICIES = {name: f"{name}_update_policy" for name in ("flavor", "image", "user_data")}
 _ONLY_RECORDED = {*_POLICIES.values(), "software_config_transport", "deployment_swift_data"}
 _PRIVATE = {"adminPass", "OS-EXT-SRV-ATTR:user_data"}
+
+_DELETION_SECONDS = 10
 
 
 class Server(Reachable, CloudObject[ServerProperties]):
@@ -174,8 +178,13 @@ class Server(Reachable, CloudObject[ServerProperties]):
 
     async def remove(self, cloud: Cloud, ctx: Context, have: ServerProperties, object_id: str) -> None:
         with suppress(NotFound):
-            await SERVERS.delete(cloud, object_id)
-            found = await self.settled(cloud, have, await SERVERS.get(cloud, object_id))
+            # A build that fails meanwhile leaves the server in ERROR, with no sign of the deletion.
+            for pause in pauses(_DELETION_SECONDS):
+                await SERVERS.delete(cloud, object_id)
+                found = await self.settled(cloud, have, await SERVERS.get(cloud, object_id), or_broken=True)
+                if found["status"] not in self.broken:
+                    break
+                await asyncio.sleep(pause)
             if found["status"] == "SOFT_DELETED":  # It still has its ports and volumes.
                 await cloud.compute.post("servers", object_id, "action", body={"forceDelete": None})
             await self.gone(cloud, have, object_id)
