@@ -52,6 +52,8 @@ async def serve(
         if not (settings.public_url or ipaddress.ip_address(address).is_unspecified):
             settings = replace(settings, public_url=url)
         async with running_engine(settings, workers=workers, listeners=[meter]) as engine:
+            if auth and not settings.keystone and not await engine.store.tokens.all():
+                log.warning("no token exists yet; make one with: stackroll token create --role admin")
             gateway = Gateway(engine, open_to_all=not auth, keystone=await keystone_of(engine))
             app = create_app(gateway, metrics := ServerMetrics(engine, meter))
             server = WebServer(app if auth else LoopbackOnly(app), certificate, key)
@@ -63,8 +65,6 @@ async def serve(
                 tasks.create_task(server.serve([listener]))
                 chores = [tasks.create_task(chore(engine)) for chore in (prune_regularly, check_regularly)]
                 log.info("serving", url=url, dashboard=f"{url}/ui/")
-                if auth and not settings.keystone and not await engine.store.tokens.all():
-                    log.warning("no token exists yet; make one with: stackroll token create --role admin")
                 await stop.wait()
                 gateway.stopping.set()
                 for chore in chores:
