@@ -3,9 +3,9 @@
 from random import Random
 
 from stackroll_schemas.values import reveal
-from tests.core.test_converging_properties import seeds
 from tests.rollout.situations import BOTH
 from tests.support.hosting import HostingBench, component, once, server
+from tests.support.stumbling import seeds, stumble
 from tests.support.templates import attr, group, hot, outputs
 
 NAMES = "abcd"
@@ -138,24 +138,6 @@ class Witness(HostingBench):
         return {(path.partition("/")[0], *pair) for path, key in members for pair in self.on(key).items()}
 
 
-def stumble(bench, random, steps, *, mishaps):
-    for _ in range(steps):
-        roll = random.random()
-        if roll < 0.02:
-            bench.check_store()
-            bench.crash()
-        elif bench.queued and (roll < 0.5 or not bench.running):
-            bench.claim(random.choice(bench.queued))
-        elif bench.running:
-            task = random.choice(bench.running)[0]
-            bench.finish(task.path, fail=mishaps and task.verb == "update" and random.random() < 0.03)
-        elif bench.open_gates:
-            verdict = "abort" if mishaps and random.random() < 0.05 else "approve"
-            bench.submit("verdict", gate=random.choice(bench.open_gates).id, verdict=verdict)
-        else:
-            return
-
-
 def check_converged(bench, story):
     for name, draft in story.components.items():
         hosting = draft["hosting"]
@@ -190,7 +172,7 @@ def test_components_change_only_out_of_service_and_end_up_as_the_template_says(s
         story.edit()
         before = bench.releases(["web"]) if bench.status == "CREATE_COMPLETE" else None
         bench.start(story.template)
-        stumble(bench, random, random.choice([5, 30, 100, 2000]), mishaps=True)
+        stumble(bench, random, random.choice([5, 30, 100, 2000]), failing=["update"], aborts=True)
         assert "bug in stackroll" not in bench.stack.operation.reason
         if before is not None and bench.status == "ROLLBACK_COMPLETE" and len(story.policies) == 1:
             assert bench.releases(["web"]) == before
@@ -198,14 +180,14 @@ def test_components_change_only_out_of_service_and_end_up_as_the_template_says(s
     bench.expected = story.on_every_member if bench.status.endswith("_COMPLETE") else None
     reply = bench.replies[bench.start(story.template, join=False)]
     assert reply.status != "refused", reply.reason
-    stumble(bench, random, 10_000, mishaps=False)
+    stumble(bench, random, 10_000)
     if not is_too_early(bench):
         assert bench.status == "UPDATE_COMPLETE", bench.stack.operation.reason
         check_converged(bench, story)
         assert bench.plan(story.template).changes == []
         members = sorted(path[4:] for path in bench.listed() if path.startswith("web/"))
         bench.submit("retire", group="web", members=[random.choice(members)], replace=len(members) < 4)
-        stumble(bench, random, 10_000, mishaps=False)
+        stumble(bench, random, 10_000)
         assert bench.status == "UPDATE_COMPLETE", bench.stack.operation.reason
         check_converged(bench, story)
     bench.story = None

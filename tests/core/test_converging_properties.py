@@ -5,25 +5,24 @@ import re
 from collections import Counter
 from copy import copy
 from random import Random
+from typing import get_args
 
 import pytest
 
 from stackroll.converge.reading import member_order
+from stackroll_schemas.tasks import Verb
 from stackroll_schemas.values import MASK, UNKNOWN, mask, reveal
 from stackroll_workers.software.model import OVER_SSH
 from tests.support.bench import STACK_ID, Bench
 from tests.support.random_stacks import RandomStack
+from tests.support.stumbling import seeds, stumble
 
 KEY = re.compile(f"{STACK_ID[:-8]}[0-9a-f]{{8}}")
 
 
 WATCHED = ("Test::Thing", "Test::Server", OVER_SSH)
+VERBS = get_args(Verb)
 with_or_without_components = pytest.mark.parametrize("components", [False, True])
-
-
-def seeds(quick, thorough):
-    slow = [pytest.param(seed, marks=pytest.mark.slow) for seed in range(quick, thorough)]
-    return pytest.mark.parametrize("seed", [*range(quick), *slow])
 
 
 def keys_in(value):
@@ -155,19 +154,6 @@ def test_plan_says_what_up_does_and_up_ends_as_if_made_afresh(seed, components):
     assert bench.world == {}
 
 
-def stumble(bench, random, steps):
-    """Run some tasks in any order, with failures and crashes among them."""
-    for _ in range(steps):
-        roll = random.random()
-        if roll < 0.03:
-            bench.check_store()
-            bench.crash()
-        elif bench.queued and (roll < 0.5 or not bench.running):
-            bench.claim(random.choice(bench.queued))
-        elif bench.running:
-            bench.finish(random.choice(bench.running)[0].path, fail=random.random() < 0.04)
-
-
 @seeds(40, 300)
 @with_or_without_components
 def test_nothing_is_used_too_early_or_deleted_in_use_whatever_interrupts(seed, components):
@@ -177,10 +163,10 @@ def test_nothing_is_used_too_early_or_deleted_in_use_whatever_interrupts(seed, c
     for _ in range(random.randint(1, 4)):
         stack.edit()
         bench.start(**stack.source, rollback_on_failure=random.random() < 0.3)
-        stumble(bench, random, random.choice([2, 6, 20, 100]))
+        stumble(bench, random, random.choice([2, 6, 20, 100]), failing=VERBS)
         if random.random() < 0.2:
             bench.submit("cancel", rollback=random.random() < 0.5)
-            stumble(bench, random, 10)
+            stumble(bench, random, 10, failing=VERBS)
     if random.random() < 0.6:
         assert bench.apply(**stack.source, join=False).status == "completed", bench.stack.operation.reason
         assert picture(bench) == afresh(stack.source)
