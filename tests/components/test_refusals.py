@@ -5,7 +5,7 @@ from textwrap import dedent
 import pytest
 
 from stackroll.limits import Limits
-from tests.support.language import problems
+from tests.support.language import output, problems
 
 SERVERS = """\
 resources:
@@ -73,6 +73,16 @@ def app(settings):
         (HOSTED + "outputs:\n  o: {value: {get_attr: [app, prot]}}", 11, "did you mean 'port'"),
         (HOSTED + "outputs:\n  o: {value: {get_attr: [app, resource.0.prot]}}", 11, "no output 'prot'"),
         (HOSTED + "outputs:\n  o: {value: {get_attr: [app, attributes, prot]}}", 11, "no output 'prot'"),
+        *(
+            (HOSTED + f"outputs:\n  o: {{value: {{get_attr: [app, {way}, adress]}}}}", 11, "mean 'address'")
+            for way in ("server", "attributes, server", "resource.0.server", "resource.web-1, server")
+        ),
+        (
+            "  v: {type: OS::Heat::Value, properties: {value: {get_attr: [app, server, adress]}}}\n"
+            "  later: {type: Fleet::Server, properties: {flavor: s}}\n" + APP + "hosting: {app: later}",
+            7,
+            "no server of component 'app' has the attribute 'adress' did you mean 'address'",
+        ),
         (HOSTED + "policies:\n  p: {type: rollout, targets: [app]}", 11, "name the servers that host it"),
         (HOSTED + "policies:\n  p: {type: rollout, targets: [web/0]}", 11, "target 'web'"),
         ("  c: {type: Stackroll::Component}", 7, "unknown resource type"),
@@ -81,6 +91,12 @@ def app(settings):
 def test_a_mistake_is_refused_with_its_line(body, line, words):
     [found] = problems(SERVERS + body)
     assert (found.line, words in f"{found.message} {found.hint}") == (line, True), found
+
+
+@pytest.mark.parametrize("attribute", ["address", "os_collect_config", "show"])
+def test_an_attribute_of_any_of_a_components_servers_may_be_read(attribute):
+    body = "  old: {type: OS::Heat::DeployedServer}\n" + APP + "hosting: {app: [web, old]}\n"
+    assert problems(SERVERS + body + output(f"{{get_attr: [app, resource.0.server, {attribute}]}}")) == []
 
 
 def test_a_mistake_in_an_environment_is_shown_there():

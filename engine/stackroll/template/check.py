@@ -7,6 +7,7 @@ one member, so the cost follows the templates and not the stack.
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from graphlib import TopologicalSorter
 from typing import Any, TypeGuard
 
 from stackroll.errors import suggest
@@ -160,7 +161,7 @@ class _Checker:
         if _is_leaf(implementation):
             self.findings.types.setdefault(implementation.name, wanted.place)
             if issubclass(implementation, Reachable):
-                self._components.note_server(path)
+                self._components.note_server(path, implementation.attributes)
             if wanted.update_policy and not implementation.placeholder:
                 message = f"{implementation.name} takes no update_policy"
                 self._problems.error(wanted.place / "update_policy", message, "a group does")
@@ -252,7 +253,9 @@ class _CheckedScope(Scope):
     def settle_graph(self) -> list[str]:
         """The resources to check. If the graph has problems, its other resources are still checked."""
         try:
-            return list(self.graph.needs)
+            graph = self.graph
+            # What reads a component's servers can be judged only after them.
+            return list(TopologicalSorter(graph.needs).static_order() if graph.hosting else graph.needs)
         except TemplateError as error:
             self.definition.problems.record(error)
             reported = {

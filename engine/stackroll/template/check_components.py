@@ -1,6 +1,6 @@
 """The problems of components and of their hosting that show before anything runs."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from stackroll.errors import suggest
 from stackroll.template.components import COMPONENT_ATTRIBUTES, SERVER, Hosting, instance_name, read_software
@@ -28,8 +28,11 @@ class ComponentChecker:
         self.outputs: dict[str, list[str] | None] = {}
         """By each component's path. None if they are not known."""
         self._hosts: dict[str, list[tuple[str, Hosting]]] = {}
+        self._hosts_of: dict[str, list[str]] = {}
         self._servers: dict[str, list[str]] = {}
         """For a path, the servers at it or inside it."""
+        self._attributes: dict[str, Collection[str] | None] = {}
+        """By each server's path. None if its type does not declare them."""
         self.naming_their_server: set[str] = set()
         """The nested templates that have the output OS::stack_id."""
         self.unreachable: set[str] = set()
@@ -40,12 +43,13 @@ class ComponentChecker:
         listed = scope.template.data["components"][component.name]
         listed = listed.get("outputs") or [] if isinstance(listed, dict) else None
         plain = isinstance(listed, list) and all(type(name) is str for name in listed)
-        self.outputs[child_path(scope.path, component.name)] = listed if plain else None
+        self.outputs[path := child_path(scope.path, component.name)] = listed if plain else None
+        if hosting := scope.graph.hosting.get(component.name):
+            self._hosts_of[path] = [child_path(scope.path, server) for server in hosting.servers]
+            for host in self._hosts_of[path]:
+                self._hosts.setdefault(host, []).append((component.name, hosting))
 
     def check(self, component: ResourceDefinition, scope: Scope) -> None:
-        if hosting := scope.graph.hosting.get(component.name):
-            for server in hosting.servers:
-                self._hosts.setdefault(child_path(scope.path, server), []).append((component.name, hosting))
         software, place = read_software(component, scope), component.place
         if not is_unknown([software["tool"], software["options"]]):
             owner = f"component {component.name!r}"
@@ -68,14 +72,17 @@ class ComponentChecker:
             if (path := child_path(template_path, str(server.target.value))) in self.unreachable:
                 self._problems.error(server.place, f"nothing can be run on {path!r}", _NEEDS_AGENT)
 
-    def note_server(self, path: str) -> None:
+    def note_server(self, path: str, attributes: Collection[str] | None) -> None:
+        self._attributes[path] = attributes
         for around in lineage(path):
             self._servers.setdefault(around, []).append(path)
 
     def require_attribute(self, path: str, keys: Sequence[Value]) -> None:
+        if keys and (keys[0] == "attributes" or str(keys[0]).startswith("resource.")):
+            keys = [*str(keys[0]).split(".", 2)[2:], *keys[1:]]
         outputs, name = self.outputs[path], keys[0] if keys else "show"
-        if name == "attributes" or str(name).startswith("resource."):
-            name = str(name).partition(".")[2].partition(".")[2] or (keys[1] if len(keys) > 1 else "show")
+        if name == SERVER and len(keys) > 1:
+            self._require_of_server(path, keys[1])
         if outputs is not None and name not in (known := (*outputs, *_RESERVED)):
             hint = suggest(name, known) or "list it under the component's 'outputs'"
             raise TemplateError(f"component {path!r} has no output {name!r}", hint=hint)
@@ -99,6 +106,18 @@ class ComponentChecker:
         if host:
             message = f"policy {policy.name!r} targets {target!r}, a part of {host!r}, which hosts components"
             self._problems.error(place, message, f"target {host!r}")
+
+    def _require_of_server(self, component: str, name: Value) -> None:
+        """With servers of several types, the one that is read may be any of them."""
+        known: list[str] = []
+        for host in self._hosts_of.get(component, ()):
+            declared = [self._attributes[server] for server in self._servers.get(host, ())]
+            if not declared or None in declared:
+                return
+            known += [attribute for names in declared for attribute in names or ()]
+        if known and name not in (*known, "show"):
+            message = f"no server of component {component!r} has the attribute {name!r}"
+            raise TemplateError(message, hint=suggest(name, known))
 
     def _unfit(self, path: str, groups: dict[str, list[str]], doubtful: set[str]) -> tuple[str, str] | None:
         servers = self._servers.get(path, [])
