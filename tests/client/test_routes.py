@@ -8,6 +8,7 @@ import httpx
 import jsonschema
 import pytest
 
+from stackroll.api.heat import events, resources, stacks
 from stackroll_schemas.jobs import JOB_MODELS
 from tests.client.support import SIGN_OFF
 from tests.support.templates import hot, simulated
@@ -182,3 +183,15 @@ async def test_the_openapi_document_describes_what_the_routes_take_and_give(http
             assert fits(response.json(), schema(answers.get(str(response.status_code), answers["4XX"]))), path
     options = schema(document["paths"]["/v1/{project}/jobs"]["post"]["requestBody"])["anyOf"]
     assert {option["title"] for option in options} == {model.__name__ for model in JOB_MODELS.values()}
+
+
+async def test_the_openapi_document_names_the_filters_of_each_listing(http, server):
+    paths = (await http.get(f"{server.url}/openapi.json")).json()["paths"]
+    for ending, listing in (
+        ("}/stacks", stacks.Listing),
+        ("}/stacks/detail", stacks.Listing),
+        ("_id}/resources", resources.Listing),
+        ("_id}/events", events.Listing),
+    ):
+        [operation] = [methods["get"] for path, methods in paths.items() if path.endswith(ending)]
+        assert {p["name"] for p in operation["parameters"] if p["in"] == "query"} == set(listing.model_fields)

@@ -1,11 +1,9 @@
 """What every route needs: its caller, its body, and a way to answer."""
 
 import re
-from typing import Annotated, Any, get_origin
+from typing import Annotated, Any
 
 from fastapi import Depends, Request, Response
-from fastapi.exceptions import RequestValidationError
-from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json
 from starlette.requests import ClientDisconnect
 
@@ -52,23 +50,6 @@ async def _session(request: Request, project: str) -> Session:
 
 
 CallerSession = Annotated[Session, Depends(_session)]
-
-
-def query_as(model: type[BaseModel]) -> Any:
-    """For a route that clients poll. FastAPI would examine each field of the model in every request."""
-    lists = {name for name, field in model.model_fields.items() if get_origin(field.annotation) is list}
-
-    async def read(request: Request) -> BaseModel:
-        query = request.query_params
-        try:
-            return model.model_validate(
-                {key: query.getlist(key) if key in lists else query[key] for key in query}
-            )
-        except ValidationError as error:
-            problems = [problem | {"loc": ("query", *problem["loc"])} for problem in error.errors()]
-            raise RequestValidationError(problems) from None
-
-    return Depends(read)
 
 
 async def read_object(request: Request, *, is_signal: bool = False) -> dict[str, Any]:

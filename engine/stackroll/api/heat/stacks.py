@@ -4,10 +4,10 @@ import operator
 from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, Field
 
-from stackroll.api.common import CallerSession, answer, query_as
+from stackroll.api.common import CallerSession, answer
 from stackroll.api.heat.addresses import STACK, Addresses, NamedLevel, Urls, link
 from stackroll.api.heat.wording import (
     NO_DESCRIPTION,
@@ -90,7 +90,7 @@ class Listing(BaseModel):
         return self.sort_dir == "desc" if self.sort_dir else not self.sort_keys
 
 
-StackQuery = Annotated[Listing, query_as(Listing)]
+StackQuery = Annotated[Listing, Query()]
 
 
 @router.get("/stacks")
