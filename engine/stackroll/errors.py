@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
-from itertools import islice
+from heapq import nsmallest
+from itertools import islice, pairwise
 
 from stackroll_schemas.diagnostics import Diagnostic
 from stackroll_schemas.jobs import RefusalCode, Reply
@@ -36,16 +37,20 @@ class Unavailable(StackrollError):
     """The store, the broker or the server cannot be reached. Trying again may help."""
 
 
-_MAX_COMPARED = 2000
+_MAX_SIFTED, _MAX_COMPARED = 20_000, 100
 _MAX_LISTED = 12
 _MAX_LENGTH = 100
 
 
 def suggest(word: object, choices: Iterable[str]) -> str | None:
     """A hint for a name that is not among the choices."""
-    known = list(islice(choices, _MAX_COMPARED))
+    known = list(islice(choices, _MAX_SIFTED))
     by_folded = {choice[:_MAX_LENGTH].casefold(): choice for choice in known}
-    if close := get_close_matches(str(word)[:_MAX_LENGTH].casefold(), by_folded, n=1):
+    folded = str(word)[:_MAX_LENGTH].casefold()
+    # Comparing is slow, so it is kept for those that have most nearly the same pairs of letters.
+    pairs = set(pairwise(folded))
+    likely = nsmallest(_MAX_COMPARED, by_folded, lambda name: len(pairs.symmetric_difference(pairwise(name))))
+    if close := get_close_matches(folded, likely, n=1):
         return f"did you mean {by_folded[close[0]]!r}?"
     return f"choose from: {', '.join(sorted(known))}" if 0 < len(known) <= _MAX_LISTED else None
 

@@ -3,7 +3,18 @@
 import pytest
 
 from stackroll import Refused
-from stackroll_schemas.jobs import CancelJob, CheckJob, PauseJob, RetireJob, RollbackJob, VerdictJob
+from stackroll.errors import suggest
+from stackroll.service.access import Caller
+from stackroll.service.session import Session
+from stackroll_schemas.jobs import (
+    CancelJob,
+    CheckJob,
+    DeleteJob,
+    PauseJob,
+    RetireJob,
+    RollbackJob,
+    VerdictJob,
+)
 from tests.client.support import SIGN_OFF
 from tests.support.engines import admin_session, run, settings_for
 from tests.support.waiting import eventually
@@ -97,3 +108,41 @@ async def test_any_unknown_name_is_not_found(backend, name):
             await query(name)
         assert caught.value.code == "not_found"
         assert repr(name) in caught.value.reason
+
+
+async def test_a_job_that_finds_nothing_to_do_says_so(backend, fleet):
+    async def answers(job, **fields):
+        replies = [await run(backend, job(stack=fleet.name, **fields)) for _ in range(2)]
+        assert {reply.status for reply in replies} == {"completed"}
+        return [reply.reason.partition(",")[0] for reply in replies]
+
+    await run(backend, fleet.job("v1"))
+    assert await answers(PauseJob, action="pause") == ["", "already paused"]
+    assert await answers(PauseJob, action="resume") == ["", "neither paused nor held"]
+    assert await answers(RetireJob, group="web", members=["1"]) == ["", "already retired"]
+    await run(backend, CheckJob(stack=fleet.name, every=3600))
+    assert await answers(CheckJob, every=0) == ["", "there was no schedule to end"]
+
+
+async def test_a_mistyped_stack_gets_the_nearest_name(backend, fleet):
+    await run(backend, fleet.job("v1"))
+    typed, hint = fleet.name[1:], f"did you mean {fleet.name!r}?"
+    assert hint in (await run(backend, CancelJob(stack=typed))).reason
+    with pytest.raises(Refused) as caught:
+        await backend.show(typed)
+    assert hint in caught.value.reason
+
+
+async def test_no_name_is_suggested_from_another_project_or_of_a_deleted_stack(tmp_path, fleet):
+    async with admin_session(settings_for(tmp_path)) as session:
+        typed = fleet.name[1:]
+        await run(session, fleet.job("v1"))
+        stranger = Session(session.engine, Caller.admin("other"))
+        assert (await run(stranger, CancelJob(stack=typed))).reason == f"there is no stack {typed!r}"
+        await run(session, DeleteJob(stack=fleet.name))
+        assert (await run(session, CancelJob(stack=typed))).reason == f"there is no stack {typed!r}"
+
+
+@pytest.mark.parametrize("typed", ["ustomer-9876", "custmoer-9876", "Customer_9876"])
+def test_the_nearest_name_is_found_among_ten_thousand(typed):
+    assert suggest(typed, (f"customer-{n}" for n in range(10_000))) == "did you mean 'customer-9876'?"

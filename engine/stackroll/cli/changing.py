@@ -100,7 +100,10 @@ async def down(stack: str, yes: bool, abandon: bool, as_json: bool) -> int:
             )
             job.if_revision = found.revision  # The yes is for what was counted.
         reply = await following.carry_out(backend, job)
-    return following.conclude(reply, f"{stack} is gone.", as_json=as_json)
+    done = (
+        f"{stack} is forgotten, and its resources are left as they are." if abandon else f"{stack} is gone."
+    )
+    return following.conclude(reply, done, as_json=as_json)
 
 
 COMMANDS = (up, plan, validate, down)

@@ -12,13 +12,14 @@ reason_option = click.option(
 
 
 async def operate(action: str, done: str, *, as_json: bool, **fields: Any) -> int:
+    """`done` is said unless the reply gives a reason. It may name the reply's `{revision}`."""
     from stackroll.cli import following, jobs
     from stackroll.cli.backend import connect
 
     job = jobs.job(action, **fields)
     async with connect(changing=True) as backend:
         reply = await following.carry_out(backend, job, as_json=as_json)
-    return following.conclude(reply, done, as_json=as_json)
+    return following.conclude(reply, done.format(revision=reply.revision), as_json=as_json)
 
 
 @click.command(epilog="Example: stackroll gates web --all")
@@ -69,7 +70,8 @@ async def abort(gate: str, reason: str, as_json: bool) -> int:
 @asynchronous()
 async def pause(stack: str, as_json: bool) -> int:
     """Start no further batch until `resume`. The open batch finishes."""
-    return await operate("pause", f"{stack} is paused.", stack=stack, as_json=as_json)
+    done = f"{stack} is paused: no batch starts until you resume it. Work outside a rollout is not held back."
+    return await operate("pause", done, stack=stack, as_json=as_json)
 
 
 @click.command(epilog="Example: stackroll resume web")
@@ -100,7 +102,7 @@ async def cancel(stack: str, rollback: bool, as_json: bool) -> int:
 async def rollback(stack: str, revision: int | None, yes: bool, as_json: bool) -> int:
     """Go back to the last revision that completed, or to one that `history` lists."""
     fields = {"stack": stack, "revision": revision, "allow_destroy": yes}
-    return await operate("rollback", "Rolled back.", **fields, as_json=as_json)
+    return await operate("rollback", "Rolled back to revision {revision}.", **fields, as_json=as_json)
 
 
 @click.command(epilog="Example: stackroll retire web servers 3 7 --replace")

@@ -201,6 +201,7 @@ class Machine:
         job, sequence, earlier = arrived.job, self.stack.sequence, self.stack.header.operation
         self._expire_gates()
         self._patrol.give_way()
+        remark = requests.already_so(self.stack.header, job)
         try:
             plan, placements = self._vet(arrived)
             waits = requests.carry_out(self._operations, arrived)
@@ -213,7 +214,7 @@ class Machine:
         warnings = arrived.definition.problems.warnings if arrived.definition else []
         warnings = [*warnings, *(found for found in (plan.warnings if plan else ()) if found not in warnings)]
         self._operations.reply(job.id, "accepted", sequence=sequence, diagnostics=warnings)
-        return None if waits else self._operations.reply(job.id, "completed")
+        return None if waits else self._operations.reply(job.id, "completed", remark)
 
     def _vet(self, arrived: JobArrived) -> tuple[Plan | None, Placements | None]:
         """Try a job on a copy first, if it needs consent or hosts, or a policy could make it impossible."""

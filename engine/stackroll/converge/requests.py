@@ -46,6 +46,20 @@ def joins(header: Header, arrived: JobArrived) -> bool:
     return isinstance(job, jobs.ApplyJob) and job.join and same_source
 
 
+def already_so(header: Header, job: jobs.Job) -> str:
+    """What to answer if `carry_out` is done at once: nothing, unless that is because there is no work."""
+    match job:
+        case jobs.PauseJob(action="pause") if header.paused:
+            return "already paused"
+        case jobs.PauseJob(action="resume") if not (header.paused or header.held):
+            return "neither paused nor held, so there was no rollout to resume"
+        case jobs.CheckJob(every=0) if not (header.checks and header.checks.every):
+            return "there was no schedule to end"
+        case jobs.RetireJob():
+            return "already retired"
+    return ""
+
+
 def carry_out(operations: Operations, arrived: JobArrived) -> bool:
     """True if the job now waits for an operation, and False if it is done. Raises Refused."""
     job, stack = arrived.job, operations.stack
@@ -236,4 +250,6 @@ def _is_going_back(header: Header) -> bool:
 
 def _require_awake(header: Header, name: str) -> None:
     if header.suspended:
-        raise Refused(f"stack {name!r} is suspended; resume it first")
+        raise Refused(
+            f"stack {name!r} is suspended; first send an `unsuspend` job, or run `openstack stack resume`"
+        )

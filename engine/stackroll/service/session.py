@@ -5,12 +5,12 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import suppress
 
 from stackroll.converge.state import ROOT, Resource
-from stackroll.errors import Refused
 from stackroll.service import views
 from stackroll.service.access import Caller
 from stackroll.service.engine import Engine
 from stackroll.service.event_reader import EventReader
 from stackroll.service.inventory import InventoryDesk
+from stackroll.service.stack_names import no_such_stack
 from stackroll.service.submission import Submissions
 from stackroll.store.queries import StoredStack
 from stackroll.store.records import moment
@@ -133,5 +133,5 @@ class Session:
         if (found is None or found.ref.project != project) and stack.isprintable():
             found = await self.queries.stack_named(project, stack)
         if found is None or found.ref.project != project or not found.header.operation:
-            raise Refused(f"there is no stack {stack!r:.200}", "not_found")
+            raise await no_such_stack(self.queries, project, stack)
         return found

@@ -18,8 +18,9 @@ from stackroll.servers import persistently
 from stackroll.service.access import Caller
 from stackroll.service.authorities import authority_for, login_of, withdraw
 from stackroll.service.engine import Engine
+from stackroll.service.stack_names import no_such_stack
 from stackroll.service.vetting import vet
-from stackroll.store.inbox import Address, Known
+from stackroll.store.inbox import Address, Known, NoSuchStack
 from stackroll.store.queries import StoredStack
 from stackroll.store.records import Queued, Route
 from stackroll.template.definition import Definition
@@ -104,6 +105,8 @@ class Submissions:
         except Refused as refusal:
             if refusal.code == "forbidden":  # Someone who may not submit may not use up a job's id either.
                 return refusal_reply(job.id, refusal), False
+            if isinstance(refusal, NoSuchStack) and job.stack:
+                refusal = await no_such_stack(self._store.queries, caller.project, job.stack)
             known = await inbox.record(
                 caller.project, refusal_reply(job.id, refusal), digest, caller.name, time.time()
             )

@@ -30,6 +30,10 @@ _BY_NAME = (
 _BY_ID = _IN_PROJECT.where(stacks.c.id == bindparam("key")).values(_ENQUEUED).returning(*_WHERE_IT_WENT)
 
 
+class NoSuchStack(Refused):
+    pass
+
+
 class Known(NamedTuple):
     """A job that was submitted before."""
 
@@ -95,7 +99,7 @@ class Inbox:
             values = {"in_project": address.project, "key": address.name or address.id, "free_seat": seat}
             found = connection.execute(_BY_NAME if address.name else _BY_ID, values).first()
         if found is None:
-            raise Refused(f"there is no stack {address.name or address.id!r}", "not_found")
+            raise NoSuchStack(f"there is no stack {address.name or address.id!r}", "not_found")
         stack = StackRef(found.id, address.project, found.name)
         queued.number, route = found.submitted, queued.route
         reply = Reply(id=queued.job.id, status="queued", stack=stack.name, stack_id=stack.id)

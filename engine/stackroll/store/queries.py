@@ -21,6 +21,7 @@ from stackroll_schemas.views import StackSummary
 _IN_PROJECT = stacks.c.project == bindparam("project")
 _ALL_STACKS = select(stacks.c.summary).where(_IN_PROJECT).order_by(stacks.c.created_at.desc())
 _LIVE_STACKS = _ALL_STACKS.where(stacks.c.live_name.is_not(None))
+_LIVE_NAMES = select(stacks.c.live_name).where(_IN_PROJECT, stacks.c.live_name.is_not(None))
 _STACK = select(stacks.c.id, stacks.c.project, stacks.c.name, stacks.c.header)
 _STACK_BY_ID = _STACK.where(stacks.c.id == bindparam("key"))
 _STACK_BY_NAME = _STACK.where(_IN_PROJECT, stacks.c.live_name == bindparam("key"))
@@ -44,6 +45,9 @@ class Queries:
         rows = await self._all(_ALL_STACKS if deleted else _LIVE_STACKS, project=project)
         found = (StackSummary.model_validate_json(summary) for (summary,) in rows)
         return [summary for summary in found if summary.operation]
+
+    async def stack_names(self, project: str) -> list[str]:
+        return [name for (name,) in await self._all(_LIVE_NAMES, project=project)]
 
     async def stack_named(self, project: str, name: str) -> StoredStack | None:
         return self._stack(await self._all(_STACK_BY_NAME, project=project, key=name))
