@@ -5,6 +5,7 @@ import signal
 import pytest
 import structlog
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 from tests.support import services
 from tests.support.commands import Stackroll
@@ -13,6 +14,9 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+# Hypothesis also draws the literals of whichever modules are loaded, so the order of the tests would choose
+# their examples. No setting turns that off.
+providers._get_local_constants = lambda: providers._local_constants
 gc.set_threshold(50_000)
 # A run in a script's background ignores SIGINT, and so would the commands that the tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
