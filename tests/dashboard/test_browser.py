@@ -277,6 +277,7 @@ async def test_a_wrong_token_is_refused_and_a_revoked_one_is_signed_out(site, pa
         "revoke",
         next(token["id"] for token in site.json("token", "list") if token["name"] == "leaver"),
     )
-    await page.goto("#/?state=failed")
+    # The second read overtakes the first, and both are refused.
+    await page.evaluate("location.hash = '#/?state=running'; location.hash = '#/?state=failed'")
     await expect(page.get_by_role("alert")).to_contain_text("no longer accepted")
     assert await page.evaluate("sessionStorage.length + localStorage.length") == 0

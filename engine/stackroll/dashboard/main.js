@@ -36,7 +36,7 @@ async function read() {
     news = { caller, shown: { page, route, data: await page.load(route), at: Date.now() } };
   } catch (problem) {
     if (!(problem instanceof Problem)) throw problem;
-    news = setback(problem, caller, route);
+    if (turn === asked) news = setback(problem, caller, route); // Only the latest read may drop the token.
   }
   if (turn !== asked) return;
   state = news;
