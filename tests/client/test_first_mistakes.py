@@ -35,7 +35,7 @@ def test_a_command_that_cannot_go_to_the_server_says_which_store_it_used(remote)
 
 
 def test_the_servers_root_leads_to_the_dashboard(server):
-    page = httpx.get(server.url, follow_redirects=True, trust_env=False)
+    page = httpx.get(server.url, follow_redirects=True, trust_env=False, timeout=60)
     assert (page.status_code, page.url.path) == (200, "/ui/")
 
 

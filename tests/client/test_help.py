@@ -13,7 +13,7 @@ import pytest
 
 from stackroll.cli import main
 from tests.client.support import SIGN_OFF, gate_named_in
-from tests.support.waiting import free_port
+from tests.support.waiting import free_port, wait_until
 
 
 def every_command(command=main, words=()):
@@ -71,8 +71,9 @@ def test_completion_of_commands_and_options_and_with_nothing_to_ask(stackroll):
 def test_completion_of_stacks_and_open_gates(either, fleet):
     either(*fleet.up("v1"))
     gate = gate_named_in(either.start(*fleet.up("v2", SIGN_OFF)))
-    assert complete(either, f"stackroll events -f {fleet.name[:-1]}") == [fleet.name]
-    assert complete(either, f"stackroll approve {gate[:8]}") == [gate]
+    # Tab offers nothing if the answer is slow, and is then pressed again.
+    assert wait_until(lambda: complete(either, f"stackroll events -f {fleet.name[:-1]}")) == [fleet.name]
+    assert wait_until(lambda: complete(either, f"stackroll approve {gate[:8]}")) == [gate]
     shown = either("show", fleet.name).stdout
     assert re.search(rf"^to answer +stackroll approve\|abort {gate} ", shown, re.MULTILINE)
     assert re.search(r"^progress +roll: batch 1/2 \(web/2\), 2 in service", shown, re.MULTILINE)

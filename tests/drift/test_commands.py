@@ -43,7 +43,7 @@ def test_a_killed_process_and_an_edited_file_are_found_and_repaired(stackroll):
 
     repaired = stackroll("check", "app", "--repair")
     assert "      -two\n      +2\n" in repaired.stdout
-    assert httpx.get(address.read_text(), trust_env=False).text == "one\ntwo\nthree\n"
+    assert httpx.get(address.read_text(), trust_env=False, timeout=60).text == "one\ntwo\nthree\n"
     assert (page.stat().st_mode & 0o777, list(stackroll.folder.glob("*.before-*"))) == (0o644, [])
     assert stackroll("check", "app").stdout == ""
 

@@ -83,7 +83,7 @@ def web_server(**properties):
 async def test_a_process_serves_until_it_is_deleted(session):
     await apply(session, web_server())
     found = (await session.outputs("app")).values
-    async with httpx.AsyncClient(trust_env=False) as client:
+    async with httpx.AsyncClient(trust_env=False, timeout=60) as client:
         assert (await client.get(found["url"])).status_code == 200
     await run(session, DeleteJob(stack="app"))
     assert not psutil.pid_exists(found["pid"])

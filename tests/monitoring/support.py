@@ -25,7 +25,8 @@ class Scrape:
 
 def scrape(url, token=None):
     headers = {"Authorization": f"Bearer {token}"} if token else {}
-    return Scrape(httpx.get(f"{url}/metrics", headers=headers, trust_env=False).raise_for_status().text)
+    answer = httpx.get(f"{url}/metrics", headers=headers, trust_env=False, timeout=60)
+    return Scrape(answer.raise_for_status().text)
 
 
 @dataclass

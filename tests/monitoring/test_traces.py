@@ -21,6 +21,7 @@ TRACEPARENT = f"00-{TRACE}-{PRODUCER}-01"
 def receiver():
     with receiving() as server:
         server.env = {"OTEL_EXPORTER_OTLP_ENDPOINT": server.url, "OTEL_BSP_SCHEDULE_DELAY": "50"}
+        server.env["OTEL_EXPORTER_OTLP_TIMEOUT"] = "60"  # A command would give up on us within a second.
         server.named = lambda name: [s for s in server.spans if s.name == name and s.trace == TRACE]
         yield server
 

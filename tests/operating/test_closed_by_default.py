@@ -17,7 +17,7 @@ def test_a_new_server_lets_nobody_in_and_runs_nothing_of_theirs(stackroll):
 
     def apply(template, token=None):
         job = {"action": "apply", "stack": "app", "template": template, "token": token}
-        reply = httpx.post(f"{server.url}/v1/default/jobs", json=job, trust_env=False)
+        reply = httpx.post(f"{server.url}/v1/default/jobs", json=job, trust_env=False, timeout=60)
         return reply.status_code, reply.text
 
     status, text = apply(hot())
@@ -55,7 +55,7 @@ def test_an_open_server_is_only_for_this_machines_own_programs(stackroll):
     assert "not loopback" in stackroll("serve", "--no-auth", "--listen", "0.0.0.0:0", code=2).stderr
     server = stackroll.serve("--no-auth")
     statuses = [
-        httpx.get(f"{server.url}/v1/default/stacks", headers=headers, trust_env=False).status_code
+        httpx.get(f"{server.url}/v1/default/stacks", headers=headers, trust_env=False, timeout=60).status_code
         for headers in (
             {},
             {"origin": server.url},

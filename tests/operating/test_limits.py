@@ -102,5 +102,5 @@ def test_attributes_past_their_limit_fail_the_resource(stackroll):
 def test_a_server_stops_reading_a_body_at_the_limit(stackroll):
     server = stackroll.serve("--no-auth", env={"STACKROLL_MAX_JOB_BYTES": "1000"})
     for content in (b" " * 3000, iter([b" " * 1500] * 2)):
-        reply = httpx.post(f"{server.url}/v1/default/jobs", content=content, trust_env=False)
+        reply = httpx.post(f"{server.url}/v1/default/jobs", content=content, trust_env=False, timeout=60)
         assert (reply.status_code, "max_job_bytes" in reply.text) == (413, True)

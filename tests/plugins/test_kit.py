@@ -150,16 +150,13 @@ async def test_local_file(tmp_path):
 
 async def test_local_process(tmp_path):
     def programs():
-        return sum(
-            str(tmp_path) in str(each.info["cmdline"][:1])
-            for each in psutil.process_iter(["cmdline"])
-            if each.info["cmdline"]
-        )
+        """With any shell that is about to become one, and without their supervisors."""
+        lines = (each.info["cmdline"] or [] for each in psutil.process_iter(["cmdline"]))
+        return sum(line[-2:] == command and "stackroll" not in line for line in lines)
 
+    command = [str(tmp_path / "sleep"), "600"]
     (tmp_path / "sleep").symlink_to(shutil.which("sleep"))
-    await check_repeatable(
-        Process, {"command": [str(tmp_path / "sleep"), "60"]}, observe=programs, max_cuts=3
-    )
+    await check_repeatable(Process, {"command": command}, observe=programs, max_cuts=3)
 
 
 def scripts(folder):

@@ -5,7 +5,6 @@ import subprocess
 import sys
 from contextlib import suppress
 
-import psutil
 import pytest
 
 import stackroll.sandbox
@@ -103,9 +102,5 @@ def test_yaql_s_sets_have_one_order_in_every_process():
 
 def test_a_sandbox_that_was_killed_is_started_again():
     assert value_of(yaql("1")) == 1
-    running = [child for child in psutil.Process().children() if child.status() != psutil.STATUS_ZOMBIE]
-    sandboxes = [child for child in running if child.cmdline()[-1].endswith("sandbox/child.py")]
-    assert len(sandboxes) in (1, 2)  # An earlier test may have started the threads' one.
-    for child in sandboxes:
-        child.kill()
+    stackroll.sandbox._for_loop._child.kill()
     assert value_of(yaql("2")) == 2

@@ -122,6 +122,7 @@ async def test_a_daemon_neither_holds_up_its_script_nor_dies_with_it(target):
 @pytest.mark.slow
 @pytest.mark.parametrize("target", ["ssh", "busybox"], indirect=True)
 async def test_a_script_is_stopped_at_its_timeout_with_all_that_it_started(target):
+    await target.create("true")  # Logging in must not use up the time.
     errors = await asyncio.gather(
         target.failure("sleep 100 & sleep 100", timeout=1, task={"key": "mild"}),
         target.failure("trap '' TERM; sleep 100 & sleep 100", timeout=1, task={"key": "stubborn"}),

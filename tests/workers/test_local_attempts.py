@@ -10,6 +10,7 @@ from stackroll_workers.local import Command, File, Process
 from stackroll_workers.resource_type import PermanentError
 from tests.support.attempts import attempt_at
 from tests.support.commands import end_local_programs
+from tests.support.waiting import eventually
 
 
 @pytest.fixture
@@ -48,6 +49,7 @@ async def test_a_retry_finds_the_process_and_a_late_attempt_leaves_no_orphan(att
     want = Process.Properties(command="echo started >> log; exec sleep 600", cwd=str(tmp_path))
     first, second = [await Process().create(attempt(number), want) for number in (1, 2)]
     assert first == second
+    await eventually(lambda: psutil.Process(first.attributes["pid"]).name() == "sleep", "its note in the log")
     await Process().delete(attempt(1, "delete", step=2), want)
     assert not psutil.pid_exists(first.attributes["pid"])
     with pytest.raises(PermanentError, match="taken over"):
