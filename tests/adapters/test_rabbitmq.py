@@ -149,7 +149,7 @@ async def test_a_job_whose_properties_cannot_be_decoded_stops_nothing(bus, chann
         taken.append(job)
         return True
 
-    await bus.consume_jobs(take)
+    await bus.consume_jobs(take, 1)
     properties = Nanoseconds(reply_to="mine", timestamp=event(0).time)
     underlay = await channel.get_underlay_channel()
     await underlay.basic_publish(b"odd", exchange=JOBS_EXCHANGE, properties=properties)

@@ -32,7 +32,8 @@ class Bus(Link, Protocol):
     async def consume_reports(self, seat: int, handle: Callable[[Report], Awaitable[None]]) -> Stop:
         """A report is acknowledged when `handle` returns, and delivered again if it raises."""
 
-    async def consume_jobs(self, handle: JobHandler) -> Stop: ...
+    async def consume_jobs(self, handle: JobHandler, at_once: int) -> Stop:
+        """Jobs that are in hand at the stop go back to the head of the queue, in order."""
 
     async def send_tasks(self, batch: TaskBatch) -> None: ...
 

@@ -42,7 +42,7 @@ class InProcessBus:
     async def consume_directives(self, worker: str, handle: Callable[[Directive], None]) -> None:
         self._workers[worker] = handle
 
-    async def consume_jobs(self, handle: JobHandler) -> Stop:
+    async def consume_jobs(self, handle: JobHandler, at_once: int) -> Stop:
         return self._consume([], _ignore)
 
     async def send_tasks(self, batch: TaskBatch) -> None:

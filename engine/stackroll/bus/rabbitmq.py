@@ -98,11 +98,11 @@ class RabbitBus:
 
         await self._consume([topology.directives(worker)], self._opening(Directive, obey), prefetch=256)
 
-    async def consume_jobs(self, handle: JobHandler) -> Stop:
+    async def consume_jobs(self, handle: JobHandler, at_once: int) -> Stop:
         return await self._consume(
             [topology.JOBS],
             lambda m: handle(m.body, m.reply_to, m.correlation_id, m.headers.get("traceparent")),
-            prefetch=64,
+            prefetch=at_once,
         )
 
     async def send_tasks(self, batch: TaskBatch) -> None:

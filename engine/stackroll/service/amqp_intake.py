@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
 from weakref import WeakValueDictionary
 
 import structlog
@@ -14,13 +15,14 @@ from stackroll.servers import persistently
 from stackroll.service.cloud_errors import CloudUnavailable
 from stackroll.service.decoding import decode_object, parse_job, with_trace
 from stackroll.service.gateway import Gateway
+from stackroll.service.job_window import JobWindow
 from stackroll.service.submission import refusal_reply
 from stackroll.store.records import Route
-from stackroll_schemas.jobs import Job, Reply
+from stackroll_schemas.jobs import Job, Reply, VerdictJob
 
 log = structlog.get_logger()
 
-_REST_SECONDS = 1
+_RETRIES_AT_ONCE, _RETRY_SECONDS = 16, 0.5
 
 
 @asynccontextmanager
@@ -33,31 +35,31 @@ async def taking_amqp_jobs(gateway: Gateway) -> AsyncIterator[None]:
         await intake.close()
 
 
+@dataclass
+class _Line:
+    """Deliveries are handled side by side, so those for one stack line up to keep their order."""
+
+    first_try: asyncio.Lock = field(default_factory=asyncio.Lock)
+    later_tries: asyncio.Lock = field(default_factory=asyncio.Lock)
+    waiting: int = 0
+
+
 class _Intake:
     def __init__(self, gateway: Gateway) -> None:
         assert gateway.engine.bus
         self._gateway, self._bus = gateway, gateway.engine.bus
-        self._turns: WeakValueDictionary[str | None, asyncio.Lock] = WeakValueDictionary()
-        self._store_failed = asyncio.Event()
+        self._window = JobWindow(self._bus, self._take, gateway.engine.store.seats.owned_stacks)
+        self._lines: WeakValueDictionary[str | None, _Line] = WeakValueDictionary()
+        self._retries = asyncio.Semaphore(_RETRIES_AT_ONCE)
         self._replaying: set[tuple[str, str, Route]] = set()
         self._background = Background()
 
     async def open(self) -> None:
-        self._stop = await self._bus.consume_jobs(self._take)
-        self._background.spawn(self._rest_while_the_store_fails())
+        await self._window.open()
 
     async def close(self) -> None:
         await self._background.close()
-        await self._stop()
-
-    async def _rest_while_the_store_fails(self) -> None:
-        """The jobs in hand go back to the queue, in order, where another coordinator may do better."""
-        while await self._store_failed.wait():
-            await self._stop()
-            await asyncio.sleep(_REST_SECONDS)
-            await persistently(self._gateway.engine.store.seats.owned_stacks)
-            self._store_failed.clear()
-            self._stop = await persistently(self._bus.consume_jobs, self._take)
+        await self._window.close()
 
     async def _take(
         self, body: bytes, reply_to: str | None, correlation_id: str | None, traceparent: object
@@ -67,9 +69,7 @@ class _Intake:
         try:
             data = decode_object(body, self._gateway.engine.settings.limits)
             job, readable = parse_job(with_trace(data, traceparent)), True
-            # Deliveries are handled side by side, so those for one stack line up to keep their order.
-            async with self._turns.setdefault(job.stack, asyncio.Lock()):
-                await persistently(self._try_to_file, job, route)
+            await self._file_in_turn(job, route)
         except Refused as refusal:
             job_id = data["id"][:200] if isinstance(data.get("id"), str) else None
             await self._reply(route, refusal_reply(job_id, refusal))
@@ -80,13 +80,41 @@ class _Intake:
             return False
         return readable
 
-    async def _try_to_file(self, job: Job, route: Route | None) -> None:
+    async def _file_in_turn(self, job: Job, route: Route | None) -> None:
+        subject = job.stack or (job.gate if isinstance(job, VerdictJob) else None)
+        line = self._lines.setdefault(subject, _Line())
+        # These let no batch through, so they can do no harm by coming early.
+        may_pass = isinstance(job, VerdictJob) and job.verdict != "approve"
+        async with line.first_try:
+            if (may_pass or not line.waiting) and await persistently(self._try_to_file, job, route):
+                return
+        line.waiting += 1
+        try:
+            with self._window.making_room():
+                async with line.later_tries:
+                    await self._file_when_the_cloud_is_back(job, route)
+        finally:
+            line.waiting -= 1
+
+    async def _file_when_the_cloud_is_back(self, job: Job, route: Route | None) -> None:
+        while True:
+            async with self._retries:  # The pause is inside, so that more jobs make no more requests.
+                if await persistently(self._try_to_file, job, route):
+                    return
+                await asyncio.sleep(_RETRY_SECONDS)
+
+    async def _try_to_file(self, job: Job, route: Route | None) -> bool:
+        """False if a service of OpenStack cannot be reached, which only this job needs to wait for."""
         try:
             await self._file(job, route)
-        except Unavailable as error:
-            if not isinstance(error, CloudUnavailable):  # Then only this job waits.
-                self._store_failed.set()
+        except CloudUnavailable as error:
+            if not self._window.waiting:
+                log.warning("jobs are waiting for the cloud", problem=str(error))
+            return False
+        except Unavailable:
+            self._window.rest()
             raise
+        return True
 
     async def _file(self, job: Job, route: Route | None) -> None:
         caller = await self._gateway.sender_of(job)
