@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -90,10 +91,11 @@ def _templates_mentioned(folder: _Folder, texts: dict[str, str]) -> dict[str, st
     """With those that they mention in turn. It goes by words, since the texts may not parse."""
     files, pending = Files(folder), list(texts)
     for origin in pending:
-        for word in re.findall(r"""[^\s"',\[\]{}]+""", texts[origin]):
+        words = re.findall(r"""[^\s"',\[\]{}]+""", texts[origin])
+        for before, word in pairwise(["", *words]):
             with suppress(Refused):
                 if (
-                    word.endswith(TEMPLATE_ENDINGS)
+                    (word.endswith(TEMPLATE_ENDINGS) or before.startswith("get_file"))
                     and (key := files.locate(word, origin))
                     and key not in texts
                 ):

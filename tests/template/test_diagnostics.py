@@ -192,6 +192,22 @@ INNER = source("parameters: {pin: {type: number, hidden: true}}").template
             )
         ),
         ("resources: {n: {type: missing.yaml, properties: {pin: marker}}}", {}),
+        *(
+            (f"resources: {{n: {{type: {kind}, {rest}}}}}", fields)
+            for kind, fields in (
+                ("missing.yaml", {}),
+                ("My::Inner", {"environment": "resource_registry: {My::Inner: missing.yaml}"}),
+                ("inner.yaml", {"files": {"inner.yaml": "<html>502 Bad Gateway: x: y"}}),
+                ("inner.yaml", {"files": {"inner.yaml": ""}}),
+            )
+            for rest in (
+                "depends_on: x, properties: {pin: marker}",
+                "propertys: {pin: marker}",
+                "properties: {pin: marker, mode: 0755}",
+                "properties: {pin: !marker x}",
+                "properties: {pin: marker",
+            )
+        ),
         ("resources: {n: {type: Not::Mapped, properties: {pin: marker}}}", {}),
     ],
 )
@@ -213,6 +229,26 @@ def test_a_client_quotes_a_syntax_error_only_if_no_nested_file_hides_anything(tm
     with pytest.raises(Refused, match=r"top\.yaml:5") as refused:
         gather(tmp_path / "top.yaml", [tmp_path / "sub/env.yaml"] * (kind == "My::Inner"))
     assert ("marker" in "".join(traceback.format_exception(refused.value, limit=0))) != hides
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "encoding"),
+    [
+        ("inner.yaml", "inner.yaml", "utf-16"),
+        ("inner.yaml", "elsewhere.yaml", "utf-8"),
+        ("'my inner.yaml'", "my inner.yaml", "utf-8"),
+        ("OS::Heat::Stack\n    metadata: {get_file: inner.txt}", "inner.txt", "utf-8"),
+    ],
+)
+def test_a_client_quotes_no_syntax_error_beside_a_nested_file_that_is_hard_to_get(
+    tmp_path, kind, name, encoding
+):
+    (tmp_path / name).write_text(INNER, encoding=encoding)
+    body = f"resources:\n  n:\n    type: {kind}\n    properties: {{pin: marker: x: y"
+    (tmp_path / "top.yaml").write_text(source(body).template)
+    with pytest.raises(Refused, match=r"top\.yaml:\d") as refused:
+        gather(tmp_path / "top.yaml")
+    assert "marker" not in "".join(traceback.format_exception(refused.value, limit=0))
 
 
 @pytest.mark.parametrize(

@@ -32,6 +32,9 @@ Implementation = Template | type[GroupType[Any]] | type[ResourceType[Any]]
 """What a resource's `type` stands for."""
 
 TEMPLATE_ENDINGS = (".yaml", ".yml", ".template", ".json", ".hot")
+_ENDING = "|".join(map(re.escape, TEMPLATE_ENDINGS))
+_IS_FILE = rf"""["']?\s*:(?!:)\s*["']?([^\n"',#{{}}]{{1,1024}}(?:{_ENDING}))\b"""
+_TYPE_IS_FILE, _MAPPED_TO_FILE = f"type{_IS_FILE}", rf"::[\w*.-]+{_IS_FILE}"
 MAX_PATH_BYTES = 1024
 """PostgreSQL indexes at most 2,704 bytes, and the path of a component's instance is made of two."""
 EMPTY_SOURCE = {"template": {"heat_template_version": STACKROLL}}
@@ -163,7 +166,9 @@ class Definition:
         return self._templates[key]
 
     def compile(self, document: Document, problems: Problems) -> Template:
-        document.hidden_in_nested = self._hidden_in_files
+        text = str(document.content)
+        unknowable = self._maps_to_absent_file or self._lacks_template(_TYPE_IS_FILE, text, document.name)
+        document.hidden_in_nested = perhaps_hidden_names(text, {}) if unknowable else self._hidden_in_files
         template = compile_template(document, self.limits, problems, self.confined)
         # As in Heat, an environment's default takes the place of a nested template's own.
         replaced = self.environment.parameter_defaults if hasattr(self, "environment") else ()
@@ -184,6 +189,18 @@ class Definition:
             if may_hide(text) or (key.endswith(TEMPLATE_ENDINGS) and "hidden" in text)
         )
         return {name for text in hiding for name in perhaps_hidden_names(text, parse(text, self.limits))}
+
+    @cached_property
+    def _maps_to_absent_file(self) -> bool:
+        source = self.source
+        texts = {"": str(source.environment)} | {n: source.files.get(n, "") for n in source.environment_files}
+        return any(self._lacks_template(_MAPPED_TO_FILE, text, name) for name, text in texts.items())
+
+    def _lacks_template(self, mention: str, text: str, origin: str) -> bool:
+        """Then nothing tells which values it would hide. It goes by words, since the text may not parse."""
+        texts = self.source.files
+        keys = (Files(texts).locate(name, origin) for name in set(re.findall(mention, text)))
+        return any(key is None or "heat_template_version" not in texts[key] for key in keys)
 
     @cached_property
     def _all_templates(self) -> list[Template]:
