@@ -9,9 +9,11 @@ import tempfile
 import pytest
 
 from stackroll.converge import errands
-from tests.guests.support import heat
+from stackroll.converge.patrol import AT_ONCE
+from tests.guests.support import heat, open_site
 from tests.support.guests import inputs_of
 from tests.support.templates import group, hot, rollout
+from tests.support.waiting import eventually
 
 
 def hosted(**component):
@@ -145,6 +147,77 @@ async def test_a_check_that_is_not_answered_finds_no_drift_and_holds_nothing_up(
     monkeypatch.setattr(errands, "LAST_CALL_SECONDS", -60)
     assert "it could not be checked: timed out" in await site.end(await site.ask("check"), "failed")
     assert not (await site.row("app/server")).drifted
+
+
+async def start_scheduled_check(site, path, **fields):
+    async def as_a_servers_timer_does():
+        await site.engine.coordinator.start_due_checks()
+        return (await site.row(path)).guest_run.action == "CHECK"
+
+    await site.end(await site.ask("check", every=3600, **fields))
+    await eventually(as_a_servers_timer_does, "the scheduled check to begin")
+
+
+async def end_of_check(site):
+    async def ended():
+        checks = (await site.session.find("app")).header.checks
+        return checks.checked_at and checks
+
+    return await eventually(ended, "the scheduled check to end")
+
+
+async def test_a_scheduled_check_asks_the_agent_and_repairs(site, play, run_script, tmp_path):
+    await play(hosted(**CHECKED | {"ready": 'echo $deploy_action >>asked; test -e "$file"'}))
+    (tmp_path / "up").unlink()
+    await start_scheduled_check(site, "app/server", repair=True)
+    guest = await site.guest()
+    for _ in ("check", "update"):
+        await run_script(guest)
+    assert (tmp_path / "asked").read_text().split() == ["CREATE", "CHECK", "UPDATE"]
+    assert (tmp_path / "up").exists()
+    assert "drift.found" in await site.told()
+
+
+async def checked_fleet(site, size):
+    web = {"web": group(size, heat("DeployedServer"))}
+    job = await site.start(hot(web, components={"app": CHECKED}, hosting={"app": "web"}))
+    guests = [await site.guest(f"web/{n}") for n in range(size)]
+    for guest in guests:
+        await guest.answer()
+    await site.end(job)
+    await start_scheduled_check(site, "app/web-0")
+    return guests
+
+
+async def test_agents_answer_a_scheduled_check_side_by_side_and_across_a_restart(tmp_path):
+    async with open_site(tmp_path) as site:
+        guests = await checked_fleet(site, AT_ONCE + 1)
+        runs = [await guest.take() for guest in guests]
+    async with open_site(tmp_path) as site:
+        for number, (guest, run) in enumerate(zip(guests, runs, strict=True)):
+            guest.http = site.http
+            await guest.signal(run, int(number == 3))
+        rows = [await site.row(f"app/web-{number}") for number in range(len(guests))]
+        assert [row.name for row in rows if row.drifted or row.task] == ["web-3"]
+        assert {(row.action, row.status) for row in rows} == {("CREATE", "COMPLETE")}
+
+
+async def test_a_scheduled_check_gives_way_to_an_operation_and_its_late_answer_is_ignored(site):
+    [guest] = await checked_fleet(site, 1)
+    run = await guest.take()
+    await site.end(await site.ask("suspend"))
+    assert (await guest.poll())["deployments"] == []
+    await guest.signal(run, 1)
+    assert (await site.row("app/web-0")).finding is None
+
+
+async def test_a_scheduled_check_that_is_not_answered_ends_and_finds_no_drift(site, monkeypatch):
+    monkeypatch.setattr(errands, "LAST_CALL_SECONDS", -59.9)
+    [guest] = await checked_fleet(site, 1)
+    checks = await end_of_check(site)
+    assert (checks.drifted, checks.unchecked) == (0, 1)
+    assert "waiting for a signal from the agent" in (await site.row("app/web-0")).finding.reason
+    assert (await guest.poll())["deployments"] == []
 
 
 async def test_a_change_rolls_and_a_dead_member_can_be_retired_by_force(site, monkeypatch):

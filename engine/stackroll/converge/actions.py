@@ -37,12 +37,16 @@ class Actions:
         self._stack, self._catalog = stack, catalog
         self.running = {key: row for key, row in stack.resources.items() if row.task and not row.task.wait}
         """The actions that are with the workers."""
-        self.looking = {key: r for key, r in self.running.items() if r.task and r.task.scheduled}
-        """Those of them that a scheduled check has out."""
         self._waiting: dict[int, list[Step]] = {}
         self._leases = Leases(lease)
         self.ledger = ledger or Ledger(stack, catalog)
         self.waits = Waits(stack, catalog, self.ledger.objects, self._conclude)
+        self.looking = {
+            key: row
+            for key, row in (self.running | self.waits.pending).items()
+            if row.task and row.task.scheduled
+        }
+        """The actions that a scheduled check has out, with workers or with agents."""
 
     @property
     def next_expiry(self) -> float | None:
@@ -86,15 +90,21 @@ class Actions:
             self._succeed(resource, None, None)
 
     def look(self, resource: Resource, deadline: float) -> None:
-        """Start a check that leaves the resource's status alone."""
-        resource.task = Running("check", deadline, (resource.action, resource.status), scheduled=True)
+        """Start a check that leaves the resource's status alone. An agent's has a deadline of its own."""
+        task = resource.task = Running("check", deadline, (resource.action, resource.status), scheduled=True)
         self.looking[resource.id] = resource
         self._stack.touch(resource)
-        self._dispatch(resource)
+        if self._catalog[resource.type].awaits_signals:
+            self._await(resource)
+        else:
+            self._dispatch(resource)
+        if task.wait and task.wait.until:
+            task.deadline = task.wait.until
 
     def stop_looking(self) -> list[Resource]:
         stopped = list(self.looking.values())
         for resource in stopped:
+            errands.call_off(resource)
             self._end(resource)
             self._stack.touch(resource)
             self._mend(resource.id)

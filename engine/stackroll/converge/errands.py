@@ -9,6 +9,7 @@ from stackroll.converge.reading import nested_stack_name
 from stackroll.converge.secrecy import within_reach
 from stackroll.converge.stack import Stack
 from stackroll.converge.state import GuestRun, Resource, Wait
+from stackroll_schemas.base import Action
 from stackroll_schemas.values import Secret, map_leaves, mask, redact, reveal, secret_texts
 from stackroll_workers.guests.deployments import REACH
 from stackroll_workers.guests.errands import Errand, Outcome, RunByAgent
@@ -113,13 +114,18 @@ def _record(stack: Stack, resource: Resource, errand: Errand, *, offered: bool) 
     named = errand if errand.name else replace(errand, name=nested_stack_name(stack.name, resource.path))
     resource.guest_run = GuestRun(
         number=last.number + 1 if last else 1,
-        action=resource.action,
+        action=_action_of(resource),
         errand=Secret(asdict(named)),
         begun_at=stack.now,
         expires=stack.addresses.expiry(stack.now) if stack.addresses else 0,
         offered=offered,
     )
     stack.touch(resource)
+
+
+def _action_of(resource: Resource) -> Action:
+    """A scheduled check is not shown as the resource's action."""
+    return "CHECK" if resource.task and resource.task.scheduled else resource.action
 
 
 def _has_nobody_to_ask(resource: Resource, server: Resource | None) -> bool:
@@ -139,7 +145,7 @@ def _engine_inputs(stack: Stack, resource: Resource) -> dict[str, Any]:
     """An instance is told what a worker would tell it. A deployment, as in Heat, names its own template."""
     owner = stack.root if resource.host else stack.resources[resource.parent]
     return engine_inputs(
-        resource.action,
+        _action_of(resource),
         reveal(resource.aimed_at["server"]),
         nested_stack_name(stack.name, owner.path),
         owner.physical_id,

@@ -18,7 +18,7 @@ from stackroll.errors import Refused, suggest
 from stackroll.template.deployment_groups import DEPLOYMENT_GROUPS
 from stackroll.template.scope import child_path
 from stackroll.template.template import COMPONENT
-from stackroll_schemas.jobs import MarkJob, RetireJob, SignalJob
+from stackroll_schemas.jobs import Job, MarkJob, RetireJob, SignalJob
 
 SCALING_POLICY = "OS::Heat::ScalingPolicy"
 
@@ -92,6 +92,15 @@ def signal(operations: Operations, job: SignalJob) -> None:
     if len(to_json(job.data)) > max_bytes:
         raise signal_too_large(max_bytes)
     return operations.actions.waits.signal(resource, job.data or {}, job.target, max_bytes)
+
+
+def answers_a_wait(operations: Operations, job: Job) -> bool:
+    """Such a signal begins no operation, and may be just what a scheduled check is waiting for."""
+    if not isinstance(job, SignalJob):
+        return False
+    stack = operations.stack
+    resource = _targeted(stack, job.target) if job.target else stack.current.get(job.resource)
+    return resource is not None and operations.actions.waits.takes_signals(resource)
 
 
 def _targeted(stack: Stack, target: str) -> Resource | None:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, assert_never
 
-from stackroll.converge import authority, gates, requests
+from stackroll.converge import authority, gates, interventions, requests
 from stackroll.converge.actions import Actions
 from stackroll.converge.changes import Changes
 from stackroll.converge.facts import (
@@ -184,13 +184,15 @@ class Machine:
     def idle(self) -> bool:
         """Nothing more can happen to the stack until a job comes."""
         header = self.stack.header
-        return not (header.running or self._actions.running or self.stack.gates or header.spent_trusts)
+        busy = self._actions.running or self._actions.looking
+        return not (header.running or busy or self.stack.gates or header.spent_trusts)
 
     @property
     def at_rest(self) -> bool:
         """It is idle, or waits for nothing but people."""
         stack, run = self.stack, self._operations.run
-        if self._actions.running or self._actions.waits.pending or self.missing_configs:
+        awaited = stack.header.running and self._actions.waits.pending  # A scheduled check is a server's.
+        if self._actions.running or awaited or self.missing_configs:
             return False
         if stack.header.running and (run is None or run.agenda.ready):
             return False
@@ -200,7 +202,8 @@ class Machine:
     def _take(self, arrived: JobArrived) -> None:
         job, sequence, earlier = arrived.job, self.stack.sequence, self.stack.header.operation
         self._expire_gates()
-        self._patrol.give_way()
+        if not interventions.answers_a_wait(self._operations, job):
+            self._patrol.give_way()
         remark = requests.already_so(self.stack.header, job)
         try:
             plan, placements = self._vet(arrived)

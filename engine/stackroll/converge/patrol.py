@@ -9,10 +9,14 @@ from collections import deque
 from stackroll.converge import findings, repairs
 from stackroll.converge.operations import Operations
 from stackroll.converge.state import Checks, Resource
+from stackroll_schemas.values import reveal
+from stackroll_workers.guests.errands import RunByAgent
 from stackroll_workers.resource_type import Managed
 
 AT_ONCE = 16
 """So that a large stack's checks never fill the queues that other stacks' tasks wait in."""
+WITH_AGENTS_AT_ONCE = 256
+"""Those wait in no queue, and each takes as long as its agent's next poll."""
 PATIENCE_SECONDS = 300
 
 
@@ -46,7 +50,7 @@ class Patrol:
         if stack.header.running or not checks or not checks.every:
             self._ahead = None
             return
-        while self._ahead and len(actions.looking) < AT_ONCE:
+        while self._ahead and self._has_room():
             if self._is_checked(resource := self._ahead.popleft()):
                 actions.look(resource, stack.now + PATIENCE_SECONDS)
         if not actions.looking:
@@ -56,13 +60,23 @@ class Patrol:
             if checks.repair and checks.drifted:
                 self._repair()
 
-    def _is_checked(self, resource: Resource) -> bool:
+    def _has_room(self) -> bool:
+        with_agents = len(self._actions.waits.pending)  # No operation is running, so none is another's.
+        return len(self._actions.looking) - with_agents < AT_ONCE and with_agents < WITH_AGENTS_AT_ONCE
+
+    def _has_check(self, resource: Resource) -> bool:
         kind = self._operations.catalog.get(resource.type)
-        if not (kind and issubclass(kind, Managed)) or kind.check is Managed.check:
-            return False
+        if kind and issubclass(kind, RunByAgent):
+            # A finding must not outlast the script that made it.
+            return bool(resource.finding) or kind.runs_on("check", reveal(resource.properties))
+        return bool(kind and issubclass(kind, Managed) and kind.check is not Managed.check)
+
+    def _is_checked(self, resource: Resource) -> bool:
         at_rest = resource.id in self._stack.resources and not resource.task
         sound = not resource.broken or resource.failed_its_check
-        return bool(at_rest and sound and resource.established and not resource.external)
+        return bool(at_rest and sound and resource.established and not resource.external) and self._has_check(
+            resource
+        )
 
     def _put_off(self, checks: Checks) -> None:
         checks.due_at, self._stack.changes.header = self._stack.now + (checks.every or 0), True
