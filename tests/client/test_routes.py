@@ -112,6 +112,23 @@ async def test_a_position_from_a_former_stack_of_that_name_is_refused(http, clie
     assert (response.status_code, response.json()["error"]["type"]) == (410, "expired")
 
 
+async def test_a_reader_who_resumes_by_name_never_strays_into_the_next_stack(http, client, fleet):
+    async def read(stack, after):
+        return await http.get("/events/stream", params={"stack": stack, "after": after, "follow": False})
+
+    earlier = []
+    for _ in range(3):
+        await client.run(fleet.job("v1"))
+        response = await read(fleet.name, 0)
+        whole = messages(response.text)
+        position = whole[1][0]
+        for stack in (fleet.name, response.headers["stack-id"]):
+            assert messages((await read(stack, position)).text) == whole[2:]
+        assert [(await read(fleet.name, old)).status_code for old in earlier] == [410] * len(earlier)
+        earlier.append(position)
+        await client.delete(fleet.name)
+
+
 @pytest.mark.slow
 async def test_an_idle_stream_is_kept_alive_until_its_token_is_revoked(server, http):
     made = await asyncio.to_thread(

@@ -3,18 +3,16 @@
 from typing import Self
 
 from stackroll.errors import Refused
-from stackroll.service.event_sources import EventSource, Page, ProjectEvents, StackEvents
+from stackroll.service.event_sources import EventSource, Page, StackEvents
 from stackroll.service.event_tails import Tails
-from stackroll.store.queries import StoredStack
-from stackroll.store.store import Store
 
 
 class EventReader:
-    def __init__(self, store: Store, tails: Tails, project: str, stack: StoredStack | None) -> None:
-        self._source: EventSource = StackEvents(store, stack.ref) if stack else ProjectEvents(store, project)
+    def __init__(self, source: EventSource, tails: Tails) -> None:
+        self._source = source
         self._tails = tails
         self._deleted = False
-        self.stack_id = stack.ref.id if stack else None
+        self.stack_id = source.stack.id if isinstance(source, StackEvents) else None
         self.position = 0
         self.finished = False
         """Whether it has read the last event of a stack that was deleted."""
@@ -22,7 +20,7 @@ class EventReader:
     async def seek(self, after: int | None) -> Self:
         """0 is before the oldest event that is kept, and None is after the latest."""
         latest = await self._source.latest() if after != 0 else 0
-        if after and after > latest:  # As when a stack's name has passed to a new one.
+        if after and after > latest:
             raise Refused(f"there is no event {after}, the latest is {latest}; start again from 0", "expired")
         self.position = latest if after is None else after
         self._deleted = await self._source.is_deleted()  # Asked last, so it is this or an event to come.

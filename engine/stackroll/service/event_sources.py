@@ -12,6 +12,8 @@ from stackroll_schemas.events import EventFilter, EventPage
 
 PAGE_SIZE = 1000
 """A full page ends at a multiple of this, so readers who began at different places come to share pages."""
+_SEQUENCES, _BASES = 10**10, 900_000
+"""Their product is a number that JavaScript can hold."""
 
 
 @dataclass(slots=True)
@@ -41,24 +43,41 @@ class Page:
 
 
 class StackEvents(NamedTuple):
-    """A position is an event's sequence."""
+    """A position is an event's sequence, plus `base`."""
 
     store: Store
     stack: StackRef
+    base: int = 0
 
     async def latest(self) -> int:
         found = await self.store.queries.events(self.stack.id, limit=1, newest_first=True)
-        return found[0].sequence if found else 0
+        return self.base + found[0].sequence if found else 0
 
     async def page(self, after: int, most: int = PAGE_SIZE) -> Page:
-        found = await self.store.queries.events(self.stack.id, after=after, limit=min(most, _room(after)))
-        if after and found and found[0].sequence != after + 1:
+        seen = after % _SEQUENCES
+        found = await self.store.queries.events(self.stack.id, after=seen, limit=min(most, _room(seen)))
+        if seen and found and found[0].sequence != seen + 1:
             raise _expired(after)
-        return Page([(event.sequence, self.stack, event) for event in found], any(map(_is_deletion, found)))
+        entries = [(self.base + event.sequence, self.stack, event) for event in found]
+        return Page(entries, any(map(_is_deletion, found)))
 
     async def is_deleted(self) -> bool:
         found = await self.store.queries.stack(self.stack.id)
         return found is None or found.header.gone
+
+
+async def stack_events(store: Store, stack: StackRef, after: int | None, *, by_name: bool) -> StackEvents:
+    """Under a name that was used before, positions also tell the stack, so no reader strays into another."""
+    base = (1 + int(stack.id[:8], 16) % (_BASES - 1)) * _SEQUENCES
+    reach = await store.queries.reach_of_namesakes(stack) if by_name else 0
+    given_base = after - after % _SEQUENCES if after else 0
+    if given_base not in (0, base) or (after and after <= reach):
+        raise Refused(
+            f"the position {after} may be of an earlier stack named {stack.name!r}; "
+            "resume by the stack's id, or start again from 0",
+            "expired",
+        )
+    return StackEvents(store, stack, given_base if after else base if reach else 0)
 
 
 class ProjectEvents(NamedTuple):

@@ -9,6 +9,7 @@ from stackroll.service import views
 from stackroll.service.access import Caller
 from stackroll.service.engine import Engine
 from stackroll.service.event_reader import EventReader
+from stackroll.service.event_sources import EventSource, ProjectEvents, stack_events
 from stackroll.service.inventory import InventoryDesk
 from stackroll.service.stack_names import no_such_stack
 from stackroll.service.submission import Submissions
@@ -104,9 +105,12 @@ class Session:
                 yield events
 
     async def event_reader(self, stack: str | None, after: int | None) -> EventReader:
-        found = await self.find(stack) if stack else None
-        engine = self.engine
-        return await EventReader(engine.store, engine.tails, self.caller.project, found).seek(after)
+        store = self.engine.store
+        source: EventSource = ProjectEvents(store, self.caller.project)
+        if stack:
+            ref = (await self.find(stack)).ref
+            source = await stack_events(store, ref, after, by_name=stack == ref.name)
+        return await EventReader(source, self.engine.tails).seek(after)
 
     async def gates(self, stack: str | None = None, *, closed_too: bool = False) -> list[GateView]:
         stack_id = (await self.find(stack)).ref.id if stack else None

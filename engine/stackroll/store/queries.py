@@ -90,6 +90,12 @@ class Queries:
 
         return await aside_if(len(rows) > LARGE_STACK, unpack)
 
+    async def reach_of_namesakes(self, stack: StackRef) -> int:
+        """The highest sequence among the events of the earlier stacks that had its name. 0 if none did."""
+        latest = select(func.max(events.c.sequence)).where(events.c.stack_id == stacks.c.id).scalar_subquery()
+        query = select(latest).where(_IN_PROJECT, stacks.c.name == stack.name, stacks.c.id != stack.id)
+        return max((found or 0 for (found,) in await self._all(query, project=stack.project)), default=0)
+
     async def events(
         self,
         stack_id: str,
