@@ -7,6 +7,7 @@ import gc
 import json
 import os
 import sys
+import time
 from collections.abc import Callable, Coroutine
 from typing import Any
 
@@ -16,6 +17,8 @@ import stackroll_schemas
 
 FAILED, REFUSED, INTERRUPTED = 1, 2, 130
 _COLLECTION_SECONDS = 60
+_LULL_SHARE = 0.3
+"""Of a second on the processor."""
 
 Body = Callable[..., Coroutine[Any, Any, int | None]]
 
@@ -86,17 +89,19 @@ def collect_regularly() -> None:
     """For a daemon. At the pace that `_run` sets, finished stacks and lost connections would lie for days."""
     import asyncio
 
-    def collect(kept: int, before: int, due: float) -> None:
+    def collect(kept: int, before: int, worked: float, due: float) -> None:
         blocks = sys.getallocatedblocks()
+        # A collection stops all work, for seconds if a stack is large, so a routine one waits for a lull.
+        in_a_lull = time.process_time() - worked < _LULL_SHARE
         # While memory is still growing, a large stack is being worked on and little of it is garbage.
-        if loop.time() >= due or 2 * kept < blocks < before * 1.01:
+        if (in_a_lull and loop.time() >= due) or 2 * kept < blocks < before * 1.01:
             gc.collect()
             kept, due = sys.getallocatedblocks(), loop.time() + _COLLECTION_SECONDS
-        loop.call_later(1, collect, kept, blocks, due)
+        loop.call_later(1, collect, kept, blocks, time.process_time(), due)
 
     loop = asyncio.get_running_loop()
     gc.freeze()  # The modules loaded so far need never be looked at again.
-    collect(0, 0, 0)
+    collect(0, 0, time.process_time(), 0)
 
 
 def _require_text(options: dict[str, Any]) -> None:
