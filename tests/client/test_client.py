@@ -1,5 +1,7 @@
 import asyncio
 import json
+import time
+import uuid
 from contextlib import aclosing
 
 import pytest
@@ -78,6 +80,13 @@ async def test_the_basics_over_http(client, fleet):
     await check_the_basics(client, fleet)
     assert await client.validate(Source(template=hot())) == []
     assert f"{fleet.name}-bad" in [stack.name for stack in await client.stacks()]
+
+
+async def test_a_stacks_id_is_a_uuid_that_begins_with_the_time_of_its_making(client, fleet):
+    before = int(time.time() * 1000)
+    made = uuid.UUID((await client.run(ApplyJob(stack=fleet.name, template=hot()))).stack_id)
+    assert made.version == 7
+    assert before <= made.int >> 80 <= time.time() * 1000
 
 
 async def test_a_job_whose_answer_was_lost_takes_effect_once(server, fleet):

@@ -216,7 +216,9 @@ class Submissions:
 
 
 def _new_stack_id() -> str:
-    return serial_id(str(uuid.uuid4()), ROOT)
+    """A version 7 UUID. It begins with the time, so a new stack's rows go at the end of every index."""
+    milliseconds = int(time.time() * 1000)
+    return serial_id(str(uuid.UUID(f"{milliseconds:012x}7{uuid.uuid4().hex[13:]}")), ROOT)
 
 
 def _no_gate(gate_id: str) -> Refused:
