@@ -19,7 +19,7 @@ from stackroll_schemas.events import Event
 
 log = structlog.get_logger()
 
-_PAUSE_SECONDS = 0.02
+_PAUSE_SECONDS = 0.05
 """Between rounds, so that a busy stack's events are handled many at a time."""
 _EVENTS_PER_PUBLISH = 256
 _STACKS_AT_ONCE = 1000
