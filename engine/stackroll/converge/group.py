@@ -12,11 +12,12 @@ from stackroll.converge.node import Deferred, Node
 from stackroll.converge.state import Resource
 from stackroll.template.document import Place
 from stackroll.template.groups import Group, GroupType, refuse_oversize
+from stackroll.template.hidden import with_passed_hidden
 from stackroll.template.scope import child_path
 from stackroll.template.sharing import SharedParameters
 from stackroll.template.template import Template
 from stackroll.template.wanted import Wanted
-from stackroll_schemas.values import MASK, marks, same
+from stackroll_schemas.values import MASK, Value, marks, same
 
 if TYPE_CHECKING:
     from stackroll.converge.walk import Walk
@@ -121,7 +122,20 @@ class GroupNode(Container):
         # The cooldown that follows a signal is its policy's to set.
         if self.group.cooldown and have.status != "COMPLETE" and not walk.stack.operation.signalled:
             data["cool_until"] = max(data.get("cool_until", 0), walk.stack.now + self.group.cooldown)
-        self.conclude(self.group.stated, None, data | {"settled": len(self.nodes)}, self._warning)
+        self.conclude(self._stored(), None, data | {"settled": len(self.nodes)}, self._warning)
+
+    def _stored(self) -> dict[str, Value]:
+        """Its properties. What they pass to a member's hidden parameter is as secret here as there."""
+        group, definition = self.group, self.walk.definition
+        names = group.fixed_names if group.member_types else [next(iter(self.nodes), "0")]
+        hidden = set[str]().union(
+            *(
+                definition.hidden_by(group.type_of(name), child_path(self.path, name), group.member.place)
+                for name in names or ()
+            )
+        )
+        stated, keys = group.stated, self.implementation.member_keys
+        return stated | {key: with_passed_hidden(stated[key], hidden) for key in keys if key in stated}
 
     def _remember(self, have: Resource, data: dict[str, Any]) -> None:
         if not same(have.data, data):

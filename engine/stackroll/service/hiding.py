@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-from collections import defaultdict
 from collections.abc import Set
 from dataclasses import dataclass
 from typing import Any
@@ -11,12 +10,17 @@ from stackroll.limits import Limits
 from stackroll.service.engine import Engine
 from stackroll.service.sources import define, flatten
 from stackroll.template.definition import Definition
-from stackroll.template.document import Path
-from stackroll.template.hidden import hidden_defaults, hidden_names, may_hide, passed_literals
+from stackroll.template.hidden import (
+    hidden_defaults,
+    hidden_names,
+    may_hide,
+    passed_literals,
+    with_secrets_at,
+)
 from stackroll.template.loader import parse
 from stackroll.template.shapes import section
 from stackroll_schemas.sources import Source
-from stackroll_schemas.values import Secret, Value, marks, mask
+from stackroll_schemas.values import Value, marks, mask
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,22 +79,11 @@ def _hidden_inline(templates: list[dict[str, Any]], limits: Limits) -> set[str]:
 
 def _mark_environment(data: dict[str, Any], hidden: Set[str]) -> Value:
     sections = ("parameters", "parameter_defaults")
-    return _mark(data, [(name, key) for name in sections for key in section(data, name) if key in hidden])
+    return with_secrets_at(
+        data, [(name, key) for name in sections for key in section(data, name) if key in hidden]
+    )
 
 
 def _mark_template(data: dict[str, Any], hidden_in_nested: Set[str]) -> Value:
     passed = (path for path, _ in passed_literals(data, hidden_in_nested))
-    return _mark(data, [*hidden_defaults(data), *passed])
-
-
-def _mark(data: Any, paths: list[Path]) -> Value:
-    """A copy in which the value at each path is a `Secret`."""
-    if () in paths:
-        return None if data is None else Secret(data)
-    onward = defaultdict(list)
-    for path in paths:
-        onward[path[0]].append(path[1:])
-    marked = data.copy()
-    for step, rests in onward.items():
-        marked[step] = _mark(data[step], rests)
-    return marked
+    return with_secrets_at(data, [*hidden_defaults(data), *passed])

@@ -1,7 +1,7 @@
 """Everything that one revision of a stack is made from, each file parsed and compiled once."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -16,7 +16,7 @@ from stackroll.template.environment import Environment
 from stackroll.template.files import Files
 from stackroll.template.graph import Graph
 from stackroll.template.groups import GroupType
-from stackroll.template.hidden import may_hide, perhaps_hidden_names
+from stackroll.template.hidden import hidden_names, may_hide, perhaps_hidden_names
 from stackroll.template.loader import parse, unfit_for_json
 from stackroll.template.nameable import nameable_types
 from stackroll.template.parameters import Parameter, check_default
@@ -25,6 +25,7 @@ from stackroll.template.template import Template, compile_template
 from stackroll.template.versions import STACKROLL
 from stackroll_schemas.sources import Source
 from stackroll_schemas.values import UNKNOWN
+from stackroll_workers.heat.inline_stack import InlineStack
 from stackroll_workers.placed import Placeable, PlacedProperties
 from stackroll_workers.resource_type import Catalog, ResourceType
 
@@ -159,6 +160,16 @@ class Definition:
                     seen.add(key)
                     pending.append(nested)
             mapped = []
+
+    def hidden_by(self, name: str, path: str, place: Place) -> Set[str]:
+        """The names under which a type may be given a value to hide. A group or a stack passes them on."""
+        with suppress(TemplateError):
+            found = self.resolve(name, path, place)
+            if isinstance(found, Template):
+                return hidden_names(found.data)
+            if not issubclass(found, GroupType | InlineStack):
+                return set()
+        return self._hidden_in_files
 
     def nested(self, key: str) -> Template:
         if key not in self._templates:

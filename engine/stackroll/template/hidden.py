@@ -1,6 +1,7 @@
 """Where the values of hidden parameters are written in a template's data, which may be malformed."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Set
 from typing import Any
 
@@ -8,6 +9,7 @@ from stackroll.template.document import Path
 from stackroll.template.parameters import may_be_hidden
 from stackroll.template.shapes import section
 from stackroll.template.versions import PARAMETER_KEYS, SECTIONS
+from stackroll_schemas.values import Secret, Value, derive, reveal
 
 _REFERENCES = (["get_param"], ["get_attr"], ["get_resource"])
 
@@ -51,6 +53,25 @@ def passed_literals(template: dict[str, Any], names: Set[str]) -> Iterator[tuple
         if isinstance(resource, dict):
             for key, item in resource.items():  # `properties` may be misspelt.
                 yield from _literals(item, ("resources", name, key), names)
+
+
+def with_passed_hidden(data: Value, names: Set[str]) -> Value:
+    """A resource's properties, in which what it passes under `names` is a `Secret`."""
+    paths = [path for path, item in _literals(data, (), names) if type(item) is not Secret]
+    return with_secrets_at(data, paths) if paths else data
+
+
+def with_secrets_at(data: Any, paths: list[Path]) -> Value:
+    """A copy in which the value at each path is a `Secret`."""
+    if () in paths:
+        return None if data is None else derive(reveal(data), data)
+    onward = defaultdict(list)
+    for path in paths:
+        onward[path[0]].append(path[1:])
+    marked = data.copy()
+    for step, rests in onward.items():
+        marked[step] = with_secrets_at(data[step], rests)
+    return marked
 
 
 def _literals(data: Any, path: Path, names: Set[str]) -> Iterator[tuple[Path, Any]]:
