@@ -6,7 +6,7 @@ from stackroll_schemas.values import reveal
 from tests.rollout.situations import BOTH
 from tests.support.hosting import HostingBench, component, once, server
 from tests.support.stumbling import seeds, stumble
-from tests.support.templates import attr, group, hot, outputs
+from tests.support.templates import attr, group, hot, outputs, thing
 
 NAMES = "abcd"
 GROUPS = ("web", "db")
@@ -55,6 +55,9 @@ class Story:
         listed = [attr(name, "refs_map") for name in GROUPS]
         resources["lb"] = {"type": "Test::Balancer", "properties": {"value": listed}}
         resources["peers"] = {"type": "OS::Heat::Value", "properties": {"value": attr("web", "refs")}}
+        for name, draft in self.components.items():
+            if draft["user"]:  # It is replaced when what it reads changes, and its old copy goes last.
+                resources[f"{draft['user']}-user"] = thing(image=attr(name, "out"))
         components = {}
         for name, draft in self.components.items():
             inputs = {
@@ -79,6 +82,7 @@ class Story:
             "release": 0,
             "hosting": random.choice(HOSTINGS),
             "inputs": {key: read for key, read in reads.items() if random.random() < 0.25},
+            "user": random.choice([None, None, "first", "second"]),
             "after": [other for other in earlier if random.random() < 0.3],
         }
 
@@ -105,15 +109,20 @@ class Witness(HostingBench):
             if member.partition("/")[0] in self.story.pooled and task.verb != "delete":
                 assert task.properties["server"] not in self.listed().values(), f"{task.path} is in service"
                 assert member in self._drained(task.operation), f"{task.path} was not drained"
+            elif member.partition("/")[0] in self.story.pooled and self._is_only_copy(member):
+                assert member in self._drained(task.operation, now=True), f"{task.path} goes ungated"
         return granted
 
-    def _drained(self, operation):
+    def _is_only_copy(self, member):
+        return sum(item.path == member for item in self.world.values()) == 1
+
+    def _drained(self, operation, *, now=False):
         gates = (gate for gate in self.gates.values() if gate.operation == operation and gate.name == "drain")
         return {
             "/".join(filter(None, (member["group"], member["name"])))
             for gate in gates
             for member in gate.members
-            if gate.status == "approved"
+            if gate.status == "approved" and not (now and gate.outcome)
         }
 
     def _act(self, task, fail):
@@ -153,7 +162,8 @@ def check_converged(bench, story):
                 f"v{draft['release']}",
                 reveal(bench.outputs[name]),
             )
-    assert {path.partition("/")[0] for path in bench.objects()} == {*story.components, *story.images, "lb"}
+    stated = {*story.components, *story.template["resources"]} - {"peers"}
+    assert {path.partition("/")[0] for path in bench.objects()} == stated
 
 
 def is_too_early(bench):

@@ -5,7 +5,7 @@ from itertools import count
 
 import pytest
 
-from tests.rollout.situations import AFTER, BOTH, batches, fail_at, scaled, tasks
+from tests.rollout.situations import AFTER, BEFORE, BOTH, batches, fail_at, scaled, tasks
 from tests.support.bench import Bench
 from tests.support.hosting import component, on_web, once, server
 from tests.support.templates import attr, group, hot, rollout, thing
@@ -145,10 +145,60 @@ def test_dropped_components_that_were_in_use_go_by_batches_too_and_their_users_f
     assert bench.status == "UPDATE_COMPLETE"
 
 
-def test_a_dropped_component_outlasts_a_user_that_is_deleted_at_the_end(bench):
-    bench.apply(pool({"app": component()}, 1, resources={"user": thing(value=attr("app", "out"))}))
+@pytest.mark.parametrize("replaced", [False, True])
+def test_a_user_that_goes_with_a_dropped_component_goes_before_its_batches_and_nothing_else_does(
+    bench, replaced
+):
+    users = {
+        "user": thing(image=attr("app", "out")),
+        "next": thing(image=attr("user", "id")),
+        "other": thing(),
+    }
+    bench.apply(pool({"app": component()}, 2, resources=users, gates=BEFORE))
+    before = bench.objects("config")
+    later = pool({}, 2, resources={"user": thing(image="elsewhere")} if replaced else {}, gates=BEFORE)
+    bench.apply(later)
+    assert bench.log == [*["create user"] * replaced, "delete next", "delete user"]
+    bench.answer("approve")
+    assert list(bench.installed("app")) == ["web-0"]
+    bench.answer("abort")
+    bench.approve_all()
+    assert (bench.status, bench.objects("config")) == ("ROLLBACK_COMPLETE", before)
+
+    bench.apply(later)
+    bench.log.clear()
+    bench.crash()
+    bench.approve_all()
+    assert bench.log == ["delete app/web-1", "delete app/web-0", "delete other"]
+    assert (bench.status, batches(bench, latest=True)) == ("UPDATE_COMPLETE", [["web/1"], ["web/0"]])
+
+
+def test_dropped_components_and_the_resources_between_them_go_in_turn(bench):
+    components = {"db": component(), "app": component(dsn=attr("dsn", "id"))}
+    resources = {"dsn": thing(value=attr("db", "out")), "user": thing(value=attr("app", "out"))}
+    bench.apply(pool(components, 1, resources=resources))
     bench.apply(pool({}, 1))
-    assert bench.log == ["delete user", "delete app/web-0"]
+    assert bench.log == ["delete user", "delete app/web-0", "delete dsn", "delete db/web-0"]
+    assert batches(bench) == [["web/0"]] * 2
+
+
+def test_a_retained_server_keeps_its_software_when_that_used_a_dropped_component(bench):
+    components = {"app": component(), "client": component(depends_on=["app"])}
+    resources = {"solo": server() | {"deletion_policy": "Retain"}}
+    bench.apply(pool(components, 1, resources=resources, hosting={"client": "solo"}))
+    bench.apply(pool({}, 1))
+    assert (bench.log, batches(bench)) == (["delete app/web-0"], [["web/0"]])
+
+
+def test_a_dropped_component_passes_its_gates_in_a_member_that_heats_policy_rolls(bench):
+    for components in ({"app": component()}, {}):
+        cells = group(2, {"type": "cell.yaml"}) | {"update_policy": {"rolling_update": {}}}
+        bench.apply(hot({"cells": cells}), files={"cell.yaml": pool(components, 2, gates=BEFORE)})
+    for path in (f"cells/{cell}/app/web-{member}" for cell in (1, 0) for member in (1, 0)):
+        bench.log.clear()
+        bench.answer("approve")
+        assert bench.log == [f"delete {path}"]
+    assert bench.status == "UPDATE_COMPLETE"
 
 
 def test_a_dropped_component_goes_by_the_batches_of_heats_policy(bench):

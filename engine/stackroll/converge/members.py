@@ -7,7 +7,7 @@ unchanged, and so is skipped.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import TYPE_CHECKING
@@ -59,17 +59,25 @@ class Member(Step):
         if self.admitted or not self.dropped():
             self.finish()
         else:
-            self.park(self, "update")
+            [member for member in self._outwards() if not member.admitted][-1].park(self, "update")
 
     def dropped(self) -> list[Resource]:
         """The instances that it loses in its batch. Those still in use wait for a later walk."""
-        pool = self.pool
+        pool, hosted = self.pool, self.pool.stack.hosted(self.node.path)
+        if not hosted or any(member.pool.native for member in self._outwards() if member is not self):
+            return []  # Any go with the old parts of the member that it is inside.
         return [
             row
-            for row in (pool.stack.hosted(self.node.path) if not self.outer else ())
+            for row in hosted
             if row.current and row.action != "INIT" and row.path.rpartition("/")[0] not in self.instances
-            if row.broken or not pool.owner.pools.is_used(row.parent)
+            if row.broken or not pool.owner.shedding.keeps(row)
         ]
+
+    def _outwards(self) -> Iterator[Member]:
+        member: Member | None = self
+        while member:
+            yield member
+            member = member.outer
 
     def park(self, step: Step, action: MemberAction) -> None:
         self.parked.append(step)

@@ -10,8 +10,8 @@ from stackroll.converge.members import Member, Target
 from stackroll.converge.nested import Nested
 from stackroll.converge.node import Node
 from stackroll.converge.pool import Pool
-from stackroll.converge.references import References, reachable
-from stackroll.converge.state import Listing, Resource
+from stackroll.converge.references import References
+from stackroll.converge.state import Listing
 from stackroll.converge.steps import Step
 from stackroll.template.policies import declared_policies, parse_policy
 from stackroll.template.scope import Scope, child_path, lineage
@@ -30,7 +30,6 @@ class Pools:
         """The settings of each policy that the definition has."""
         self.sleeping: set[Pool] = set()
         self._references: dict[Nested, References] = {}
-        self._used: dict[int, bool] = {}
         self._inherited: dict[str, list[tuple[str, Any]]] = {}
         """By the path of the template that declared them, the latest first."""
         for name, settings in reversed(self._stack.operation.inherited_policies.items()):
@@ -82,34 +81,6 @@ class Pools:
         if template not in self._references:
             self._references[template] = References(template.scope)
         return self._references[template]
-
-    def is_used(self, key: int) -> bool:
-        """Whether a sibling needs the component, or did when the stack last converged."""
-        if key not in self._used:
-            component = self._stack.resources[key]
-            given_up = component.path in self._stack.operation.walked_for
-            self._used[key] = not given_up and key in self._users_beside(component)
-        return self._used[key]
-
-    def given_up(self) -> list[str]:
-        """Once the walk has succeeded: the components that members kept for users which have now moved on."""
-        stack, reached = self._stack, self._owner.reached
-
-        def is_held(component: Resource) -> bool:
-            users = self._users_beside(component)
-            _, *later = reachable([component.id], lambda key: users.get(key, ()))
-            parts = (part for key in later for part in stack.subtree(stack.resources[key]))
-            return any(part.kind == "leaf" and part.established and part.id not in reached for part in parts)
-
-        kept = (stack.resources[key] for key, used in self._used.items() if used)
-        return [component.path for component in kept if not is_held(component)]
-
-    def _users_beside(self, resource: Resource) -> dict[int, list[int]]:
-        users: dict[int, list[int]] = {}
-        for row in self._stack.children(self._stack.resources[resource.parent]):
-            for key in row.uses:
-                users.setdefault(key, []).append(row.id)
-        return users
 
     def predates(self, path: str) -> bool:
         stack = self._stack

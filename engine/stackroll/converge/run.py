@@ -12,10 +12,11 @@ from stackroll.converge.observer import Observer
 from stackroll.converge.pools import Pools
 from stackroll.converge.reading import Reader
 from stackroll.converge.repairs import is_stateful
+from stackroll.converge.shedding import Shedding
 from stackroll.converge.site import Site, break_deadlock
 from stackroll.converge.stack import Stack
 from stackroll.converge.state import ROOT, SWEPT, Resource
-from stackroll.converge.steps import Agenda, Halt, Step, WalkAgain
+from stackroll.converge.steps import Agenda, Halt, Step
 from stackroll.converge.sweep import Sweep
 from stackroll.converge.walk import Walk
 from stackroll.template.definition import Definition
@@ -40,6 +41,7 @@ class Run:
         self.hooks = Hooks(stack)
         self.configs = OutsideConfigs()
         self.pools = Pools(self)
+        self.shedding = Shedding(self)
         self.pooled_sites: list[Site] = []
         self.confined = ConfinedWalk(self, definition) if definition and stack.header.confined_to else None
         self.top = Top(self.confined or Walk(self, definition)) if definition else None
@@ -72,11 +74,11 @@ class Run:
 
     def _find_work(self) -> bool:
         if self._last is None and (self.top is None or self.top.done):
-            if not self.observer.rehearsing and (components := self.pools.given_up()):
-                self.stack.operation.walked_for += components
-                self.stack.changes.header = True
-                raise WalkAgain
-            self._last = self.sweep(SWEPT.get(self.stack.operation.action, "delete"), self._for_last_sweep())
+            rows = self._for_last_sweep()
+            if not self.observer.rehearsing and self.shedding.begin(rows):
+                self._last = self.shedding
+            else:
+                self._last = self.sweep(SWEPT.get(self.stack.operation.action, "delete"), rows)
             return True
         waits = self.actions.waits
         if self.actions.running or self.done or self.configs.missing:
@@ -109,9 +111,10 @@ class Run:
         existing = (r for r in resources if r.current and r.established and not r.external)
         return [r for r in existing if not r.broken or (r.action in retried and not r.remembered("marked"))]
 
-    def sweep(self, verb: Verb, resources: Iterable[Resource]) -> Sweep:
-        self._sweeps = [*(sweep for sweep in self._sweeps if not sweep.done), Sweep(self, verb, resources)]
-        return self._sweeps[-1]
+    def sweep(self, verb: Verb, resources: Iterable[Resource], later: Iterable[Resource] = ()) -> Sweep:
+        begun = Sweep(self, verb, resources, later)
+        self._sweeps = [*(sweep for sweep in self._sweeps if not sweep.done), begun]
+        return begun
 
     def passes_hook(self, step: Step, resource: Resource, hook: str) -> bool:
         skipped = self.observer.rehearsing or self.stack.operation.abandon

@@ -22,10 +22,14 @@ if TYPE_CHECKING:
 class Sweep(Step):
     """Users go before what they use, except on `resume`. A container starts first and ends last."""
 
-    def __init__(self, owner: Run, verb: Verb, resources: Iterable[Resource]) -> None:
+    def __init__(
+        self, owner: Run, verb: Verb, resources: Iterable[Resource], later: Iterable[Resource]
+    ) -> None:
+        """If it is only a part of the last sweep, `later` has the rest."""
         super().__init__(owner.agenda)
         self.owner, self.verb = owner, verb
         self.chosen = {resource.id: resource for resource in resources}
+        self.later = {resource.id: resource for resource in later}
         self.troubled: dict[int, str] = {}
         """For a container, why something in it failed its check."""
         self._first: dict[int, Step] = {}
@@ -33,20 +37,23 @@ class Sweep(Step):
         self._included: list[Resource] = []
         for resource in self.chosen.values():
             self._add(resource)
-        for earlier, later, _ in self._orderings():
-            later.wait_for(earlier)
+        for earlier, following, _ in self._orderings():
+            following.wait_for(earlier)
         for step in self._first.values():
             step.wake()
         self.wake()
 
     def run(self) -> None:
         stack, top = self.owner.stack, self.owner.top
-        if top and top.done and not self.owner.confined:  # Now nothing holds an id from before.
+        if top and top.done and not (self.owner.confined or self.later):  # Nothing holds an id from before.
             for resource in stack.resources.values():
                 if resource.earlier_needs is not None:
                     resource.earlier_needs = None
                     stack.touch(resource)
         self.finish()
+
+    def going(self, key: int) -> Resource | None:
+        return self.chosen.get(key) or self.later.get(key)
 
     def break_cycle(self) -> bool:
         """After a revision that failed half-way, two resources can seem to use each other.
@@ -185,8 +192,8 @@ class _Act(_Enter):
 
     def _retained(self, resource: Resource | None) -> bool:
         """A server that is left in the world keeps its software."""
-        if resource and resource.server and self._retained(self.sweep.chosen.get(resource.server)):
+        if resource and resource.server and self._retained(self.sweep.going(resource.server)):
             return True
         while resource and not resource.retain:
-            resource = self.sweep.chosen.get(resource.parent)
+            resource = self.sweep.going(resource.parent)
         return resource is not None
