@@ -39,6 +39,8 @@ async def metered(folder, workers=True, **settings):
         session.metrics = ServerMetrics(session.engine, measuring)
 
         async def look():
+            if workers:  # A turn is counted after its commit, so the store can tell of it first.
+                await session.settle()
             return Scrape(await session.metrics.of_everything())
 
         yield session, look
@@ -93,6 +95,7 @@ async def test_a_missing_worker_and_events_that_cannot_be_passed_on(tmp_path, mo
 
         monkeypatch.setattr(journal, "extend_feed", slowly)
         await session.submit(apply_job(hot({"a": simulated(), "b": simulated()})))
+        await eventually(lambda: session.metrics.meter._stacks, "the first turn to be counted")
         seen = await look()
         assert (seen("tasks", state="queued"), seen("outbox_events")) == (2, 3)
         assert min(seen("oldest_queued_task_seconds"), seen("outbox_lag_seconds")) > 0
@@ -119,6 +122,7 @@ async def test_a_token_sees_its_own_project_and_a_stranger_none(tmp_path):
         for project in ("shop", "bank"):
             await start_rollout(in_project(session, project), {"sign_off": {}}, f"{project}-stack")
             await eventually(in_project(session, project).gates)
+        await session.settle()
         _, token = await create_token(session.engine.store, "shop", "reader", None)
         app = create_app(Gateway(session.engine, open_to_all=False), session.metrics)
         async with httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://server") as client:
