@@ -1,8 +1,10 @@
+from functools import partial
+
 import pytest
 
 from stackroll.errors import Refused
 from tests.rollout.situations import AFTER, BOTH, batches, fleet, releases
-from tests.support.templates import attr, group, hot, rollout, thing
+from tests.support.templates import listed_pool
 
 
 def test_a_first_create_is_not_gated(bench):
@@ -97,13 +99,7 @@ def test_a_floor_above_the_size_is_refused_from_the_start(bench):
 
 
 def test_a_reader_never_lists_a_member_that_is_being_changed(bench):
-    def template(release):
-        resources = {
-            "web": group(2, thing(value=f"{release}-%index%")),
-            "lb": thing(value=attr("web", "value")),
-        }
-        return hot(resources, policies=rollout("web"))
-
+    template = partial(listed_pool, 2)
     bench.apply(template("old"))
     bench.start(template("new"))
     seen = []

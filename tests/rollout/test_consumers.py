@@ -1,7 +1,9 @@
 """What reads a pool, while the pool is rolled."""
 
+from functools import partial
+
 from tests.rollout.situations import AFTER, approve, tasks
-from tests.support.templates import attr, group, hot, outputs, rollout, thing
+from tests.support.templates import attr, group, hot, listed_pool, outputs, rollout, thing
 
 
 def web(release):
@@ -118,13 +120,7 @@ def test_the_users_of_a_single_resource_let_go_of_its_old_copy_before_it_is_dele
 
 
 def test_a_failed_member_is_dropped_before_its_turn_comes(bench):
-    def template(release):
-        resources = {
-            "web": group(3, thing(value=f"{release}-%index%")),
-            "lb": thing(value=attr("web", "value")),
-        }
-        return hot(resources, policies=rollout("web"))
-
+    template = partial(listed_pool, 3)
     bench.apply(template("old"))
     bench.do("mark", resource="web/0")
     bench.do("mark", resource="web/1")

@@ -33,3 +33,12 @@ def rollout(*targets, **settings):
 
 def outputs(**values):
     return {name: {"value": value} for name, value in values.items()}
+
+
+def listed_pool(size, release):
+    """A pool `web`, whose members `lb` lists."""
+    resources = {
+        "web": group(size, thing(value=f"{release}-%index%")),
+        "lb": thing(value=attr("web", "value")),
+    }
+    return hot(resources, policies=rollout("web"))
