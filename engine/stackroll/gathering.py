@@ -13,7 +13,7 @@ from urllib.parse import unquote
 from stackroll.errors import Refused
 from stackroll.limits import Limits
 from stackroll.sandbox import sandbox
-from stackroll.template.definition import TEMPLATE_ENDINGS, Definition
+from stackroll.template.definition import TEMPLATE_ENDINGS, Definition, names_a_template
 from stackroll.template.files import Files
 from stackroll_schemas.sources import Source
 from stackroll_workers.catalog import load_catalog
@@ -59,11 +59,15 @@ def read_text(path: Path, limits: Limits) -> str:
 
 def gather(
     template: str | Path,
-    environments: Sequence[str | Path] = (),
+    environments: Sequence[str | Path] | Path = (),
     parameters: Mapping[str, Any] | None = None,
     limits: Limits | None = None,
 ) -> Source:
     """Files are named relative to the template, so the result does not depend on the current folder."""
+    if "\n" in str(template):
+        raise Refused("give the template's path; its text goes in an ApplyJob or a PlanJob")
+    if isinstance(environments, str | Path):
+        environments = [environments]
     path, limits = Path(template), limits or Limits()
     folder = _Folder(path.parent, limits)
     source = Source(
@@ -95,7 +99,7 @@ def _templates_mentioned(folder: _Folder, texts: dict[str, str]) -> dict[str, st
         for before, word in pairwise(["", *words]):
             with suppress(Refused):
                 if (
-                    (word.endswith(TEMPLATE_ENDINGS) or before.startswith("get_file"))
+                    (names_a_template(word) or before.startswith("get_file"))
                     and (key := files.locate(word, origin))
                     and key not in texts
                 ):
@@ -106,5 +110,5 @@ def _templates_mentioned(folder: _Folder, texts: dict[str, str]) -> dict[str, st
 
 def _may_name_files(source: Source) -> bool:
     """Compiling a large template twice is worth avoiding."""
-    words = ("get_file", *TEMPLATE_ENDINGS)
-    return bool(source.environment_files) or any(word in source.template for word in words)
+    words, text = ("get_file", *TEMPLATE_ENDINGS), str(source.template).lower()
+    return bool(source.environment_files) or any(word in text for word in words)

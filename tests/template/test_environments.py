@@ -153,3 +153,26 @@ def test_a_resource_s_own_name_is_looked_up_and_only_patterns_are_matched(monkey
     assert [target for target, _ in registry.lookup("A", "r7")] == ["Own", "Any"]
     assert registry.listed("hooks", "r77") == ["pre-create"]
     assert tried == [("r7", "r[0-9]"), ("r77", "r[0-9]")]
+
+
+def test_a_nested_template_s_ending_may_be_in_capitals(tmp_path):
+    (tmp_path / "top.yaml").write_text(source("resources: {a: {type: A.YAML}}").template)
+    (tmp_path / "A.YAML").write_text(INNER)
+    assert gather(tmp_path / "top.yaml").files == {"A.YAML": INNER}
+
+
+def test_one_environment_needs_no_list(tmp_path):
+    (tmp_path / "top.yaml").write_text(INNER)
+    (tmp_path / "e.yaml").write_text("parameters: {}")
+    assert gather(tmp_path / "top.yaml", str(tmp_path / "e.yaml")).environment_files == ["e.yaml"]
+
+
+def test_text_in_place_of_a_path_is_refused_and_not_quoted():
+    with pytest.raises(Refused, match=r"^give the template's path; [\w ]+$"):
+        gather("heat_template_version: 2027-01-01\ndescription: private")
+
+
+def test_a_comment_at_the_top_of_json_is_named_as_the_cause(tmp_path):
+    (tmp_path / "top.json").write_text('// mine\n{\n  "resources": {"a": {"type": "a.json"}}\n}')
+    with pytest.raises(Refused, match="can have no comment"):
+        gather(tmp_path / "top.json")

@@ -41,6 +41,10 @@ MAX_PATH_BYTES = 1024
 EMPTY_SOURCE = {"template": {"heat_template_version": STACKROLL}}
 
 
+def names_a_template(name: str) -> bool:
+    return name.lower().endswith(TEMPLATE_ENDINGS)
+
+
 class Definition:
     def __init__(
         self,
@@ -151,9 +155,7 @@ class Definition:
             template = pending.pop()
             beside = template.document.name
             names = [*mapped, *((name, beside) for name in _type_names(template.data.get("resources")))]
-            keys = [
-                self.files.locate(name, origin) for name, origin in names if name.endswith(TEMPLATE_ENDINGS)
-            ]
+            keys = [self.files.locate(name, origin) for name, origin in names if names_a_template(name)]
             keys += [self.files.locate(name, beside) for name in template.files]  # OS::Heat::Stack runs one.
             for key in keys:
                 if key and key not in seen and (nested := self._peek(key)):
@@ -197,7 +199,7 @@ class Definition:
         hiding = (
             text
             for key, text in self.source.files.items()
-            if may_hide(text) or (key.endswith(TEMPLATE_ENDINGS) and "hidden" in text)
+            if may_hide(text) or (names_a_template(key) and "hidden" in text)
         )
         return {name for text in hiding for name in perhaps_hidden_names(text, parse(text, self.limits))}
 
@@ -238,7 +240,7 @@ class Definition:
         if key := self.files.locate(name, origin.document.name):
             return self.nested(key)
         place.conceal_beside("properties")  # Nothing tells which of them the type would hide.
-        if name.endswith(TEMPLATE_ENDINGS):
+        if names_a_template(name):
             raise self.files.not_found(name, origin)
         hint = suggest(name, self._nameable) or "map it in an environment's resource_registry"
         raise TemplateError(f"unknown resource type {name!r}", origin, hint)

@@ -253,7 +253,7 @@ class _YamlBuilder:
 
     def _likely_cause(self, mark: Any) -> str | None:
         line = self._document.line(mark.line + 1) if mark else ""
-        if self._document.line(1).startswith("{"):
+        if self._document.line(1).startswith(("{", "//")):
             return "as JSON, it needs a comma between entries, and can have no comment"
         if "\t" in line:
             return "indent with spaces, not tabs"

@@ -8,6 +8,7 @@ import os
 import ssl
 from collections import OrderedDict
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
@@ -225,6 +226,7 @@ def _configured(trust_id: str | None) -> tuple["CloudRegion", Any]:
     unchecked = loader.get_one(validate=False)
     if "auth_url" not in {*unchecked.auth, *unchecked.config}:
         if name := os.environ.get("OS_CLOUD"):
+            _require_valid_yaml()
             raise ValueError(f"no clouds.yaml that can be read has an auth_url for {name!r}")
         raise NoCredentials(f"there are no OpenStack credentials: {NoCredentials.REMEDY}")
     config = loader.get_one()
@@ -235,6 +237,21 @@ def _configured(trust_id: str | None) -> tuple["CloudRegion", Any]:
     unscoped = {name: value for name, value in config.auth.items() if not name.startswith(_SCOPE_OPTIONS)}
     plugins: Any = loading.get_plugin_loader(config.config["auth_type"])
     return config, plugins.load_from_options(**unscoped, trust_id=trust_id)
+
+
+def _require_valid_yaml() -> None:
+    """The SDK passes over a file that it cannot parse. The parser's words could quote a password."""
+    import yaml
+    from openstack.config.loader import CONFIG_FILES
+
+    for path in map(Path, filter(None, (os.environ.get("OS_CLIENT_CONFIG_FILE"), *CONFIG_FILES))):
+        try:
+            with suppress(OSError):
+                yaml.safe_load(path.read_bytes())
+                return
+        except yaml.YAMLError as error:
+            line = f" at line {mark.line + 1}" if (mark := getattr(error, "problem_mark", None)) else ""
+            raise ValueError(f"{path} is not valid YAML{line}") from None
 
 
 @cache
