@@ -36,4 +36,7 @@ def export_placed(source: Source, plan: Plan, path: Path, protected: Iterable[st
         template["policies"] = kept
     if plan.placement:
         template["placements"] = {path: placed.host for path, placed in plan.placement.items()}
-    path.write_text(to_yaml(template), encoding="utf-8")
+    try:
+        path.write_text(to_yaml(template), encoding="utf-8")
+    except OSError as error:
+        raise Refused(f"cannot write {path}: {error.strerror}") from None

@@ -11,6 +11,8 @@ NEEDS_A_VALUE = "heat_template_version: 2027-01-01\nparameters: {release: {type:
     [
         ("up app -t app.yaml", {}, "-p release=VALUE"),
         ("up app -t policy.yaml", {}, "give it with -e"),
+        ("apply app -t app.yaml", {}, "Did you mean 'up'?"),
+        ("plan app -t app.yaml -p release=1 --export no/app.yaml", {}, "cannot write no/app.yaml"),
         ("approve app", {}, "`stackroll gates`"),
         ("serve --allow-hook-host http://127.0.0.1:9000/", {}, "not as a URL"),
         ("list", {"STACKROLL_KEY": "a password"}, "stackroll admin new-key"),
@@ -49,3 +51,9 @@ async def test_a_schedule_in_a_job_is_in_seconds(http):
 def test_a_worker_that_was_given_no_key_says_so(stackroll, broker_url):
     worker = stackroll.worker(env={"STACKROLL_BROKER": broker_url, "STACKROLL_KEY": ""})
     assert "STACKROLL_KEY is not set" in worker.log.read_text()
+
+
+def test_a_schedule_may_be_in_plain_seconds_and_zero_ends_it(stackroll):
+    stackroll("up", "app", "-t", stackroll.write("app.yaml", NEEDS_A_VALUE), "-p", "release=1")
+    assert "every 10m" in stackroll("check", "app", "--every", "600").stderr
+    assert "no longer checked" in stackroll("check", "app", "--every", "0s").stderr

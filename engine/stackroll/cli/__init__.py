@@ -17,8 +17,26 @@ from stackroll.cli import (
     types,
 )
 
+_KNOWN_ELSEWHERE_AS = {
+    "up": ("apply", "create", "deploy", "update"),
+    "down": ("delete", "destroy"),
+    "show": ("describe", "status"),
+    "events": ("log", "logs", "watch"),
+}
+
+
+class _Commands(click.Group):
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        for name, others in _KNOWN_ELSEWHERE_AS.items():
+            if args[0] in others and not ctx.resilient_parsing:
+                ctx.fail(f"No such command {args[0]!r}. Did you mean {name!r}?")
+        return super().resolve_command(ctx, args)
+
 
 @click.group(
+    cls=_Commands,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     epilog="Example: stackroll up web -t web.yaml",
 )

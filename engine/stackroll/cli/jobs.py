@@ -23,8 +23,8 @@ def template_job(action: str, stack: str, options: dict[str, Any], **fields: Any
     return job(action, stack=stack, **dict(source), **others, **fields)
 
 
-def seconds(text: str | None) -> Any:
+def seconds(text: str | None) -> float | None:
     try:
-        return parse_seconds(text)
+        return None if text is None else float(parse_seconds(text))
     except ValueError as error:
         raise Refused(f"{text!r} is not a time: {error}") from None

@@ -133,9 +133,8 @@ async def check(stack: str, repair: bool, yes: bool, every: str | None, as_json:
     fields: dict[str, Any] = {"stack": stack, "repair": repair, "allow_destroy": yes, "as_json": as_json}
     if every is None:
         return await operate("check", "No drift.", **fields)
-    if every == "never":
+    if every == "never" or not (seconds := jobs.seconds(every)):
         return await operate("check", f"{stack} is no longer checked on a schedule.", every=0, **fields)
-    seconds = jobs.seconds(every)
     done = (
         f"While a server runs, it checks {'and repairs ' if repair else ''}{stack} every {duration(seconds)}."
     )
