@@ -5,7 +5,7 @@ COPY engine engine
 COPY workers workers
 COPY schemas schemas
 RUN python -m venv /opt/stackroll \
-    && /opt/stackroll/bin/pip install --no-cache-dir --constraint requirements-dev.txt '.[graphs]'
+    && /opt/stackroll/bin/pip install --no-cache-dir --constraint requirements-dev.txt .
 
 FROM python:3.13-slim
 RUN useradd --uid 10001 --create-home stackroll

@@ -1,7 +1,6 @@
 """The views that the dashboard reads, from a real engine."""
 
 import json
-import sys
 from itertools import combinations
 
 import httpx
@@ -376,11 +375,3 @@ async def test_changes_are_against_the_revision_that_was_reached_and_show_no_sec
 async def test_a_bad_question_is_refused(session, view, name, query, status):
     await apply(session, hot())
     assert (await view(name, status, **query))["error"]["message"]
-
-
-async def test_without_graphviz_only_the_graph_is_refused(session, view, monkeypatch):
-    monkeypatch.setitem(sys.modules, "pygraphviz", None)
-    layout._lay_out.cache_clear()
-    await apply(session, hot({"db": simulated(), "app": after(simulated(), "db")}))
-    assert "`graphs`" in (await view("graph", 409))["error"]["message"]
-    assert (await view("contents"))["tiles"]["total"] == 2

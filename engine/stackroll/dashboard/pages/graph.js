@@ -2,30 +2,21 @@
 
 import { stackView } from "../app/api.js";
 import { h } from "../app/dom.js";
-import { capital, lastName } from "../app/format.js";
+import { lastName } from "../app/format.js";
 import { amended } from "../app/route.js";
 import { tileBox, trail } from "../parts/tiles.js";
 import { choices, empty } from "../parts/widgets.js";
 import * as resources from "./resources.js";
 
 const ROOMY = { width: 1400, height: 560 };
-const NO_GRAPHVIZ = 409;
 
 export async function load(route) {
   const { inside, type } = route.options;
-  let note;
-  try {
-    const graph = !type && (await stackView(route.stack, "graph", { inside }));
-    if (graph) return { graph };
-  } catch (problem) {
-    if (problem.status !== NO_GRAPHVIZ) throw problem;
-    note = capital(problem.message);
-  }
-  return { listed: await resources.load(route), note };
+  const graph = !type && (await stackView(route.stack, "graph", { inside }));
+  return graph ? { graph } : { listed: await resources.load(route) };
 }
 
-export function view({ graph, listed, note }, route) {
-  if (note) return h("div", h("p.muted", note), resources.view(listed, route));
+export function view({ graph, listed }, route) {
   if (listed) return resources.view(listed, route);
   const { width, height, boxes, arrows } = graph;
   const sizes = `--width: ${width}; --height: ${height}; --box-width: ${graph.box_width}; --box-height: ${graph.box_height}`;

@@ -10,7 +10,6 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
-from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 BOX_WIDTH, BOX_HEIGHT = 184, 60
@@ -53,10 +52,6 @@ def _lay_out(boxes: int, arrows: Arrows) -> Layout | None:
 
 
 def _ask_graphviz(arrows: Arrows) -> Any:
-    if find_spec("pygraphviz") is None:
-        from stackroll.errors import Refused  # Not at the top, where each child would load it.
-
-        raise Refused("to draw dependencies, the server needs stackroll's extra `graphs`", "conflict")
     command, question = [sys.executable, "-P", __file__], json.dumps(arrows).encode()
     done = subprocess.run(command, input=question, capture_output=True, timeout=_PATIENCE_SECONDS)
     if done.returncode:
