@@ -248,3 +248,22 @@ def test_a_plan_says_when_the_servers_are_not_known_yet(bench):
 def test_a_component_is_no_group_to_retire_from(bench):
     bench.apply(on_web({"app": component()}))
     assert "is a component" in bench.do("retire", group="app", members=["web-0"]).reason
+
+
+@pytest.mark.parametrize("successor", [server(image="new"), group(1, server(image="new"))])
+@pytest.mark.parametrize("name", ["old", "new"])
+def test_a_balancer_is_told_of_a_new_server_only_once_that_has_its_components(bench, name, successor):
+    for host, resource in (("old", server(image="old")), (name, successor)):
+        resources = {host: resource, "lb": thing(value=attr(host, "id"))}
+        components = {"base": component(), "app": component(depends_on=["base"])}
+        bench.apply(hot(resources, components=components, hosting=dict.fromkeys(components, host)))
+    assert [line.partition("/")[0] for line in bench.log[1:4]] == ["create base", "create app", "update lb"]
+
+
+def test_a_reader_of_a_server_does_not_wait_for_a_component_that_needs_it(bench):
+    for image in ("old", "new"):
+        resources = {"solo": server(image=image), "rule": thing(value=attr("solo", "id"))}
+        bench.apply(
+            hot(resources, components={"app": component(depends_on=["rule"])}, hosting={"app": "solo"})
+        )
+    assert bench.log[:3] == ["create solo", "update rule", "create app/solo"]

@@ -72,7 +72,7 @@ class Story:
     @property
     def on_every_member(self):
         hosts = {name: draft["hosting"] for name, draft in self.components.items()}
-        return {group: {name for name in hosts if group in hosts[name]} for group in self.pooled}
+        return {group: {name for name in hosts if group in hosts[name]} for group in GROUPS}
 
     def _draft(self, name):
         random, earlier = self._random, NAMES[: NAMES.index(name)]

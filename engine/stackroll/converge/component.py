@@ -14,6 +14,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from stackroll.converge.container import Container
+from stackroll.converge.equipped import seeing_only_equipped
 from stackroll.converge.instance import StandingInstance
 from stackroll.converge.node import Deferred, Node
 from stackroll.converge.reading import Reader
@@ -50,9 +51,11 @@ class Component(Container):
 
     def read_software(self) -> dict[str, Value]:
         """A batch that takes a member out of service does not make it any less of a peer."""
-        scope = copy(self.owner.scope)
-        scope.world = Reader(self.walk.stack, self.walk.run.catalog, steady=not self.walk.between_batches)
-        return read_software(self.definition, scope)
+        scope, walk = copy(self.owner.scope), self.walk
+        scope.world = Reader(walk.stack, walk.run.catalog, steady=not walk.between_batches)
+        return read_software(
+            self.definition, seeing_only_equipped(walk.run, scope) if walk.between_batches else scope
+        )
 
     def used_ids(self) -> tuple[int, ...]:
         current, prefix = self.walk.stack.current, self.owner.path
@@ -178,11 +181,12 @@ def host_components(template: Nested) -> None:
         component.start.wake()
         for server in hosting.servers:
             hosted.setdefault(server, []).append(name)
-    # A group's new members are listed only once they have their components, unless those need the list.
+    # New servers are listed only once they have their components, unless those need the list.
     added: dict[str, list[str]] = {}
     for server, names in hosted.items():
-        group, readers = nodes[server], graph.readers.get(server)
-        if readers and group.kind == "group" and template.walk.run.pools.predates(group.path):
+        if readers := [
+            name for name in graph.readers.get(server, ()) if _may_send_work_to(nodes[server], nodes[name])
+        ]:
             earlier = set(reachable(names, lambda name: (*graph.needs[name], *added.get(name, ()))))
             for reader in (nodes[name] for name in readers if name not in earlier):
                 added.setdefault(reader.name, []).extend(names)
@@ -191,3 +195,13 @@ def host_components(template: Nested) -> None:
                         reader.awaited.append(nodes[name])
                     else:
                         reader.wait_for(nodes[name])
+
+
+def _may_send_work_to(host: Node, reader: Node) -> bool:
+    """Whether the reader may put the host's new servers to use at once. In a first create nothing does."""
+    pools = host.walk.run.pools
+    if host.kind == "group":
+        return pools.predates(host.path) or pools.predates(reader.path)
+    # Components on two servers that read each other's address start side by side. A pool has its own order.
+    exempt = isinstance(reader, Component) or host.path in pools.by_target
+    return not exempt and pools.predates(reader.path)

@@ -7,11 +7,13 @@ walk converges just the consumers, with the members that are in service at that 
 from __future__ import annotations
 
 from collections.abc import Iterable
+from copy import copy
 from typing import TYPE_CHECKING
 
 from stackroll.converge import departures
 from stackroll.converge.container import Container
 from stackroll.converge.decide import Decision
+from stackroll.converge.equipped import seeing_only_equipped
 from stackroll.converge.group import GroupNode
 from stackroll.converge.leaf import Leaf
 from stackroll.converge.nested import Nested
@@ -48,10 +50,21 @@ def refresh_consumers(pool: Pool, paths: Iterable[str]) -> list[Step]:
         outputs = _Republish(walk, container)
         for step in (*inside, *filter(None, changed.values())):
             outputs.wait_for(step)
+        for node in container.nodes.values() if isinstance(container, Nested) else ():
+            lists_servers = node.started and (node.kind == "group" or node.sites)
+            if lists_servers and node.path not in pool.owner.pools.by_target:
+                walk.let_settle(node, outputs)
         outputs.wake()
         steps.append(outputs)
         sources.setdefault(container.parent, {})[container.name] = outputs
     return [*steps, *walk.spawn_readers(top, sources[top])]
+
+
+def _as_consumers_see(template: Nested) -> Nested:
+    if (scope := seeing_only_equipped(template.walk.run, template.scope)) is not template.scope:
+        template = copy(template)
+        template.scope = scope
+    return template
 
 
 class _Refresh(Walk):
@@ -77,8 +90,9 @@ class _Refresh(Walk):
             return graph.readers.get(name, ())
 
         sources = reachable(changed, readers_of)
+        parent = _as_consumers_see(container)
         readers = {
-            name: self.spawn(container, name, resources[name].type, resources[name].place)
+            name: self.spawn(parent, name, resources[name].type, resources[name].place)
             for name in sources[len(changed) :]
         }
         for name in sources:
@@ -89,13 +103,18 @@ class _Refresh(Walk):
             for needed in node.needs:
                 if earlier := readers.get(needed) or changed.get(needed):
                     node.wait_for(earlier)
-                elif self._is_on_its_way(container.nodes.get(needed)):
-                    node.wait_for(self.agenda.until_stalled(container.nodes[needed]))
-                for site in container.nodes[needed].sites if needed in container.nodes else ():
-                    if site.is_equipping:  # Or the consumer would list servers that have no software yet.
-                        node.wait_for(self.agenda.until_stalled(site))
+                if needed in container.nodes:
+                    self.let_settle(container.nodes[needed], node, only_components=bool(earlier))
             node.wake()
         return list(readers.values())
+
+    def let_settle(self, read: Node, reader: Step, *, only_components: bool = False) -> None:
+        """Wait for all that can be done to it without the pool, so that its new servers can be listed."""
+        if not only_components and self._is_on_its_way(read):
+            reader.wait_for(self.agenda.until_stalled(read))
+        for site in read.sites:
+            if site.is_equipping:
+                reader.wait_for(self.agenda.until_stalled(site))
 
     def arrive(self, node: Node) -> None:
         prefix = node.path[: -len(node.name)]
@@ -135,11 +154,11 @@ class _Refresh(Walk):
     def reach(self, resource: Resource) -> None:
         """Only the main walk says what stays."""
 
-    def _is_on_its_way(self, node: Node | None) -> bool:
+    def _is_on_its_way(self, node: Node) -> bool:
         """Whether the main walk may finish it soon. A pool's targets are read as they stand."""
-        pooled = node and node.started and node.path in self.run.pools.by_target and node.kind == "group"
+        pooled = node.started and node.path in self.run.pools.by_target and node.kind == "group"
         pooled = pooled or any(site.component is node for site in self._sites)
-        return node is not None and not node.done and not pooled
+        return not node.done and not pooled
 
     def _can_be_read(self, path: str) -> bool:
         """A group that is still being filled lists the members that it has so far."""
@@ -177,7 +196,7 @@ class _Republish(Step):
     def run(self) -> None:
         resource = self._container.resource
         if isinstance(self._container, Nested):
-            resource.attributes, errors = self._container.evaluate_outputs()
+            resource.attributes, errors = _as_consumers_see(self._container).evaluate_outputs()
             resource.remember(errors=errors)
             self._walk.stack.touch(resource)
         self._walk.reader.forget(resource)

@@ -50,10 +50,10 @@ class Site(Step):
 
     @property
     def is_equipping(self) -> bool:
-        """Whether it may yet change, on a group that no pool holds to account."""
+        """Whether it may yet change, on a host that no pool holds to account."""
         host = self.host
         pooled = self.pool or host.path in host.walk.run.pools.by_target
-        return host.kind == "group" and not (pooled or self.done)
+        return not (pooled or self.done)
 
     def attach(self) -> None:
         """Call when the host has its members, and any pool has taken charge of them."""
