@@ -134,8 +134,9 @@ class GroupNode(Container):
                 for name in names or ()
             )
         )
-        stated, keys = group.stated, self.implementation.member_keys
-        return stated | {key: with_passed_hidden(stated[key], hidden) for key in keys if key in stated}
+        if not hidden:
+            return group.stated
+        return {key: with_passed_hidden(value, hidden) for key, value in group.stated.items()}
 
     def _remember(self, have: Resource, data: dict[str, Any]) -> None:
         if not same(have.data, data):
