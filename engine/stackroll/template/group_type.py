@@ -95,7 +95,7 @@ class GroupType(ABC, Generic[P]):
     """If set, every attribute is a map by member. These are the members' names for the group's own."""
     passes_on_in_heat: ClassVar[bool] = True
     """If not, other names are passed on only in stackroll's own version of the language."""
-    member_keys: ClassVar[tuple[str, ...]]
+    member_keys: ClassVar[tuple[str, ...]] = ()
     """The properties that say what the members are."""
     size_of_one: ClassVar[dict[str, int]] = {}
     member_definition: ClassVar[tuple[str, ...]] = ()
