@@ -1,6 +1,6 @@
 """The text that a stack is made from."""
 
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -25,3 +25,5 @@ class Adopted(Input):
 
     physical_id: str | None = None
     attributes: dict[str, Any] = Field(default={}, repr=False)
+    pseudo_parameters: dict[Literal["OS::stack_id", "OS::stack_name"], str] = {}
+    """For the stack or a nested one, what these were. They stay so, since its objects may hold them."""

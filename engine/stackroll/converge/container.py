@@ -88,6 +88,8 @@ class Container(Node):
             taken = have if have.action == "INIT" else self.new_incarnation()
             taken.kind, taken.type = self.kind, self.type
             taken.physical_id = UNKNOWN if walk.observer.rehearsing else stack.key(taken)
+            if adopted := stack.operation.adopt.get(self.path):
+                taken.pseudo_parameters = reveal(adopted).get("pseudo_parameters") or None
         if taken is not have and have.kind != "leaf":
             # What keeps its path is moved over. It still uses, and is used by, what it was before.
             taken.earlier_needs = (*(taken.earlier_needs or ()), *(have.earlier_needs or ()), *have.needs)
@@ -100,6 +102,12 @@ class Container(Node):
 
     def require_adopted(self) -> None:
         """A misspelt path would leave the object behind, and have another made in its place."""
+        adopted = self.walk.stack.operation.adopt.get(self.path)
+        if adopted and self.nodes and self.path not in self.walk.adopted and reveal(adopted)["physical_id"]:
+            hint: str | None = (
+                "Heat exports an OS::Heat::Stack apart: put that export in the place of this entry"
+            )
+            raise TemplateError(f"{self.path!r} is to be adopted, but not its resources", hint=hint)
         for name in self.walk.adopted.get(self.path, ()):
             if name not in self.nodes:
                 path, hint = child_path(self.path, name), suggest(name, self.nodes)

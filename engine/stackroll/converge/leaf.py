@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from stackroll.converge import deploying, repairs
+from stackroll.converge import adopting, deploying, repairs
 from stackroll.converge.decide import KEEP, Decision, changed_properties, decide, wipes
 from stackroll.converge.node import Deferred, Node
 from stackroll.converge.state import Resource
@@ -16,7 +16,7 @@ from stackroll.template.wanted import Wanted
 from stackroll_schemas.values import UNKNOWN, Value, is_unknown, reveal, same
 from stackroll_workers.guests.deployments import Deployment
 from stackroll_workers.placed import PLACEMENT, Placeable, without_placement
-from stackroll_workers.resource_type import Change, Computed, ResourceType
+from stackroll_workers.resource_type import Change, ResourceType
 
 if TYPE_CHECKING:
     from stackroll.converge.container import Container
@@ -175,7 +175,7 @@ class Leaf(Node):
         elif decision.action == "update":
             walk.actions.start(target, "update", properties)
         elif (adopted := stack.operation.adopt.get(self.path)) is not None:
-            self._adopt(target, reveal(adopted))
+            adopting.adopt(self, target, reveal(adopted))
         else:
             walk.actions.start(target, "create")
         if target.status == "FAILED":
@@ -204,21 +204,6 @@ class Leaf(Node):
                     "it cannot be replaced, since the new one needs a volume that is deleted with the old; "
                     "undo the change, or give it a copy of the volume"
                 )
-
-    def _adopt(self, target: Resource, adopted: dict[str, Any]) -> None:
-        kind, actions = self.implementation, self.walk.actions
-        needed = () if kind.read_when_adopted else kind.secret_attributes
-        if missing := [name for name in needed if adopted["attributes"].get(name) is None]:
-            self.fail(f"it cannot be adopted without its attribute {missing[0]!r}")
-        known = actions.ledger.foreseen(kind, target.properties)
-        attributes = known if issubclass(kind, Computed) else known | adopted["attributes"]
-        if kind.read_when_adopted:  # Only that reading may give it, since it shows that the object is ours.
-            attributes.pop("show", None)
-        actions.ledger.take_on(
-            target, "ADOPT", adopted["physical_id"] or self.walk.stack.key(target), attributes
-        )
-        if kind.read_when_adopted:
-            actions.start(target, "update", target.properties)
 
     def _rival(self, properties: dict[str, Value]) -> Resource | None:
         """An older copy that holds something which the new one needs."""

@@ -36,6 +36,14 @@ def nested_stack_name(stack_name: str, path: str) -> str:
     return f"{stack_name}-{path.replace('/', '-')}" if path else stack_name
 
 
+def identity_of(stack_name: str, template: Resource) -> dict[str, Value]:
+    own = {
+        "OS::stack_id": template.physical_id,
+        "OS::stack_name": nested_stack_name(stack_name, template.path),
+    }
+    return own | (template.pseudo_parameters or {})
+
+
 class Reader:
     """A resource that has never completed reads as UNKNOWN."""
 
@@ -63,9 +71,7 @@ class Reader:
         if name == "OS::project_id":
             authority = self._stack.header.authority
             return authority.project_id if authority else self._stack.project
-        if name == "OS::stack_name":
-            return nested_stack_name(self._stack.name, path)
-        return self._stack.current[path].physical_id
+        return identity_of(self._stack.name, self._stack.current[path])[name]
 
     def reference(self, path: str) -> Value:
         resource = self._stack.current.get(path)
@@ -133,6 +139,9 @@ class Reader:
                 keys[0],
                 attribute_names(resource.properties) if resource.type in _DEPLOYMENTS else declared,
             )
+            if resource.remembered("outputs_unknown"):  # A null would pass for what the server had said.
+                hint = "add the output_values of `openstack software deployment show` to its resource_data"
+                raise TemplateError(f"{resource.path!r} was adopted without its outputs", hint=hint)
         return dig(attributes, keys)
 
     def _signal_path(self, resource: Resource) -> Value:

@@ -155,6 +155,9 @@ def _apply(operations: Operations, job: jobs.ApplyJob | jobs.TemplateJob, arrive
     }
     header.digests[header.revisions] = arrived.source_digest
     header.adopted.update(options.adopt)
+    if "" in options.adopt:
+        stack.root.pseudo_parameters = options.adopt[""].pseudo_parameters or None
+        stack.touch(stack.root)
     stack.changes.revisions.append(Revision(header.revisions, definition.source, arrived.author, stack.now))
     operations.begin(
         "ADOPT" if options.adopt else "UPDATE" if header.operation else "CREATE",

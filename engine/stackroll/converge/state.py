@@ -144,6 +144,8 @@ class Resource:
     task: Running | None = None
     guest_run: GuestRun | None = None
     finding: Finding | None = None
+    pseudo_parameters: dict[Any, str] | None = None
+    """For a template that was adopted, its id and name where it came from."""
 
     @property
     def name(self) -> str:

@@ -42,7 +42,7 @@ class Waits:
         if issubclass(kind, RunByAgent):
             step = errands.begin(self._stack, resource, kind, self._server_of(resource))
         else:
-            step = conditions.begin(self._stack, resource, self._handle_of(resource))
+            step = conditions.begin(self._stack, resource, self.handle_of(resource))
         if isinstance(step, Wait):
             resource.task.wait = step
             self._add(resource)
@@ -114,7 +114,7 @@ class Waits:
     def _server_of(self, resource: Resource) -> Resource | None:
         return self._objects.find(reveal(resource.aimed_at["server"]))
 
-    def _handle_of(self, condition: Resource) -> Resource | None:
+    def handle_of(self, condition: Resource) -> Resource | None:
         """By its id or, for a handle whose reference is that, its URL."""
         named = reveal(condition.aimed_at["handle"])
         token = Token.parse(named.rpartition("/")[2])

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -16,7 +16,9 @@ from stackroll.template.scope import child_path
 from stackroll.template.shapes import section
 from stackroll_schemas.sources import Adopted, Source
 from stackroll_schemas.values import MASK, leaves
-from stackroll_workers.resource_type import Catalog
+from stackroll_workers.guests.deployments import Deployment
+from stackroll_workers.guests.wait_conditions import Handle
+from stackroll_workers.resource_type import Catalog, ResourceType
 
 
 class _Entry(BaseModel):
@@ -29,7 +31,12 @@ class _Entry(BaseModel):
     status: str = "COMPLETE"
     resource_id: str | None = None
     resource_data: dict[str, Any] = {}
+    metadata: Any = None
     resources: "dict[str, _Entry] | None" = None
+    id: str | None = None
+    name: str | None = None
+    pseudo_parameters: dict[Literal["OS::stack_id", "OS::stack_name"], str] | None = None
+    """Only in our own data, where `name` is the resource's."""
 
 
 class _Data(_Entry):
@@ -74,7 +81,7 @@ def _adoption(
     )
     _refuse_masked(mark_hidden(define(session.engine, source)))
     # The stack itself is adopted, even if it holds nothing.
-    objects = {"": Adopted(), **dict(_objects(data, "", session.engine.catalog))}
+    objects = {"": _adopted_stack(data), **dict(_objects(data, "", session.engine.catalog))}
     return source, objects, data.tags or []
 
 
@@ -106,10 +113,16 @@ def _objects(owner: _Entry, path: str, catalog: Catalog) -> Iterator[tuple[str, 
     for name, entry in (owner.resources or {}).items():
         inner = child_path(path, name)
         if entry.resources is not None:
-            yield inner, Adopted()
+            yield inner, _adopted_stack(entry)
             yield from _objects(entry, inner, catalog)
         elif _exists(entry):
             yield inner, _adopted(entry, inner, catalog)
+
+
+def _adopted_stack(entry: _Entry) -> Adopted:
+    if entry.pseudo_parameters is not None or not (entry.id and entry.name):
+        return Adopted(pseudo_parameters=entry.pseudo_parameters or {})
+    return Adopted(pseudo_parameters={"OS::stack_id": entry.id, "OS::stack_name": entry.name})
 
 
 def _exists(entry: _Entry) -> bool:
@@ -118,12 +131,25 @@ def _exists(entry: _Entry) -> bool:
 
 
 def _adopted(entry: _Entry, path: str, catalog: Catalog) -> Adopted:
-    kind, attributes = catalog.get(entry.type), entry.resource_data
-    if kind and kind.attributes is not None:  # Heat also keeps its own notes there.
-        attributes = {name: value for name, value in attributes.items() if name in kind.attributes}
+    kind = catalog.get(entry.type)
+    attributes = _attributes(entry, kind) if kind else entry.resource_data
     if kind and not kind.read_when_adopted and entry.status == "COMPLETE" and entry.action != "CHECK":
         if missing := sorted(kind.secret_attributes - attributes.keys()):
             raise Refused(f"adopt_stack_data has no {missing[0]!r} in the resource_data of {path!r}")
     if MASK in leaves([entry.resource_id, attributes]):
         raise _masked(f"a value of the resource {path!r}")
     return Adopted(physical_id=entry.resource_id, attributes=attributes)
+
+
+def _attributes(entry: _Entry, kind: type[ResourceType[Any]]) -> dict[str, Any]:
+    """Heat also keeps its own notes in `resource_data`, such as the password with which a guest signals."""
+    data = entry.resource_data
+    if issubclass(kind, Handle):
+        key, *rest = kind.fields
+        noted = entry.metadata.items() if isinstance(entry.metadata, dict) else ()
+        return {"signals": [{key: n, **s} for n, s in noted if isinstance(s, dict) and s.keys() == set(rest)]}
+    if issubclass(kind, Deployment) and "deploy_status_code" not in data:
+        return section(data, "output_values")
+    if kind.attributes is None:
+        return data
+    return {name: value for name, value in data.items() if name in kind.attributes}

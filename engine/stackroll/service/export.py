@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from stackroll.converge.reading import identity_of
 from stackroll.converge.state import ROOT, Resource, serial_id
 from stackroll.errors import Refused, unless_refused
 from stackroll.service.hiding import MarkedSource, as_text, marked_source
@@ -31,7 +32,10 @@ _Hidden = tuple[list[Any], Any, Any]
 async def export(session: Session, level: Level) -> dict[str, Any]:
     session.caller.require("member", "export a stack")
     source = await session.queries.source(level.root.id, level.revision)
-    marked, resources = await marked_source(session.engine, source), await session.queries.resources(level.id)
+    marked, resources = (
+        await marked_source(session.engine, source),
+        await session.queries.resources(level.id, with_root=True),
+    )
     data = await asyncio.to_thread(_describe, session, level, marked, resources)
     return data | {"template_name": source.template_name}
 
@@ -52,7 +56,7 @@ def _describe(
     session: Session, level: Level, source: MarkedSource, resources: list[Resource]
 ) -> dict[str, Any]:
     catalog, inside = session.engine.catalog, defaultdict(list)
-    existing = [resource for resource in resources if resource.action != "INIT"]
+    existing = [resource for resource in resources if resource.action != "INIT" and resource.id != ROOT]
     for resource in existing:
         if resource.current:
             inside[resource.parent].append(resource)
@@ -63,12 +67,15 @@ def _describe(
     def contents(owner: Resource) -> dict[str, Value]:
         if owner.kind == "leaf":
             return {}
-        return {"id": serial_id(level.id, owner.id), "resources": entries(owner.id)}
+        return {
+            "id": serial_id(level.id, owner.id),
+            "pseudo_parameters": identity_of(level.root.name, owner),
+            "resources": entries(owner.id),
+        }
 
     action, _, status = level.summary.status.partition("_")
     data = {
         "name": level.name,
-        "id": level.id,
         "action": action,
         "status": status,
         "project_id": level.root.project,
@@ -77,7 +84,7 @@ def _describe(
         "template": source.template,
         "environment": source.environment,
         "files": (files := source.masked_files),
-        "resources": entries(ROOT),
+        **contents(next(resource for resource in resources if resource.id == ROOT)),
     }
     # A failed update leaves them in the world. Nothing adopts them, so their owner must be told.
     if replaced := [r for r in existing if not r.current and r.kind == "leaf"]:
