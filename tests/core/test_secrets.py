@@ -5,6 +5,7 @@ import pytest
 from pydantic_core import to_json
 
 from stackroll_schemas.values import MASK, mask
+from stackroll_workers.output import REASON_BYTES
 from tests.support.templates import attr, group, hot, outputs, rollout, thing
 
 MARKER = "s3cr3t-marker"
@@ -91,3 +92,21 @@ def test_a_local_program_that_prints_a_secret_which_it_was_not_given_is_masked(s
     said = stackroll("up", "app", "-t", source, "-p", f"password={MARKER}", code=1).stderr
     assert f"code 1: {MASK} and {MASK}\n" in said
     assert stackroll.json("resources", "app", "reads")["attributes"]["stdout"] == MASK
+
+
+def test_a_workers_log_and_a_reason_keep_no_part_of_a_secret_from_elsewhere(stackroll):
+    def template(**more):
+        keys = group(1, {"type": "OS::Heat::RandomString"})
+        return stackroll.write(
+            "app.json", json.dumps(hot({"keys": keys} | more, outputs=outputs(keys=attr("keys", "refs"))))
+        )
+
+    stackroll("up", "app", "-t", template())
+    [key] = stackroll.json("outputs", "app")["keys"]
+    (stackroll.folder / "found").write_text(f"{key} {key}".ljust(REASON_BYTES + 10, "."))
+    fails = {"type": "Local::Command", "properties": {"create": "cat found; exit 1"}}
+    debug = {"STACKROLL_LOG_LEVEL": "debug"}
+    said = stackroll("up", "app", "-t", template(fails=fails), env=debug, code=1).stderr
+    assert "task failed" in said
+    assert f"[10 bytes left out] {MASK} {MASK}..." in said
+    assert key[-8:] not in said

@@ -7,6 +7,7 @@ import psutil
 import pytest
 import uvloop
 
+from stackroll.converge.masking import Masker, SecretIndex
 from stackroll.coordinator.hook_command import run_command
 from stackroll_schemas.jobs import CancelJob
 from tests.hooks.support import CLOSED, REQUESTED, fleet, releases, roll, start_rollout
@@ -78,7 +79,8 @@ async def test_a_command_that_echoes_its_request_does_not_publish_the_token(sess
 
 async def test_no_part_of_a_secret_survives_where_the_output_is_cut():
     secret = "k" * 5000
-    verdict = await run_command(["sh", "-c", 'yes "$0" | head -n 100', secret], b"", REQUESTED, {secret})
+    mask = Masker([SecretIndex([secret])]).mask
+    verdict = await run_command(["sh", "-c", 'yes "$0" | head -n 100', secret], b"", REQUESTED, mask)
     assert "k" not in verdict.reason
 
 
@@ -87,9 +89,9 @@ async def test_no_part_of_a_secret_survives_where_the_output_is_cut():
 )
 def test_a_large_request_may_be_read_by_name_or_not_at_all_on_the_loop_that_commands_use(text, reason):
     async def twice():
-        await run_command(["true"], b"", REQUESTED, ())
+        await run_command(["true"], b"", REQUESTED, str)
         before = psutil.Process(os.getpid()).num_fds()
-        verdict = await run_command(["sh", "-c", text], b"x" * 3_000_000, REQUESTED, ())
+        verdict = await run_command(["sh", "-c", text], b"x" * 3_000_000, REQUESTED, str)
         return verdict.verdict, verdict.reason, psutil.Process(os.getpid()).num_fds() <= before
 
     assert uvloop.run(twice()) == ("approve", reason, True)

@@ -77,8 +77,8 @@ def test_a_failure_shows_in_the_trace_and_its_secret_does_not(stackroll, receive
     up(stackroll, template, code=1, env=receiver.env | {"TRACEPARENT": TRACEPARENT})
     [task], [operation] = receiver.named("create Local::Command"), receiver.named("operation create")
     assert (task.service, task.attributes["stackroll.resource"]) == ("stackroll", "step")
-    assert "bad ******" in task.error
-    assert (operation.error, b"hunter2" in receiver.raw) == (f"step: {task.error}", False)
+    assert task.error == "the create script exited with code 3"
+    assert (operation.error, b"hunter2" in receiver.raw) == (f"step: {task.error}: bad ******", False)
 
 
 @pytest.mark.slow

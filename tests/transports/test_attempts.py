@@ -110,5 +110,5 @@ async def test_half_a_request_starts_nothing(local, lost_bytes):
         return await shell.local_shell(request)
 
     program = Script().program("echo $word >> log", {"word": "whole"})
-    await Runs(cut_short, str(local.records), "step", ()).run("0", program, "once", 60)
+    await Runs(cut_short, str(local.records), "step").run("0", program, "once", 60)
     assert local.log == ["whole"]

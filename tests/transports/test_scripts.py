@@ -44,7 +44,7 @@ print("to stdout"), print("to stderr", file=sys.stderr)
 @example("\\0001\x81\x01\x7f\\")
 def test_any_text_makes_the_round_trip(tmp_path, text):
     program = Script().program('printf %s "$it" > "$heat_outputs_path.it"', {"it": text})
-    runs = Runs(local_shell, str(tmp_path), "step", ())
+    runs = Runs(local_shell, str(tmp_path), "step")
     assert asyncio.run(runs.run("0", program, "repeatable", 60, ["it"])).outputs == {"it": text}
     asyncio.run(runs.forget(for_good=False))
 
@@ -79,19 +79,19 @@ async def test_an_input_is_on_no_command_line_and_in_no_record(target):
     await running
 
 
-async def test_a_failure_gives_its_code_and_last_words_with_secrets_masked(target):
+async def test_a_failure_gives_its_code_and_last_words(target):
     script = 'echo "using $password"; seq 5000 >&2; echo "no luck with $password" >&2; exit 7'
-    error = await target.failure(script, inputs={"password": "hunter2"}, task={"secrets": ["hunter2"]})
+    error = await target.failure(script, inputs={"password": "hunter2"})
     assert str(error).startswith("the create script exited with code 7: [")
-    assert str(error).endswith("4999\n5000\nno luck with ******")
+    assert str(error).endswith("4999\n5000\nno luck with hunter2")
     assert len(str(error)) < 2200
-    assert (error.attributes["stdout"], error.attributes["exit_code"]) == ("using ******", 7)
+    assert (error.attributes["stdout"], error.attributes["exit_code"]) == ("using hunter2", 7)
 
 
-async def test_a_long_output_is_cut_and_keeps_no_half_of_a_secret(local):
+async def test_a_long_output_is_cut(local):
     script = f"printf '%100s%s%{MAX_STREAM_BYTES - 4}s' start hunter2hunter2 end"
-    attributes = await local.create(script, task={"secrets": ["hunter2hunter2"]})
-    assert attributes["stdout"].split() == ["[114", "bytes", "left", "out]", "end"]
+    attributes = await local.create(script)
+    assert attributes["stdout"].split() == ["[110", "bytes", "left", "out]", "ter2", "end"]
 
 
 @pytest.mark.parametrize(

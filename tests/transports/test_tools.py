@@ -37,11 +37,9 @@ async def test_a_playbook_runs_on_its_server_with_its_inputs_as_data(remote):
 
 @pytest.mark.slow
 async def test_a_failed_task_is_in_the_reason(remote):
-    error = await remote.failure(
-        PLAYBOOK, tool="ansible", inputs={"given": GIVEN}, task={"secrets": ["hunter2"]}
-    )
+    error = await remote.failure(PLAYBOOK, tool="ansible", inputs={"given": GIVEN})
     assert str(error).startswith("the create script exited with code 2: ")
-    assert "no luck with ******" in str(error)
+    assert "no luck with hunter2" in str(error)
 
 
 @pytest.mark.slow

@@ -1,13 +1,23 @@
-"""Keeping the end of what a program printed, without giving a secret away."""
+"""Keeping the end of what a program printed. The core masks it, since only it knows every secret."""
 
-from collections.abc import Collection
-from typing import Any
+import re
+from collections.abc import Set
+from typing import Any, ClassVar
 
-from stackroll_schemas.values import written_forms
 from stackroll_workers.resource_type import PermanentError
 
 REASON_BYTES = 2000
 """How much of it goes into a reason."""
+CUT = re.compile(r"\[\d{1,20} bytes left out\] ")
+"""What follows it may be the end of a secret."""
+_INSIDE_A_CHARACTER = bytes(range(0x80, 0xC0))
+
+
+class RunsScripts:
+    """Mixed into a type whose reasons and attributes quote a program, which may have found any secret."""
+
+    log_attributes: ClassVar[Set[str]] = frozenset()
+    """Those in which a secret is masked. Any other that has one becomes a secret."""
 
 
 class RunFailed(PermanentError):
@@ -18,26 +28,17 @@ class RunFailed(PermanentError):
         self.attributes = attributes
 
 
-def margin(secrets: Collection[str]) -> int:
-    """How much more to read than is kept, or the cut could fall inside a secret and leave its end unknown."""
-    return max((len(form.encode()) for form in written_forms(secrets)), default=0)
-
-
-def tail(end: bytes, size: int, limit: int, secrets: Collection[str]) -> str:
-    """About `limit` bytes, after a note if there were more.
-
-    `end` is the last of `size` bytes: all of them, or at least `limit` and the margin.
-    """
-    spare = margin(secrets)
-    end = end[-(limit + spare) :]
-    if len(end) < limit + spare or size <= len(end):
+def tail(end: bytes, size: int, limit: int) -> str:
+    """At most `limit` bytes, after a note if there were more. `end` is the last of `size` bytes."""
+    if (size := max(size, len(end))) <= limit:
         return end.decode(errors="replace")
-    cut = spare
-    for secret in (form.encode() for form in written_forms(secrets)):
-        if (start := end.rfind(secret, 0, spare + len(secret) - 1)) >= 0:
-            cut = max(cut, start + len(secret))
-    return f"[{size - len(end) + cut} bytes left out] {end[cut:].decode(errors='replace')}"
+    end = end[-limit:].lstrip(_INSIDE_A_CHARACTER)
+    return f"[{size - len(end)} bytes left out] {end.decode(errors='replace')}"
 
 
 def with_words(what_happened: str, words: str) -> str:
     return f"{what_happened}: {words}" if words else what_happened
+
+
+def without_words(reason: str) -> str:
+    return reason.partition(": ")[0]

@@ -12,7 +12,7 @@ from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt,
 from stackroll_schemas.tasks import Result, Task
 from stackroll_schemas.values import redact
 from stackroll_workers import tracing
-from stackroll_workers.output import RunFailed
+from stackroll_workers.output import RunFailed, RunsScripts, without_words
 from stackroll_workers.resource_type import Context, Done, Drift, Managed, PermanentError, TemporaryError
 
 log = structlog.get_logger()
@@ -64,9 +64,11 @@ async def perform(kind: Managed[Any], ctx: Context, max_attribute_bytes: int) ->
         ):
             raise
         reason = "it did not finish within the stack's timeout" if limit.expired() else _describe(error)
-        reason = redact(reason, task.secrets or ()).encode(errors="replace").decode()[:_MAX_REASON]
+        # In a script's words, masking one secret here could break up another, which the core would then miss.
+        reason = reason if isinstance(kind, RunsScripts) else redact(reason, task.secrets or ())
+        reason = reason.encode(errors="replace").decode()[:_MAX_REASON]
         # No traceback: its messages may quote a secret.
-        log.info("task failed", **about(task), reason=reason)
+        log.info("task failed", **about(task), reason=_for_a_log(kind, task, reason))
         if isinstance(error, Drift) and task.verb in ("check", "update"):
             return result_of(task, "failed", reason=reason, **_drift(error, max_attribute_bytes))
         made = getattr(done, "physical_id", None)  # If only its attributes were at fault, the object exists.
@@ -84,7 +86,7 @@ async def perform_in_span(kind: Managed[Any], ctx: Context, max_attribute_bytes:
     details = {**about(task), "project": task.project, "attempt": task.attempt}
     with tracing.span(f"{task.verb} {task.type}", task.traceparent, details, "CONSUMER") as span:
         result = await perform(kind, ctx, max_attribute_bytes)
-        span.error = result.reason if result.outcome == "failed" else None
+        span.error = _for_a_log(kind, task, result.reason) if result.outcome == "failed" else None
     return result
 
 
@@ -94,6 +96,11 @@ async def forget(kind: Managed[Any], ctx: Context) -> None:
     except Exception as error:
         reason = redact(_describe(error), ctx.task.secrets or ())
         log.warning("what a task kept for a retry could not be dropped", **about(ctx.task), reason=reason)
+
+
+def _for_a_log(kind: Managed[Any], task: Task, reason: str) -> str:
+    """A worker knows only its task's secrets, so it does not repeat what a script has printed."""
+    return redact(without_words(reason), task.secrets or ()) if isinstance(kind, RunsScripts) else reason
 
 
 def _drift(drift: Drift, max_bytes: int) -> dict[str, Any]:

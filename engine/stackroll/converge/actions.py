@@ -1,5 +1,6 @@
 """Actions on resources: starting them, their leases, and their results."""
 
+from dataclasses import replace
 from typing import Any
 
 from stackroll.converge import errands, findings, lost_runs
@@ -207,6 +208,8 @@ class Actions:
             self._dispatch(resource)
 
     def _conclude(self, resource: Resource, outcome: Outcome) -> None:
+        if outcome.failure:
+            outcome = replace(outcome, failure=self._masked(resource, outcome.failure))
         if outcome.failure and outcome.found is not None:
             return self._checked(resource, Finding("changed", outcome.failure, outcome.found))
         physical_id = reveal(resource.physical_id) or self.ledger.new_id(resource)
@@ -259,9 +262,7 @@ class Actions:
             self._stack.changes.directive(worker).settled.append(result.run)
         self._leases.note_movement(self._stack.now)
         if resource.guest_run and result.attributes:
-            outcome = errands.from_worker(
-                self._stack, resource, self._catalog[resource.type], result.attributes
-            )
+            outcome = errands.from_worker(resource, self._catalog[resource.type], result.attributes)
             if result.outcome == "succeeded":
                 return self._conclude(resource, outcome)
             result = result.model_copy(update={"attributes": outcome.attributes})
@@ -269,6 +270,7 @@ class Actions:
             if task.verb == "create" and task.hosts and (kind := self._managed(resource)) and kind.local:
                 resource.remember(made_on=task.hosts[-1])
             return self._succeed(resource, result.physical_id, result.attributes)
+        result = result.model_copy(update={"reason": self._masked(resource, result.reason)})
         if result.attributes:
             self.ledger.add_attributes(resource, result.attributes)
         if task.verb == "check":
@@ -276,6 +278,9 @@ class Actions:
         if result.drift:
             resource.finding = findings.finding_in(self._stack, resource, result)
         return self._fail(resource, result.reason, result.physical_id)
+
+    def _masked(self, resource: Resource, reason: str) -> str:
+        return self._stack.secrets.masker_for(resource).mask(reason)
 
     def _mend(self, resource_id: int) -> None:
         """Undo what lost runs may have done, now that they have reported and the resource is at rest."""

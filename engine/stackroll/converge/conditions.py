@@ -3,11 +3,10 @@
 import json
 from typing import Any
 
-from stackroll.converge.secrecy import secrets_near
 from stackroll.converge.stack import Stack
 from stackroll.converge.state import Resource, Wait
 from stackroll.errors import Refused
-from stackroll_schemas.values import Secret, redact, reveal
+from stackroll_schemas.values import Secret, reveal
 from stackroll_workers.guests.errands import Outcome
 from stackroll_workers.guests.wait_conditions import MAX_WAIT_SECONDS, Handle
 from stackroll_workers.output import REASON_BYTES
@@ -65,13 +64,12 @@ def begin(stack: Stack, condition: Resource, handle: Resource | None) -> Wait | 
 def look(stack: Stack, condition: Resource, handle: Resource) -> Outcome | None:
     signals = signals_of(handle)
     if failures := [str(entry["reason"]) for entry in signals.values() if entry["status"] == "FAILURE"]:
-        reasons = redact("; ".join(failures), secrets_near(stack, [handle]))
+        reasons = stack.secrets.masker().mask("; ".join(failures))
         return Outcome({}, f"it was signalled a failure: {reasons:.{REASON_BYTES}}")
     if len(signals) < reveal(condition.aimed_at["count"]):
         return None
     data = json.dumps({name: entry["data"] for name, entry in signals.items()})
-    secrets = secrets_near(stack, [handle])
-    return Outcome({"data": Secret(data, secrets) if redact(data, secrets) != data else data})
+    return Outcome({"data": stack.secrets.masker().conceal(data)})
 
 
 def progress(condition: Resource, handle: Resource) -> str:

@@ -6,11 +6,10 @@ from typing import Any
 from stackroll.converge import url_keys
 from stackroll.converge.addresses import HOW_TO_GET_ONE, NO_ADDRESS, sign
 from stackroll.converge.reading import nested_stack_name
-from stackroll.converge.secrecy import within_reach
 from stackroll.converge.stack import Stack
 from stackroll.converge.state import GuestRun, Resource, Wait
 from stackroll_schemas.base import Action
-from stackroll_schemas.values import Secret, map_leaves, mask, redact, reveal, secret_texts
+from stackroll_schemas.values import Secret, map_leaves, mask, redact, reveal
 from stackroll_workers.guests.deployments import REACH
 from stackroll_workers.guests.errands import Errand, Outcome, RunByAgent
 from stackroll_workers.guests.without_agent import as_instance, as_signal, require_runnable
@@ -50,7 +49,7 @@ def begin(
         if _reach_of(resource) != POLLING:
             require_runnable(_as_instance(resource, errand))
     except ValueError as error:
-        return untouched if verb == "delete" else Outcome({}, redact(str(error), _secrets(stack, resource)))
+        return untouched if verb == "delete" else Outcome({}, str(error))
     if _reach_of(resource) != POLLING:
         _record(stack, resource, errand, offered=False)
         return None
@@ -78,14 +77,14 @@ def take_signal(stack: Stack, resource: Resource, kind: type[RunByAgent], signal
         return Outcome({})  # It cleans up after a failed creation, and may well find nothing.
     signature = [sign(key, "signal", run_id(stack.key(resource), run), run.expires)]
     masked = map_leaves(signal, lambda leaf: redact(leaf, signature) if type(leaf) is str else leaf)
-    return _outcome(stack, resource, kind, masked)
+    return _outcome(resource, kind, masked)
 
 
-def _outcome(stack: Stack, resource: Resource, kind: type[RunByAgent], signal: dict[str, Any]) -> Outcome:
+def _outcome(resource: Resource, kind: type[RunByAgent], signal: dict[str, Any]) -> Outcome:
     assert resource.task
     assert resource.guest_run
     errand, earlier = errand_of(resource.guest_run), resource.attributes or {}
-    return kind.outcome(resource.task.verb, errand, signal, _secrets(stack, resource), earlier)
+    return kind.outcome(resource.task.verb, errand, signal, earlier)
 
 
 def for_worker(resource: Resource) -> tuple[str, dict[str, Any]]:
@@ -99,8 +98,8 @@ def _as_instance(resource: Resource, errand: Errand) -> dict[str, Any]:
     return as_instance(resource.task.verb, errand, reveal(resource.aimed_at["server"]), _reach_of(resource))
 
 
-def from_worker(stack: Stack, resource: Resource, kind: Any, attributes: dict[str, Any]) -> Outcome:
-    return _outcome(stack, resource, kind, as_signal(attributes))
+def from_worker(resource: Resource, kind: Any, attributes: dict[str, Any]) -> Outcome:
+    return _outcome(resource, kind, as_signal(attributes))
 
 
 def call_off(resource: Resource) -> None:
@@ -151,7 +150,3 @@ def _engine_inputs(stack: Stack, resource: Resource) -> dict[str, Any]:
         owner.physical_id,
         resource.path if resource.host else resource.name,
     )
-
-
-def _secrets(stack: Stack, resource: Resource) -> set[str]:
-    return secret_texts([resource.properties, resource.aimed_at, within_reach(stack, resource)])

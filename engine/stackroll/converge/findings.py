@@ -8,7 +8,7 @@ from stackroll.converge.stack import Stack
 from stackroll.converge.state import Finding, Resource
 from stackroll_schemas.drift import Difference, FindingView
 from stackroll_schemas.tasks import Result
-from stackroll_schemas.values import MASK, Secret, Value, conceal, marks, mask, secret_texts
+from stackroll_schemas.values import MASK, Secret, Value, marks, mask
 
 _MAX_VALUE_BYTES = 16 << 10
 _MAX_REPORT_BYTES = 256 << 10
@@ -18,9 +18,9 @@ def finding_in(stack: Stack, resource: Resource, result: Result) -> Finding:
     """What stands in the place of a secret is one too: it may be the last password, or the next."""
     if not result.drift:
         return unchecked(result.reason)
-    secrets = secret_texts([resource.properties, resource.attributes, stack.root.properties])
+    masker = stack.secrets.masker([resource.properties, resource.attributes])
     found = {
-        name: Secret(value) if marks(resource.properties.get(name)) else conceal(value, secrets)
+        name: Secret(value) if marks(resource.properties.get(name)) else masker.conceal(value)
         for name, value in (result.found or {}).items()
     }
     return Finding(result.drift, result.reason, found)

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from stackroll.converge.members import all_rows
-from stackroll.converge.secrecy import secrets_near
+from stackroll.converge.masking import Masker
 from stackroll.converge.stack import Stack
 from stackroll.converge.state import Gate, Progress, serial_id
 from stackroll.converge.steps import Halt
@@ -12,7 +11,7 @@ from stackroll.errors import Refused
 from stackroll.rollout.policy import GatePolicy
 from stackroll_schemas.events import EventKind
 from stackroll_schemas.gates import BatchOutcome, GateStatus, Verdict, When
-from stackroll_schemas.values import redact, reveal, secret_texts
+from stackroll_schemas.values import reveal
 
 
 def policy_of(gate: Gate) -> GatePolicy:
@@ -27,10 +26,9 @@ def gates_of_batch(stack: Stack, policy: str) -> list[Gate]:
     return [gate for gate in stack.gates.values() if gate.policy == policy and gate.outcome is None]
 
 
-def secrets_of(stack: Stack, gate: Gate) -> set[str]:
-    """What a verdict's reason may quote. A hook is told no secret, but it can find them on the members."""
-    paths = ["/".join(filter(None, (member["group"], member["name"]))) for member in gate.members]
-    return secret_texts(gate.settings) | secrets_near(stack, all_rows(stack, paths))
+def masker_of(stack: Stack, gate: Gate) -> Masker:
+    """For a verdict's reason. A hook is told no secret, but it can find them on the members."""
+    return stack.secrets.masker(gate.settings)
 
 
 def open_gate(
@@ -70,7 +68,7 @@ def check_repeat(gate: Gate, verdict: Verdict) -> None:
 
 def answer(stack: Stack, gate: Gate, verdict: Verdict, by: str) -> Halt | None:
     """Apply a verdict to an open gate."""
-    reason = verdict.reason and redact(verdict.reason, secrets_of(stack, gate))
+    reason = verdict.reason and masker_of(stack, gate).mask(verdict.reason)
     if verdict.verdict == "wait":
         policy = policy_of(gate)
         latest = gate.opened_at + policy.timeout + policy.max_wait

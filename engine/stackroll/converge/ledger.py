@@ -4,6 +4,7 @@ from typing import Any
 
 from stackroll.converge import url_keys
 from stackroll.converge.changes import Listing
+from stackroll.converge.known_secrets import HISTORY, keep_in_history
 from stackroll.converge.objects import Objects
 from stackroll.converge.secrecy import computed, concealed
 from stackroll.converge.stack import Stack
@@ -69,6 +70,10 @@ class Ledger:
             self._stack.changes.listings[resource.id] = None
         self.objects.remove(resource)
         self._stack.remove(resource)
+        if (kind and kind.secret_attributes) or resource.remembered(HISTORY):
+            self._stack.secrets.removed.append(resource)
+        if kind and kind.secret_attributes and (successor := self._stack.current.get(resource.path)):
+            self._hand_down_secrets(resource, successor, kind)
 
     def concealed(self, resource: Resource, attributes: Value) -> Value:
         return concealed(self._stack, resource, self._catalog.get(resource.type), attributes)
@@ -100,6 +105,12 @@ class Ledger:
         else:
             resource.attributes = self.concealed(resource, resource.attributes)
         self._stack.touch(resource)
+
+    def _hand_down_secrets(self, gone: Resource, successor: Resource, kind: type[ResourceType[Any]]) -> None:
+        if history := successor.remembered(HISTORY) or gone.remembered(HISTORY):
+            successor.remember(**{HISTORY: history})
+        keep_in_history(successor, map((gone.attributes or {}).get, kind.secret_attributes))
+        self._stack.touch(successor)
 
     def _compute(self, kind: type[Computed[Any]], properties: dict[str, Value]) -> dict[str, Value]:
         return computed(kind, properties)

@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 from stackroll.converge.component import host_components
 from stackroll.converge.container import Container
+from stackroll.converge.known_secrets import HISTORY, keep_in_history
 from stackroll.converge.node import Node
+from stackroll.converge.state import Resource
 from stackroll.template.document import TemplateError
 from stackroll.template.inline import read_inline
 from stackroll.template.scope import Scope, bind_parameters, refuse_immutable_changes
@@ -62,8 +64,17 @@ class Nested(Container):
             raise Undetermined
         if not self.prepare(wanted):
             return False
+        self.note_hidden_parameters(self.resource)
         self._spawn_resources()
         return True
+
+    def note_hidden_parameters(self, row: Resource) -> None:
+        """Now, since its scripts run before its parameters are stored."""
+        hidden = [name for name, parameter in self.template.parameters.items() if parameter.hidden]
+        if not hidden or self.walk.observer.rehearsing:
+            return
+        if keep_in_history(row, map(self._stored.get, hidden), map(row.properties.get, hidden)):
+            self.walk.stack.touch(row)
 
     def common_parameters(self) -> SharedParameters | None:
         return self.parent.shares(self.template) if self.parent else None
@@ -89,9 +100,10 @@ class Nested(Container):
         return outputs, errors
 
     def with_errors(self, errors: dict[str, str]) -> dict[str, Any] | None:
-        """What the template remembers: these, and the resources that it has dropped and are not yet gone."""
+        """What the template remembers: these, its secrets, and what it has dropped that is not yet gone."""
         leaving = sorted(child.name for child in self.leaving())
-        return {key: item for key, item in (("errors", errors), ("leaving", leaving)) if item} or None
+        kept = {"errors": errors, "leaving": leaving, HISTORY: self.resource.remembered(HISTORY)}
+        return {key: item for key, item in kept.items() if item} or None
 
     def spawn(self, name: str) -> Node:
         resource = self.template.resources[name]
@@ -162,4 +174,5 @@ class Top(Nested):
 
     def with_errors(self, errors: dict[str, str]) -> dict[str, Any] | None:
         descriptions = {name: output.description for name, output in self.template.outputs.items()}
-        return {"errors": errors, "descriptions": descriptions}
+        history = self.walk.stack.root.remembered(HISTORY)
+        return {"errors": errors, "descriptions": descriptions} | ({HISTORY: history} if history else {})

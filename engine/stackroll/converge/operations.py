@@ -224,6 +224,7 @@ class Operations:
         former = {key: self.definitions[key] for key in self._former_revisions(operation)}
         run = Run(self.stack, self.actions, self.catalog, self.observer, definition, former)
         if run.top and self.stack.root.operation != operation.id:
+            run.top.note_hidden_parameters(self.stack.root)
             self.stack.root.operation, self.stack.root.properties = operation.id, run.top.scope.parameters
             self.stack.header.description, self.stack.changes.header = run.top.template.description, True
             self.stack.touch(self.stack.root)

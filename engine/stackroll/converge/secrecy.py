@@ -1,10 +1,10 @@
 """Which of a resource's attributes and properties are not for everyone to see."""
 
-from collections.abc import Iterable, Sequence
 from typing import Any
 
+from stackroll.converge.masking import Masker
 from stackroll.converge.stack import Stack
-from stackroll.converge.state import ROOT, Resource
+from stackroll.converge.state import Resource
 from stackroll_schemas.values import (
     HAS_SECRET,
     MASK,
@@ -18,11 +18,10 @@ from stackroll_schemas.values import (
     secret_texts,
 )
 from stackroll_workers.guests.deployments import REACH
+from stackroll_workers.output import RunsScripts
 from stackroll_workers.placed import without_placement
 from stackroll_workers.resource_type import Computed, ResourceType
 from stackroll_workers.software.model import BY_POLLING, ON_THE_WORKER, OVER_SSH
-
-_LOCAL_PROGRAMS = ("Local::Command", "Local::Process")
 
 
 def shown_property(type_name: str, name: str, value: Value) -> Value:
@@ -37,58 +36,7 @@ def shown_properties(resource: Resource) -> dict[str, Value]:
 
 
 def within_reach(stack: Stack, resource: Resource) -> list[Value]:
-    """For a resource that runs scripts: what they may find on their machine, and print, unasked."""
-    is_local = resource.type in _LOCAL_PROGRAMS
-    if not (is_local or _runs_scripts(resource)):
-        return []
-    around = [resource]
-    while around[-1].id != ROOT:
-        around.append(stack.resources.get(around[-1].parent, stack.root))
-    left = _left_by_needs(stack, around) if is_local else _left_on_server(stack, resource)
-    values: list[Value] = [Secret(None, left)] if left else []
-    return values + [row.properties for row in around if row.kind == "template"]
-
-
-def _left_by_needs(stack: Stack, rows: Iterable[Resource]) -> set[str]:
-    """As in a file that a command depends on."""
-    needed = (stack.resources.get(key) for row in rows for key in row.needs)
-    return _secrets_of(row for row in needed if row and row.kind == "leaf")
-
-
-def _left_on_server(stack: Stack, script: Resource) -> set[str]:
-    if stack.left_on_servers is None:
-        stack.left_on_servers = {}
-        for row in filter(_runs_scripts, stack.resources.values()):
-            _note_what_it_leaves(stack, row)
-    return _note_what_it_leaves(stack, script)
-
-
-def _runs_scripts(resource: Resource) -> bool:
-    return bool(resource.host or resource.guest_run)
-
-
-def _note_what_it_leaves(stack: Stack, script: Resource) -> set[str]:
-    """Gives all the secrets that have been sent to its server."""
-    assert stack.left_on_servers is not None
-    left = stack.left_on_servers.setdefault(reveal(script.aimed_at.get("server")), set())
-    server = stack.resources.get(script.server or script.remembered("own_server", -1))
-    left |= _secrets_of(filter(None, (script, server)))
-    return left
-
-
-def _secrets_of(rows: Iterable[Resource]) -> set[str]:
-    values = ([row.properties, row.aimed_at, row.attributes] for row in rows)
-    return secret_texts([value for value in values if marks(value) & HAS_SECRET])
-
-
-def secrets_near(stack: Stack, rows: Sequence[Resource]) -> set[str]:
-    """What a look at these rows may turn up: their secrets, and those of the templates around them."""
-    near, seen = [stack.root, *rows], set[int]()
-    for row in rows:
-        while row.id != ROOT and (row := stack.resources.get(row.parent, stack.root)).id not in seen:
-            seen.add(row.id)
-            near += [row, *stack.children(row)] if row.kind == "template" else []
-    return _secrets_of(near)
+    return []
 
 
 def concealed(
@@ -100,9 +48,10 @@ def concealed(
     """
     if type(attributes) is not dict or kind is None or issubclass(kind, Computed):
         return attributes
-    known = [resource.properties, resource.aimed_at, *within_reach(stack, resource)]
-    earlier = resource.attributes
-    if marks(known) & HAS_SECRET:
+    known, earlier = [resource.properties, resource.aimed_at], resource.attributes
+    if issubclass(kind, RunsScripts):
+        attributes = _printed(stack.secrets.masker_for(resource), kind, attributes)
+    elif marks(known) & HAS_SECRET:
         secrets = secret_texts(known)
         attributes = {name: conceal(value, secrets) for name, value in attributes.items()}
         for name, source in kind.digests.items():
@@ -116,6 +65,15 @@ def concealed(
     for name in kind.secret_attributes & attributes.keys():
         attributes = attributes | {name: kind.hidden(name, reveal(attributes[name]))}
     return attributes
+
+
+def _printed(masker: Masker, kind: type[RunsScripts], attributes: dict[str, Value]) -> dict[str, Value]:
+    if not masker.indexes:
+        return attributes
+    logs = {name for name in kind.log_attributes if type(attributes.get(name)) is str}
+    return {
+        name: (masker.mask if name in logs else masker.conceal)(item) for name, item in attributes.items()
+    }
 
 
 def computed(kind: type[Computed[Any]], properties: dict[str, Value]) -> dict[str, Value]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from stackroll.converge.addresses import Addresses
 from stackroll.converge.changes import Changes
+from stackroll.converge.known_secrets import KnownSecrets
 from stackroll.converge.placements import Placements, placement_of, shares_of
 from stackroll.converge.state import ROOT, Gate, Happening, Header, Kind, Operation, Resource, serial_id
 from stackroll.placement.market import Claim
@@ -41,10 +42,9 @@ class Stack:
         """For the running operation, once the placement stage has decided."""
         self.addresses: Addresses | None = None
         """None if guests cannot reach the engine."""
-        self.left_on_servers: dict[str, set[str]] | None = None
-        """By each server's id, the secrets that its scripts were given. Gathered when first needed."""
         self.rehearsed = False
         self.resources: dict[int, Resource] = {}
+        self.secrets = KnownSecrets(self.resources)
         self.current: dict[str, Resource] = {}
         self._former: dict[str, list[Resource]] = {}
         self._children: dict[int, dict[int, Resource]] = {}
@@ -130,6 +130,8 @@ class Stack:
 
     def touch(self, resource: Resource) -> None:
         self.changes.resources[resource.id] = resource
+        if self.secrets.unread is not None:
+            self.secrets.unread[resource.id] = resource
 
     def report(self, resource: Resource, action: Action, status: Status, reason: str = "") -> None:
         """Give a resource a new status, with its event."""

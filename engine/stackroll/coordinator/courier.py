@@ -1,6 +1,6 @@
 """Carries one message to a hook, once, by whichever way its gate names."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from stackroll.bus.bus import Bus, Oversized
@@ -11,6 +11,7 @@ from stackroll.rollout.policy import GatePolicy
 from stackroll.settings import Settings
 from stackroll_schemas.amqp import hook_queue
 from stackroll_schemas.gates import BatchClosed, GateRequest, Verdict
+from stackroll_schemas.values import redact
 from stackroll_workers.link import BusError
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ class Courier:
         message: GateRequest | BatchClosed,
         policy: GatePolicy,
         sign_with: Sequence[str],
-        masked: Collection[str] = (),
+        mask: Callable[[str], str] = str,
         traceparent: str | None = None,
     ) -> Verdict | None:
         """Gives the verdict if one comes at once, or raises Undelivered.
@@ -35,8 +36,11 @@ class Courier:
         What this server allows is checked here too, since another may have accepted the job.
         """
         body = message.model_dump_json().encode()
-        if isinstance(message, GateRequest):
-            masked = {*masked, message.data.token}
+        tokens = [message.data.token] if isinstance(message, GateRequest) else []
+
+        def masked(text: str) -> str:
+            return redact(mask(text), tokens)
+
         if policy.run:
             if not self._settings.allow_local:
                 raise Undelivered("this server does not have --allow-local", "final")

@@ -11,7 +11,7 @@ from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wai
 
 from stackroll.bus.bus import Bus
 from stackroll.converge.facts import Fact, HookAnswered, HookTold, HookUnreached
-from stackroll.converge.gates import policy_of, secrets_of
+from stackroll.converge.gates import masker_of, policy_of
 from stackroll.converge.stack import Stack
 from stackroll.converge.state import Gate
 from stackroll.coordinator import gate_messages
@@ -51,8 +51,8 @@ class _Errand:
     message: GateRequest | BatchClosed
     after: list[asyncio.Task[None]]
     """The calls that must end before this one starts."""
-    secrets: set[str]
-    """To mask in the answer before it is cut short."""
+    mask: Callable[[str], str]
+    """For the answer, before it is cut short."""
     problem: str = ""
     rejections: int = 0
 
@@ -99,8 +99,8 @@ class HookCaller:
             hook = (policy.url, policy.queue, policy.run)
             # A hook hears that a batch is over before it hears of the next, or it could undo the wrong drain.
             closings = [c for c in calls.values() if c.hook == hook and isinstance(c.message, BatchClosed)]
-            secrets = secrets_of(state, gate) if isinstance(message, GateRequest) else set()
-            errand = _Errand(stack, gate, message, [call.task for call in (last, *closings) if call], secrets)
+            mask = masker_of(state, gate).mask
+            errand = _Errand(stack, gate, message, [call.task for call in (last, *closings) if call], mask)
             work = self._ask if isinstance(message, GateRequest) else self._tell_closed
             calls[gate.id] = _Call(message, hook, self._background.spawn(work(errand)))
 
@@ -171,7 +171,7 @@ class HookCaller:
         about = {"stack": errand.stack.name, "gate": gate.name, "transport": policy.transport}
         name = f"hook {message.type.removeprefix(TYPE_PREFIX)}"
         with tracing.span(name, gate.traceparent, {**about, "batch": gate.batch}, "CLIENT") as span:
-            return await self._courier.deliver(message, policy, keys, errand.secrets, span.traceparent)
+            return await self._courier.deliver(message, policy, keys, errand.mask, span.traceparent)
 
     def _note(self, errand: _Errand, problem: str) -> None:
         """Says what keeps a message from its hook, whenever that changes. "" is nothing."""

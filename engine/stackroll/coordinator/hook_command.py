@@ -4,15 +4,14 @@ import asyncio
 import errno
 import os
 import signal
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 
 from stackroll.coordinator.hook_http import MAX_SHOWN_REASON
 from stackroll.settings import PREFIX
 from stackroll_schemas.gates import Verdict
-from stackroll_schemas.values import redact
 from stackroll_workers.local.scripts import inherited_environment
-from stackroll_workers.output import margin, with_words
+from stackroll_workers.output import tail, with_words
 
 _KEPT_BYTES = 64 * 1024
 _READ_BYTES = 1 << 20
@@ -28,7 +27,7 @@ async def run_command(
     argv: Sequence[str],
     body: bytes,
     event_type: str,
-    secrets: Collection[str],
+    mask: Callable[[str], str],
     traceparent: str | None = None,
 ) -> Verdict:
     """Exit 0 approves, and anything else aborts. The end of the output is the reason."""
@@ -58,7 +57,7 @@ async def run_command(
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)
             code = await process.wait()
-        words = pipes.last_words(secrets)
+        words = pipes.last_words(mask)
     if not code:
         return Verdict(verdict="approve", reason=words)
     ending = f"exit code {code}" if code > 0 else f"killed by signal {-code}"
@@ -75,7 +74,7 @@ class _Pipes(ExitStack):
     def __init__(self, message: bytes) -> None:
         super().__init__()
         self._loop = asyncio.get_running_loop()
-        self._unsent, self._tail = memoryview(message), b""
+        self._unsent, self._tail, self._size = memoryview(message), b"", 0
         self.stdin, feed = os.pipe()
         self._drain, self.stdout = os.pipe()
         self._feeding = self.enter_context(ExitStack())
@@ -89,12 +88,9 @@ class _Pipes(ExitStack):
         self._loop.add_writer(feed, self._write, feed)
         self._loop.add_reader(self._drain, self._read)
 
-    def last_words(self, secrets: Collection[str]) -> str:
+    def last_words(self, mask: Callable[[str], str]) -> str:
         self._read()
-        text = redact(self._tail.decode(errors="replace"), secrets)
-        if len(self._tail) == _KEPT_BYTES:  # It was cut, perhaps in the middle of a secret.
-            text = text[margin(secrets) :]
-        return text.strip()[-MAX_SHOWN_REASON:]
+        return mask(tail(self._tail, self._size, _KEPT_BYTES)).strip()[-MAX_SHOWN_REASON:]
 
     def _write(self, feed: int) -> None:
         with suppress(BlockingIOError):
@@ -104,4 +100,5 @@ class _Pipes(ExitStack):
 
     def _read(self) -> None:
         with suppress(BlockingIOError):
-            self._tail = (self._tail + os.read(self._drain, _READ_BYTES))[-_KEPT_BYTES:]
+            chunk = os.read(self._drain, _READ_BYTES)
+            self._tail, self._size = (self._tail + chunk)[-_KEPT_BYTES:], self._size + len(chunk)

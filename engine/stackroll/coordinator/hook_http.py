@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from datetime import UTC, datetime
 from http import HTTPStatus
 from typing import TYPE_CHECKING, Literal
@@ -13,7 +13,6 @@ from pydantic_core import from_json
 from stackroll.errors import StackrollError
 from stackroll_schemas.amqp import CLOUDEVENTS_JSON
 from stackroll_schemas.gates import Verdict
-from stackroll_schemas.values import redact
 
 if TYPE_CHECKING:
     import httpx
@@ -121,7 +120,7 @@ def _check_status(reply: "httpx.Response") -> None:
         raise Undelivered(f"it answered HTTP {status}{remark}", trouble, retry_after)
 
 
-def verdict_in(answer: bytes, secrets: Collection[str]) -> Verdict | None:
+def verdict_in(answer: bytes, mask: Callable[[str], str]) -> Verdict | None:
     """None means that the hook will answer later."""
     try:
         data = from_json(answer)
@@ -130,7 +129,7 @@ def verdict_in(answer: bytes, secrets: Collection[str]) -> Verdict | None:
     if not isinstance(data, dict) or data.get("verdict") is None:
         return None
     # Masked before it is cut, or the cut could leave part of a secret.
-    reason = redact(str(data.get("reason") or ""), secrets)[:MAX_SHOWN_REASON]
+    reason = mask(str(data.get("reason") or ""))[:MAX_SHOWN_REASON]
     try:
         return Verdict.model_validate(data | {"reason": reason})
     except ValidationError as error:

@@ -6,6 +6,7 @@ from typing import Any
 
 from stackroll.converge import conditions, errands, url_keys
 from stackroll.converge.addresses import NEVER, Token
+from stackroll.converge.masking import Masker, SecretIndex
 from stackroll.coordinator.software_records import addresses_of, signal_inputs
 from stackroll.errors import Refused, unless_refused
 from stackroll.service.access import Caller
@@ -29,7 +30,7 @@ class Guests:
         store, token = self._engine.store, Token.parse(text)
         rows = await store.database.read(read_resources, store.codec, [token.owner]) if token else {}
         found = rows.get(token.owner) if token else None
-        key = found and url_keys.key_of(found.resource)
+        key = url_keys.key_of(found.resource) if found and not url_keys.is_revoked(found.resource) else None
         if not (token and found and key and token.is_signed_by(key, purpose)):
             raise Refused("the URL is not valid, or its resource has been deleted", "not_found")
         if token.expires != NEVER and token.expires < time.time():
@@ -90,12 +91,11 @@ class Guests:
         if not answered:
             return
         config, deployment = answered[0]
-        outcome = SoftwareDeployment.outcome(
-            "create", Errand("", None, [], config["outputs"]), data, {token.signature}, {}
-        )
+        outcome = SoftwareDeployment.outcome("create", Errand("", None, [], config["outputs"]), data, {})
+        masker = Masker([SecretIndex([token.signature])])
         changes = {
             "status": "FAILED" if outcome.failure else "COMPLETE",
-            "status_reason": outcome.failure or "Outputs received",
+            "status_reason": masker.mask(outcome.failure) if outcome.failure else "Outputs received",
             "output_values": outcome.attributes,
         }
         await software.change_deployment(deployment["id"], changes, only_if=awaits_it)

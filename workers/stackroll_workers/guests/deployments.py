@@ -9,7 +9,7 @@ from stackroll_schemas.tasks import Verb
 from stackroll_schemas.values import reveal
 from stackroll_workers.guests.errands import Errand, Outcome, RunByAgent, failure_of, printed, variable
 from stackroll_workers.guests.wait_conditions import SignalTransport
-from stackroll_workers.output import REASON_BYTES
+from stackroll_workers.output import REASON_BYTES, RunsScripts
 from stackroll_workers.property_types import String
 from stackroll_workers.resource_type import Change, ForcesReplacement, P, PropertyModel, ResourceType
 from stackroll_workers.software.model import AGENT_ATTRIBUTES
@@ -51,7 +51,7 @@ class StructuredDeploymentProperties(DeploymentProperties, StructureSettings):
     pass
 
 
-class Deployment(RunByAgent, ResourceType[P]):
+class Deployment(RunByAgent, RunsScripts, ResourceType[P]):
     """If a worker can reach its server, it is sent to one as a component instance."""
 
     attributes = None
@@ -104,14 +104,12 @@ class Deployment(RunByAgent, ResourceType[P]):
         return properties[CONTENT].get("config") or ""
 
     @classmethod
-    def outcome(
-        cls, verb: Verb, errand: Errand, signal: Mapping[str, Any], secrets: set[str], earlier: Any
-    ) -> Outcome:
+    def outcome(cls, verb: Verb, errand: Errand, signal: Mapping[str, Any], earlier: Any) -> Outcome:
         written = errand.written(signal)
         errors = [o["name"] for o in errand.outputs if o.get("error_output") and o["name"] in written]
         faults = [
-            failure_of(signal, secrets),
-            *(f"{n}: {printed(signal, n, secrets, REASON_BYTES)}" for n in errors),
+            failure_of(signal),
+            *(f"{n}: {printed(signal, n, REASON_BYTES)}" for n in errors),
         ]
         attributes = (
             errand.unwritten(earlier) | written | {name: signal.get(name) for name in AGENT_ATTRIBUTES}

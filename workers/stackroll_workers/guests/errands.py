@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
 from stackroll_schemas.tasks import Verb
-from stackroll_schemas.values import redact
 from stackroll_workers.output import REASON_BYTES, tail, with_words
 
 Purpose = Literal["metadata", "signal"]
@@ -65,9 +64,7 @@ class RunByAgent:
 
     @classmethod
     @abstractmethod
-    def outcome(
-        cls, verb: Verb, errand: Errand, signal: Mapping[str, Any], secrets: set[str], earlier: Any
-    ) -> Outcome: ...
+    def outcome(cls, verb: Verb, errand: Errand, signal: Mapping[str, Any], earlier: Any) -> Outcome: ...
 
 
 class Addressed:
@@ -87,17 +84,15 @@ def variable(name: str, value: Any) -> dict[str, Any]:
     return {"name": name, "type": "String", "description": "", "value": value}
 
 
-def printed(signal: Mapping[str, Any], name: str, secrets: set[str], limit: int) -> str:
-    """The end of some text in a signal, with secrets masked."""
+def printed(signal: Mapping[str, Any], name: str, limit: int) -> str:
+    """The end of some text in a signal."""
     text = str(signal.get(name) or "").encode(errors="replace")
-    return redact(tail(text, len(text), limit, secrets), secrets).rstrip("\n")
+    return tail(text, len(text), limit).rstrip("\n")
 
 
-def failure_of(signal: Mapping[str, Any], secrets: set[str]) -> str | None:
+def failure_of(signal: Mapping[str, Any]) -> str | None:
     if not (code := signal.get("deploy_status_code")) or str(code) == "0":
         return None
-    streams = (
-        printed(signal, name, secrets, REASON_BYTES).strip() for name in ("deploy_stderr", "deploy_stdout")
-    )
-    how = f"the script exited with code {redact(str(code), secrets):.20}"
+    streams = (printed(signal, name, REASON_BYTES).strip() for name in ("deploy_stderr", "deploy_stdout"))
+    how = f"the script exited with code {printed(signal, 'deploy_status_code', 20)}"
     return with_words(how, next(filter(None, streams), ""))

@@ -64,17 +64,15 @@ class Polled(RunByAgent, Instance[InstanceProperties]):
         )
 
     @classmethod
-    def outcome(
-        cls, verb: Verb, errand: Errand, signal: Mapping[str, Any], secrets: set[str], earlier: Any
-    ) -> Outcome:
+    def outcome(cls, verb: Verb, errand: Errand, signal: Mapping[str, Any], earlier: Any) -> Outcome:
         if verb == "check":
-            return Outcome({}, UNREADY, found={}) if failure_of(signal, secrets) else Outcome({})
+            return Outcome({}, UNREADY, found={}) if failure_of(signal) else Outcome({})
         ending = {
-            "stdout": printed(signal, "deploy_stdout", secrets, MAX_STREAM_BYTES),
-            "stderr": printed(signal, "deploy_stderr", secrets, MAX_STREAM_BYTES),
+            "stdout": printed(signal, "deploy_stdout", MAX_STREAM_BYTES),
+            "stderr": printed(signal, "deploy_stderr", MAX_STREAM_BYTES),
             "exit_code": signal.get("deploy_status_code"),
         }
-        if failure := failure_of(signal, secrets):
+        if failure := failure_of(signal):
             return Outcome(ending, failure)
         written = {name: as_variable(text).rstrip("\n") for name, text in errand.written(signal).items()}
         return Outcome(errand.unwritten(earlier) | written | ending)

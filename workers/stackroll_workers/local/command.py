@@ -10,7 +10,7 @@ from stackroll_workers.durable import create_once, sync_folder
 from stackroll_workers.local.fence import overtake, refuse_if_overtaken
 from stackroll_workers.local.scripts import begun_elsewhere, unknown_outcome
 from stackroll_workers.local.supervised import Environment, Supervised
-from stackroll_workers.output import with_words
+from stackroll_workers.output import RunsScripts, with_words
 from stackroll_workers.resource_type import (
     Change,
     Context,
@@ -42,7 +42,7 @@ class CommandProperties(PropertyModel):
     """Whether `delete` loses data. A rollback then holds and does not run it."""
 
 
-class Command(Managed[CommandProperties]):
+class Command(RunsScripts, Managed[CommandProperties]):
     """Shell scripts that make, change and remove something.
 
     A script goes on if its worker dies, and the next attempt on that machine collects its result.
@@ -130,8 +130,7 @@ async def _run(ctx: Context, script: str, properties: CommandProperties) -> Supe
         raise
     if run.exit_code != 0:
         ending = "was killed" if run.exit_code is None else f"exited with code {run.exit_code}"
-        words = run.last_words(ctx.task.secrets or ())
-        raise PermanentError(with_words(f"the {verb} script {ending}", words))
+        raise PermanentError(with_words(f"the {verb} script {ending}", run.last_words()))
     return run
 
 
@@ -151,5 +150,5 @@ def _prepare(ctx: Context, run: Supervised, script: str, *, afresh: bool) -> Non
 
 
 def _result(ctx: Context, run: Supervised) -> Done:
-    stdout = run.output("stdout", MAX_STDOUT_BYTES, ctx.task.secrets or ())
+    stdout = run.output("stdout", MAX_STDOUT_BYTES)
     return Done(ctx.physical_id, {"stdout": stdout.rstrip("\n")})

@@ -12,7 +12,7 @@ from stackroll_workers.durable import create_once
 from stackroll_workers.local.fence import overtake, refuse_if_overtaken
 from stackroll_workers.local.machine import out_of_reach, was_made_elsewhere
 from stackroll_workers.local.supervised import Environment, Supervised, until
-from stackroll_workers.output import with_words
+from stackroll_workers.output import RunsScripts, with_words
 from stackroll_workers.resource_type import (
     Change,
     Context,
@@ -53,7 +53,7 @@ class ProcessProperties(PropertyModel):
     """Seconds between SIGTERM and SIGKILL."""
 
 
-class Process(Managed[ProcessProperties]):
+class Process(RunsScripts, Managed[ProcessProperties]):
     """A long-running program, which outlives the worker. A change starts a new one."""
 
     name = "Local::Process"
@@ -95,8 +95,7 @@ class Process(Managed[ProcessProperties]):
         port = int((run.folder / "port").read_text(encoding="ascii"))
         if problem := await _await_readiness(run, port, want.ready):
             await run.stop(want.stop_timeout)
-            words = run.last_words(ctx.task.secrets or ())
-            raise PermanentError(with_words(f"the process {problem}", words))
+            raise PermanentError(with_words(f"the process {problem}", run.last_words()))
         return Done(ctx.key, {"pid": run.pid, **_endpoint(port), "logs": str(run.folder)})
 
     async def delete(self, ctx: Context, have: ProcessProperties) -> None:

@@ -10,17 +10,16 @@ import os
 import shutil
 import signal
 import subprocess
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, Annotated
 
 from pydantic import Field
 
-from stackroll_schemas.values import redact
 from stackroll_workers.durable import sync_folder
 from stackroll_workers.local.scripts import inherited_environment
-from stackroll_workers.output import REASON_BYTES, margin, tail
+from stackroll_workers.output import REASON_BYTES, tail
 from stackroll_workers.resource_type import Text
 
 Environment = dict[Annotated[str, Field(pattern=r"^[^=\x00]+$")], Text]
@@ -91,20 +90,19 @@ class Supervised:
                 async with asyncio.timeout(grace):
                     await self.wait()
 
-    def output(self, stream: str, limit: int, secrets: Collection[str]) -> str:
-        """The end of "stdout" or "stderr": about `limit` bytes, after a note if there were more."""
+    def output(self, stream: str, limit: int) -> str:
+        """The end of "stdout" or "stderr": at most `limit` bytes, after a note if there were more."""
         try:
             with (self.folder / stream).open("rb") as file:
                 size = file.seek(0, os.SEEK_END)
-                start = file.seek(max(0, size - limit - margin(secrets)))
-                return tail(file.read(size - start), size, limit, secrets)
+                start = file.seek(max(0, size - limit))
+                return tail(file.read(size - start), size, limit)
         except FileNotFoundError:
             return ""
 
-    def last_words(self, secrets: Collection[str]) -> str:
+    def last_words(self) -> str:
         """The end of the program's output, for a reason."""
-        words = self.output("stderr", REASON_BYTES, secrets) or self.output("stdout", REASON_BYTES, secrets)
-        return redact(words, secrets).strip()
+        return (self.output("stderr", REASON_BYTES) or self.output("stdout", REASON_BYTES)).strip()
 
     def erase(self) -> None:
         with suppress(FileNotFoundError):

@@ -10,6 +10,7 @@ from typing import Annotated, Any, Final
 
 from pydantic import AfterValidator, Field, model_validator
 
+from stackroll_workers.output import RunsScripts
 from stackroll_workers.property_types import Seconds
 from stackroll_workers.resource_type import Change, ForcesReplacement, Managed, P, PropertyModel
 
@@ -138,12 +139,13 @@ class InstanceProperties(Software):
     """For a deployment: give AGENT_ATTRIBUTES, and leave all text as it was written."""
 
 
-class Instance(Managed[P]):
+class Instance(RunsScripts, Managed[P]):
     """What the types of all transports share. Its attributes are its outputs and RUN_ATTRIBUTES."""
 
     Properties = InstanceProperties
     attributes = None
     retried_in_place = True
+    log_attributes = frozenset({"stdout", "stderr"})
 
     @classmethod
     def change(cls, new: Mapping[str, Any], changed: Set[str]) -> Change:

@@ -77,7 +77,7 @@ class Pushed(Instance[InstanceProperties]):
 
     def _runs(self, ctx: Context, connect: str, deadline: float) -> Runs:
         step = f"{ctx.key}.{ctx.task.step}"
-        return Runs(*self._way_in(ctx, connect, deadline), step, ctx.task.secrets or ())
+        return Runs(*self._way_in(ctx, connect, deadline), step)
 
     async def _apply(self, ctx: Context, want: InstanceProperties, script: str, kept: dict[str, Any]) -> Done:
         ending = await self._run(ctx, want, script)
@@ -99,7 +99,7 @@ class Pushed(Instance[InstanceProperties]):
             ending = await runs.run(str(number), program, mode, seconds, software.outputs)
             if not ending.unknown:
                 break
-        ending = ending if software.as_agent else ending.tidied(runs.secrets)
+        ending = ending if software.as_agent else ending.tidied()
         if ending.exit_code == 0:
             return ending
         if ending.unknown and not software.repeatable:

@@ -3,7 +3,7 @@
 import hashlib
 import math
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib.resources import files
@@ -11,8 +11,7 @@ from typing import Literal
 
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt, wait_exponential
 
-from stackroll_schemas.values import redact
-from stackroll_workers.output import REASON_BYTES, margin, tail, with_words
+from stackroll_workers.output import REASON_BYTES, tail, with_words
 from stackroll_workers.resource_type import PermanentError
 from stackroll_workers.software.shell import Answer, Severed, Shell, Unreachable
 from stackroll_workers.software.tools import Program
@@ -42,9 +41,9 @@ class Ending:
     def unknown(self) -> bool:
         return self.exit_code is None and not self.timed_out
 
-    def tidied(self, secrets: Collection[str]) -> "Ending":
-        """Without final newlines, as the shell's `$(...)` gives text. What was printed is masked."""
-        stdout, stderr = (redact(text, secrets).rstrip("\n") for text in (self.stdout, self.stderr))
+    def tidied(self) -> "Ending":
+        """Without final newlines, as the shell's `$(...)` gives text."""
+        stdout, stderr = self.stdout.rstrip("\n"), self.stderr.rstrip("\n")
         outputs = {name: text.rstrip("\n") for name, text in self.outputs.items()}
         return replace(self, stdout=stdout, stderr=stderr, outputs=outputs)
 
@@ -57,7 +56,6 @@ class Runs:
     root: str
     """The server's folder of records. If it is empty, the server chooses."""
     step: str
-    secrets: Collection[str]
 
     async def run(
         self, name: str, program: Program, mode: Mode, seconds: float, outputs: Sequence[str] = ()
@@ -65,7 +63,7 @@ class Runs:
         """Start the program unless a run of this name has been started, and wait for the end of that run."""
         variables = [_variable(*pair) for pair in program.env.items()]
         boundary = hashlib.sha256(self.step.encode()).hexdigest()
-        limits = [MAX_STREAM_BYTES + margin(self.secrets), MAX_OUTPUT_BYTES + 1]
+        limits = [MAX_STREAM_BYTES, MAX_OUTPUT_BYTES + 1]
         request = _request(
             [
                 mode,
@@ -116,8 +114,8 @@ class Runs:
         return Ending(
             exit_code=int(status) if status.isdigit() else None,
             timed_out=status == b"late",
-            stdout=tail(*out, MAX_STREAM_BYTES, self.secrets),
-            stderr=tail(*err, MAX_STREAM_BYTES, self.secrets),
+            stdout=tail(*out, MAX_STREAM_BYTES),
+            stderr=tail(*err, MAX_STREAM_BYTES),
             last_words=self._words(*(err if stderr.strip() else out)),
             outputs={name: _output(name, raw[1:]) for name, raw in zip(outputs, written, strict=True) if raw}
             if status == b"0"
@@ -126,7 +124,7 @@ class Runs:
 
     def _words(self, end: bytes, size: int) -> str:
         """For a reason. An interpreter names the script by its whole path, in a folder that is soon gone."""
-        words = redact(tail(end, size, REASON_BYTES, self.secrets), self.secrets)
+        words = tail(end, size, REASON_BYTES)
         return re.sub(rf"/\S*/{re.escape(self.step)}\.[\w.]+/files/", "", words).strip()
 
 
