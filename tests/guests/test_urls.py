@@ -182,6 +182,50 @@ async def test_a_scaling_policy_has_a_signed_url(site):
     await eventually(has_grown)
 
 
+def with_every_kind_of_url():
+    web = heat("AutoScalingGroup", min_size=1, max_size=9, resource=heat("None"))
+    steps = {"adjustment_type": "exact_capacity", "scaling_adjustment": 1}
+    policy = heat("ScalingPolicy", auto_scaling_group_id=ref("web"), **steps)
+    return {
+        "web": web,
+        "policy": policy,
+        "handle": heat("WaitConditionHandle"),
+        "server": heat("DeployedServer"),
+    }
+
+
+@pytest.mark.parametrize("path", ["policy", "handle", "server"])
+async def test_a_url_is_revoked_by_replacing_its_resource_and_ends_with_it(site, path):
+    async def present_url():
+        found = await site.attributes(path)
+        return (await site.guest()).url if path == "server" else found.get("alarm_url") or found["endpoint"]
+
+    async def status(url):
+        return (await site.http.request("GET" if path == "server" else "POST", url)).status_code
+
+    template = hot(with_every_kind_of_url())
+    await site.end(await site.start(template))
+    assert await status(old := await present_url()) == 200
+    await site.end(await site.ask("mark", resource=path, unhealthy=True))
+    assert await status(old) == (404 if path == "policy" else 200)
+    await site.end(await site.start(template))
+    assert (await status(old), await status(new := await present_url())) == (404, 200)
+    await site.end(await site.ask("delete"))
+    await site.end(await site.start(template))
+    assert await status(new) == 404
+
+
+async def test_a_replaced_policy_that_a_failed_update_leaves_takes_no_alarm(site):
+    resources = with_every_kind_of_url()
+    await site.end(await site.start(hot(resources)))
+    url = (await site.attributes("policy"))["alarm_url"]
+    resources["other"] = resources["web"]
+    resources["policy"]["properties"]["auto_scaling_group_id"] = ref("other")
+    resources["last"] = simulated(fail=True) | {"depends_on": "policy"}
+    await site.end(await site.start(hot(resources)), "failed")
+    assert (await site.http.post(url)).status_code == 404
+
+
 async def test_with_no_public_address_a_template_for_guests_is_refused(tmp_path):
     async with admin_session(settings_for(tmp_path), embedded=True) as session:
         sections = {"components": {"agent": {"config": "true"}}, "hosting": {"agent": "server"}}

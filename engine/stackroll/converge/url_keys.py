@@ -9,6 +9,7 @@ from stackroll.converge.state import Resource
 from stackroll_schemas.values import UNKNOWN, Secret, Value, map_leaves, reveal
 from stackroll_workers.guests.deployed_server import DeployedServer
 from stackroll_workers.guests.errands import Addressed
+from stackroll_workers.heat.scaling_policy import ScalingPolicy
 from stackroll_workers.software.model import POLLING, Reachable
 
 
@@ -19,6 +20,13 @@ def polls(kind: Any, properties: dict[str, Value]) -> bool:
 def key_of(resource: Resource) -> str | None:
     key: str | None = reveal(resource.remembered("url_key"))
     return key
+
+
+def is_revoked(resource: Resource) -> bool:
+    """An alarm's URL has no date, so it ends as soon as its policy is marked unhealthy or replaced."""
+    return resource.type == ScalingPolicy.name and (
+        not resource.current or resource.remembered("marked", False)
+    )
 
 
 def give_key(stack: Stack, resource: Resource) -> None:
