@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import secrets
 from contextlib import ExitStack
 
@@ -11,12 +12,16 @@ import pytest
 
 from stackroll.client import Client
 from stackroll.errors import Refused
+from stackroll.service.engine import running_engine
+from stackroll.service.keystone_callers import keystone_of
+from stackroll.service.session import Session
+from stackroll.store.inbox import Inbox
 from stackroll.store.tables import metadata
 from stackroll_schemas.jobs import CheckJob, DeleteJob, PlanJob, SignalJob
 from tests.cloud.people import Person, act_as
 from tests.cloud.stacks import ref, resource
 from tests.support.commands import Stackroll
-from tests.support.engines import apply, apply_job, run
+from tests.support.engines import apply, apply_job, run, settings_for
 from tests.support.openstack_client import openstack_client
 from tests.support.services import execute
 from tests.support.templates import hot, outputs, rollout
@@ -87,6 +92,33 @@ async def test_a_job_that_changes_nothing_leaves_no_trust(server, person):
         assert (await run(bobs, first)).status == "completed"
         assert (await apply(bobs, groups("b"), allow_destroy=False)).code == "needs_consent"
         await eventually(lambda: (len(ann.trusts()), bob.trusts()) == (1, []), "unused trusts to go")
+        assert (await run(anns, DeleteJob(stack="app"))).status == "completed"
+
+
+async def test_a_job_that_is_sent_again_leaves_no_trust_from_the_attempt_that_was_cut_off(
+    service, person, tmp_path, monkeypatch
+):
+    async def cut_off(*_):
+        raise asyncio.CancelledError
+
+    for name in [name for name in os.environ if name.startswith("OS_")]:
+        monkeypatch.delenv(name)
+    for name, value in service.environment.items():
+        monkeypatch.setenv(name, str(value))
+    ann, job = person("member"), apply_job(groups("a"))
+    async with running_engine(settings_for(tmp_path, keystone=True), embedded=True) as engine:
+        identify = await keystone_of(engine)
+        anns = Session(engine, await identify(ann.token))
+        with monkeypatch.context() as dying:
+            dying.setattr(Inbox, "file", cut_off)
+            for attempt in (job, apply_job(groups("other"))):
+                with pytest.raises(asyncio.CancelledError):
+                    await anns.submit(attempt)
+        before = set(ann.trusts())
+        assert len(before) == 2
+        await anns.submit(job)
+        after = set(ann.trusts())
+        assert (len(after - before), len(after & before)) == (1, 1)  # The other job's may yet be stored.
         assert (await run(anns, DeleteJob(stack="app"))).status == "completed"
 
 

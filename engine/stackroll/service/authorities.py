@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from stackroll.converge.authority import acts_as_sender
-from stackroll.errors import Refused
+from stackroll.errors import Refused, Unavailable
 from stackroll.service.access import Caller
 from stackroll.service.cloud_errors import asking_the_cloud
 from stackroll.service.engine import Engine
@@ -37,7 +37,12 @@ async def require_login(engine: Engine, caller: Caller, what: str) -> Login:
 
 
 async def authority_for(
-    engine: Engine, caller: Caller, job: Job, address: Address, definition: Definition | None
+    engine: Engine,
+    caller: Caller,
+    job: Job,
+    address: Address,
+    definition: Definition | None,
+    digest: str = "",
 ) -> Authority | None:
     """None if the job has nothing to do with a cloud, or goes on with the authority that its stack has.
 
@@ -58,7 +63,7 @@ async def authority_for(
         with suppress(Refused):
             login = await login_of(engine, caller)
     if login and caller.login and not isinstance(job, PlanJob):
-        return await _delegated(engine, login, have)
+        return await _delegated(engine, login, have, digest)
     return login.authority if login else None
 
 
@@ -71,7 +76,22 @@ async def withdraw(caller: Caller, authority: Authority | None) -> None:
             await keystone.delete_trust(caller.login, reveal(authority.trust_id))
 
 
-async def _delegated(engine: Engine, caller: Login, have: Authority | None) -> Authority:
+async def withdraw_earlier(
+    engine: Engine, caller: Caller, authority: Authority | None, address: Address, digest: str
+) -> None:
+    """Once a job is stored, delete the trusts of attempts that were cut off before they could store it."""
+    if caller.login and authority and authority.trust_id:
+        from stackroll_workers.openstack import keystone
+
+        with suppress(PermanentError, TemporaryError, Unavailable):
+            made = await keystone.trusts_for(caller.login, await engine.credentials.own(), digest)
+            if strays := made - {reveal(authority.trust_id)}:
+                have = await _stored(engine, address)  # The same job may have run before, and been pruned.
+                for trust_id in strays - {have and reveal(have.trust_id)}:
+                    await keystone.delete_trust(caller.login, trust_id)
+
+
+async def _delegated(engine: Engine, caller: Login, have: Authority | None, digest: str) -> Authority:
     from stackroll_workers.openstack import keystone  # An embedded engine never needs its imports.
 
     with asking_the_cloud():
@@ -80,7 +100,7 @@ async def _delegated(engine: Engine, caller: Login, have: Authority | None) -> A
             if await keystone.has_trust(caller, service, reveal(have.trust_id)):
                 return caller.authority.model_copy(update={"keeps_trust": True})
         try:
-            return caller.authority.with_trust(await keystone.create_trust(caller, service))
+            return caller.authority.with_trust(await keystone.create_trust(caller, service, digest))
         except PermanentError as error:
             raise PermanentError(f"stackroll acts for you by a trust, and cannot make one: {error}") from None
 

@@ -16,7 +16,7 @@ from stackroll.coordinator.turns import source_digest
 from stackroll.errors import Refused, Unavailable
 from stackroll.servers import persistently
 from stackroll.service.access import Caller
-from stackroll.service.authorities import authority_for, login_of, withdraw
+from stackroll.service.authorities import authority_for, login_of, withdraw, withdraw_earlier
 from stackroll.service.engine import Engine
 from stackroll.service.stack_names import no_such_stack
 from stackroll.service.vetting import vet
@@ -90,7 +90,7 @@ class Submissions:
             if isinstance(address, Reply):
                 known = await inbox.record(caller.project, address, digest, caller.name, time.time())
             else:
-                authority = await authority_for(engine, caller, job, address, definition)
+                authority = await authority_for(engine, caller, job, address, definition, digest)
                 stored = job.model_copy(update={"token": None, "traceparent": traceparent})
                 queued = Queued(stored, caller.name, route, 0, authority)
                 filed = await inbox.file(
@@ -98,6 +98,7 @@ class Submissions:
                 )
                 if not isinstance(filed, Known):
                     engine.coordinator.deliver(filed, queued, definition)
+                    await withdraw_earlier(engine, caller, authority, address, digest)
                     return Reply(
                         id=job.id, status="queued", stack=filed.stack.name, stack_id=filed.stack.id
                     ), True

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from typing import Any
+from urllib.parse import urlencode
 
 import httpx
 
@@ -19,18 +20,24 @@ async def validate(service: Login, token: str) -> dict[str, Any] | None:
     return await _ask(service, "GET", "auth/tokens", headers, none_if=(401, 404))
 
 
-async def create_trust(trustor: Login, trustee: Login) -> str:
+async def create_trust(trustor: Login, trustee: Login, job_digest: str) -> str:
     """The trustee may then act as the trustor, in that token's project and with no more than its roles."""
     trust = {
-        "trustor_user_id": trustor.authority.user_id,
-        "trustee_user_id": trustee.authority.user_id,
-        "project_id": trustor.project_id,
+        **_marks(trustor, trustee, job_digest),
         "roles": [{"id": role} for role in trustor.role_ids],
         "impersonation": True,  # Key pairs belong to users, and only a trustor can delete a trust.
     }
     made = await _ask(trustor, "POST", _TRUSTS, await _as(trustor), json={"trust": trust})
     assert made
     return str(made["trust"]["id"])
+
+
+async def trusts_for(trustor: Login, trustee: Login, job_digest: str) -> set[str]:
+    """The ids of those that were made for one job."""
+    path = f"{_TRUSTS}?{urlencode({'trustor_user_id': trustor.authority.user_id})}"
+    listed, marks = await _ask(trustor, "GET", path, await _as(trustor)), _marks(trustor, trustee, job_digest)
+    assert listed
+    return {trust["id"] for trust in listed["trusts"] if marks.items() <= trust.items()}
 
 
 async def has_trust(trustor: Login, trustee: Login, trust_id: str) -> bool:
@@ -42,6 +49,15 @@ async def delete_trust(trustor: Login, trust_id: str) -> None:
     """`trustor` may be signed in by the very trust."""
     fresh = await trustor.token(rejected=await trustor.token())  # The last may have been revoked.
     await _ask(trustor, "DELETE", _TRUSTS, {"X-Auth-Token": fresh}, trust_id, none_if=(404,))
+
+
+def _marks(trustor: Login, trustee: Login, job_digest: str) -> dict[str, str]:
+    return {
+        "trustor_user_id": trustor.authority.user_id,
+        "trustee_user_id": trustee.authority.user_id,
+        "project_id": trustor.project_id,
+        "stackroll_job": job_digest,  # Keystone keeps a key that it does not know.
+    }
 
 
 async def _as(user: Login) -> dict[str, str]:
