@@ -54,3 +54,9 @@ async def test_data_that_would_lose_something_is_refused(heat, recorded):
     data["resources"]["secret"]["resource_data"] = {}
     assert "no 'value'" in await heat.refusal("POST", "/stacks", body)
     assert await heat.get("/stacks") == {"stacks": []}
+
+
+async def test_data_that_does_not_parse_is_refused_at_its_line_which_is_not_quoted(heat):
+    body = {"stack_name": "app", "adopt_stack_data": '{"resources": {},\n "key": "hunter2" "more": 1}'}
+    refusal = await heat.refusal("POST", "/stacks", body)
+    assert ("adopt_stack_data:2:" in refusal, "comma" in refusal, "hunter2" in refusal) == (True, True, False)

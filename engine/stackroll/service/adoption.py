@@ -7,11 +7,13 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from stackroll.errors import Refused
+from stackroll.limits import Limits
 from stackroll.service.export import secrets_in, unseal
 from stackroll.service.hiding import MarkedSource, mark_hidden
 from stackroll.service.session import Session
 from stackroll.service.sources import define, overlay
-from stackroll.template.loader import parse
+from stackroll.template.document import Document, Problems, TemplateError
+from stackroll.template.loader import load
 from stackroll.template.scope import child_path
 from stackroll.template.shapes import section
 from stackroll_schemas.sources import Adopted, Source
@@ -58,7 +60,7 @@ def _adoption(
     session: Session, exported: str | dict[str, Any], given: Source
 ) -> tuple[Source, dict[str, Adopted], list[str]]:
     limits = session.engine.settings.limits
-    raw = parse(exported, limits)
+    raw = _read("adopt_stack_data", exported, limits)
     if not isinstance(raw.get("resources"), dict):
         raise Refused("adopt_stack_data must be what abandon or export gave: a map with 'resources'")
     raw["files"] = section(raw, "files") | given.files
@@ -68,7 +70,7 @@ def _adoption(
     except ValidationError as caught:
         error = caught.errors()[0]
         raise Refused(f"adopt_stack_data at {'.'.join(map(str, error['loc']))}: {error['msg']}") from None
-    environment = parse(given.environment, limits)
+    environment = _read("environment", given.environment, limits)
     if given.environment and not environment:
         raise Refused("the environment is not a map in YAML or JSON")
     source = Source(
@@ -83,6 +85,16 @@ def _adoption(
     # The stack itself is adopted, even if it holds nothing.
     objects = {"": _adopted_stack(data), **dict(_objects(data, "", session.engine.catalog))}
     return source, objects, data.tags or []
+
+
+def _read(name: str, content: str | dict[str, Any], limits: Limits) -> dict[str, Any]:
+    document = Document(name, content)
+    document.secret_paths = {()}  # Any line may hold a key or a password.
+    try:
+        data = load(document, limits, Problems())
+    except TemplateError as error:
+        raise Refused.because([error.diagnostic()]) from None
+    return data if isinstance(data, dict) else {}
 
 
 def _without_masked_defaults(template: dict[str, Any]) -> dict[str, Any]:
