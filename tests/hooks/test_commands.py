@@ -52,7 +52,8 @@ async def trial_of(settings, **gate):
 
 
 @pytest.mark.parametrize(
-    ("answer", "words"), [(202, "later"), (401, "HTTP 401"), ({"verdict": "ok"}, "'approve'")]
+    ("answer", "words"),
+    [(202, "later"), (401, "HTTP 401; does it have the secret"), ({"verdict": "ok"}, "'approve'")],
 )
 async def test_a_trial_says_why_there_is_no_verdict(tmp_path, answer, words):
     async with serving(Recorder(answer)) as url:

@@ -17,7 +17,9 @@ _KEPT_BYTES = 64 * 1024
 _READ_BYTES = 1 << 20
 """The most that a pipe holds, so one read empties it."""
 _ADVICE = {
-    errno.ENOENT: "; a script needs its folder, as in ./NAME, and its #! line a program that exists",
+    errno.ENOENT: (
+        "; a script needs its folder, as in ./NAME, Unix line ends, and in its #! line a program that exists"
+    ),
     errno.EACCES: "; make it executable with chmod +x",
     errno.ENOEXEC: "; a script must begin with a line such as #!/bin/sh",
 }

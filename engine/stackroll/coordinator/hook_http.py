@@ -117,6 +117,8 @@ def _check_status(reply: "httpx.Response") -> None:
             "final" if status == HTTPStatus.GONE else "down" if status in _NOT_NOW else "rejected"
         )
         remark = ", and redirects are not followed" if reply.is_redirect else ""
+        if status == HTTPStatus.UNAUTHORIZED:
+            remark = "; does it have the secret that `stackroll hook secret` prints for this project?"
         raise Undelivered(f"it answered HTTP {status}{remark}", trouble, retry_after)
 
 
