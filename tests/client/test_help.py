@@ -73,7 +73,7 @@ def test_completion_of_stacks_and_open_gates(either, fleet):
     gate = gate_named_in(either.start(*fleet.up("v2", SIGN_OFF)))
     # Tab offers nothing if the answer is slow, and is then pressed again.
     assert wait_until(lambda: complete(either, f"stackroll events -f {fleet.name[:-1]}")) == [fleet.name]
-    assert wait_until(lambda: complete(either, f"stackroll approve {gate[:8]}")) == [gate]
+    assert wait_until(lambda: complete(either, f"stackroll approve {gate[:-8]}")) == [gate]
     shown = either("show", fleet.name).stdout
     assert re.search(rf"^to answer +stackroll approve\|abort {gate} ", shown, re.MULTILINE)
     assert re.search(r"^progress +roll: batch 1/2 \(web/2\), 2 in service", shown, re.MULTILINE)

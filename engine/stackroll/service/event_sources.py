@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
+from zlib import crc32
 
 from stackroll.converge.state import Happening
 from stackroll.errors import Refused
@@ -68,7 +69,7 @@ class StackEvents(NamedTuple):
 
 async def stack_events(store: Store, stack: StackRef, after: int | None, *, by_name: bool) -> StackEvents:
     """Under a name that was used before, positions also tell the stack, so no reader strays into another."""
-    base = (1 + int(stack.id[:8], 16) % (_BASES - 1)) * _SEQUENCES
+    base = (1 + crc32(stack.id.encode()) % (_BASES - 1)) * _SEQUENCES
     reach = await store.queries.reach_of_namesakes(stack) if by_name else 0
     given_base = after - after % _SEQUENCES if after else 0
     if given_base not in (0, base) or (after and after <= reach):
