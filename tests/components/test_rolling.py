@@ -460,3 +460,13 @@ def test_a_server_that_is_rebuilt_gets_its_components_anew_and_again_on_the_way_
         if task.path == "web/0" and task.properties["value"] == "newer":
             bench.submit("cancel", rollback=True)
     assert bench.log[-4:] == ["delete app/web-0", "update web/0", "update web/0", "create app/web-0"]
+
+
+def test_a_rollback_holds_rather_than_rebuild_a_server_under_a_stateful_component(bench):
+    components = {"app": component() | {"stateful": True}}
+    for disk in ("old", "new"):
+        bench.apply(pool(components, resources={"web": group(1, server(value=disk))}))
+    assert "app/web-0 is stateful" in bench.do("rollback").reason
+    assert bench.log == []
+    assert bench.do("rollback", allow_destroy=True).status == "completed"
+    assert bench.log == ["delete app/web-0", "update web/0", "create app/web-0"]
