@@ -229,7 +229,9 @@ async def test_a_gateway_and_an_association(session, project):
     await up(session, template("two", "b", name="edge", tags=["t"]))
     [[second, port_id]] = linked()
     assert (second != first, port_id) == (True, named(project, "ports", "b")["id"])
-    assert fields(project.one("routers"), "id", "name", "tags") == [router["id"], "edge", ["t"]]
+    (claim,) = router["tags"]
+    assert fields(project.one("routers"), "id", "name") == [router["id"], "edge"]
+    assert sorted(project.one("routers")["tags"]) == [claim, "t"]
 
     project.api("PUT", "network", f"/floatingips/{second}", floatingip={"port_id": None})
     project.api("PUT", "network", f"/routers/{router['id']}", router={"external_gateway_info": {}})
@@ -341,9 +343,14 @@ async def test_a_trunk(session, project):
     first = project.one("trunks")
     assert (made["port"], carried()) == (named(project, "ports", "a")["id"], {"b": 1})
 
+    path, d = f"/trunks/{first['id']}", named(project, "ports", "d")["id"]
+    stranger = {"port_id": d, "segmentation_type": "vlan", "segmentation_id": 9}
+    project.api("PUT", "network", path, trunk={"admin_state_up": True})
+    project.api("PUT", "network", f"{path}/add_subports", sub_ports=[stranger])
+    project.api("PUT", "network", path, trunk={"admin_state_up": False})
     await up(session, template("a", {"b": 2, "c": 1}, admin_state_up=False, name="t"))
     assert fields(project.one("trunks"), "id", "name", "admin_state_up") == [first["id"], "t", False]
-    assert carried() == {"b": 2, "c": 1}
+    assert carried() == {"b": 2, "c": 1, "d": 9}
 
     await up(session, template("d", {"b": 2}))
     second = project.one("trunks")

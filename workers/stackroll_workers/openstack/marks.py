@@ -21,6 +21,15 @@ def default_name(ctx: Context, limit: int = 255) -> str:
     return f"{readable[: limit - len(unique) - 1]}-{unique}"
 
 
+def mark_of(key: str) -> str:
+    return f"{_LABEL}:{key}"
+
+
+def is_of_stack(mark: str, ctx: Context) -> bool:
+    """A key is its stack's id, with a serial number in place of the zeros at the end."""
+    return mark.startswith(mark_of(ctx.task.stack_id.rstrip("0")))
+
+
 def is_mark(tag: str) -> bool:
     return tag.startswith(f"{_LABEL}:")
 
@@ -47,16 +56,16 @@ class Mark(ABC):
 
 class InTags(Mark):
     def added(self, value: Any, key: str) -> Any:
-        return [*(value or ()), f"{_LABEL}:{key}"]
+        return [*(value or ()), mark_of(key)]
 
     def removed(self, value: Any) -> Any:
         return [tag for tag in value if not is_mark(tag)]
 
     def query(self, value: Any, key: str) -> Json:
-        return {self.field: f"{_LABEL}:{key}"}
+        return {self.field: mark_of(key)}
 
     def is_on(self, found: Json, key: str) -> bool:
-        return f"{_LABEL}:{key}" in (found.get(self.field) or ())
+        return mark_of(key) in (found.get(self.field) or ())
 
 
 class InMap(Mark):
@@ -64,7 +73,7 @@ class InMap(Mark):
         return {**(value or {}), _LABEL: key}
 
     def removed(self, value: Any) -> Any:
-        return {name: item for name, item in value.items() if name != _LABEL}
+        return {name: item for name, item in value.items() if name != _LABEL and not is_mark(name)}
 
     def query(self, value: Any, key: str) -> Json:
         return {self.field: repr({_LABEL: key})}  # Cinder reads it as a Python literal.
@@ -77,7 +86,7 @@ class InText(Mark):
     """At the end of a description or a name, of which it takes 49 characters."""
 
     def added(self, value: Any, key: str) -> Any:
-        return f"{value} [{_LABEL}:{key}]" if value else f"[{_LABEL}:{key}]"
+        return f"{value} [{mark_of(key)}]" if value else f"[{mark_of(key)}]"
 
     def removed(self, value: Any) -> Any:
         return re.sub(rf" ?\[{_LABEL}:[^\]]*\]$", "", value)
@@ -86,4 +95,4 @@ class InText(Mark):
         return {self.field: self.added(value, key)}
 
     def is_on(self, found: Json, key: str) -> bool:
-        return str(found.get(self.field)).endswith(f"[{_LABEL}:{key}]")
+        return str(found.get(self.field)).endswith(f"[{mark_of(key)}]")

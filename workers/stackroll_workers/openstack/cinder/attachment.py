@@ -1,10 +1,11 @@
-"""OS::Cinder::VolumeAttachment. The pair of a server and a volume is its own idempotency key."""
+"""OS::Cinder::VolumeAttachment."""
 
 import asyncio
 from collections.abc import Mapping, Set
 from contextlib import suppress
 from typing import Annotated, Any
 
+from stackroll_workers.openstack.claims import VolumeClaim
 from stackroll_workers.openstack.client import Cloud, Json, connect
 from stackroll_workers.openstack.collection import SERVERS, VOLUMES, Collection
 from stackroll_workers.openstack.errors import NotFound
@@ -48,21 +49,32 @@ class VolumeAttachment(Managed[AttachmentProperties]):
     async def create(self, ctx: Context, want: AttachmentProperties) -> Done:
         async with connect(ctx) as cloud:
             pair = await _Pair.of(cloud, ctx, want)
+            claim = VolumeClaim(cloud, ctx, pair.server_id, pair.volume_id)
             if not await pair.in_nova():
-                await pair.attach(want.mountpoint)
+                await claim.make(lambda: pair.attach(want.mountpoint), pair.in_nova)
+            elif not await claim.is_the_stacks():
+                raise PermanentError(f"the server has the volume {want.volume_id!r} already")
             waits = pauses()
             while not await pair.in_cinder():
                 if not await pair.in_nova():
+                    await claim.drop()
                     raise await pair.server.failure("attach the volume to")
                 await asyncio.sleep(next(waits))
             return Done(f"{pair.server_id}:{pair.volume_id}", {"show": await pair.in_nova()})
 
     async def delete(self, ctx: Context, have: AttachmentProperties) -> None:
         async with connect(ctx) as cloud:
+            server_id, volume_id = _recorded_ends(ctx)
             with suppress(NotFound):  # It has gone with the server or the volume.
                 pair = await _Pair.of(cloud, ctx, have)
+                server_id, volume_id = pair.server_id, pair.volume_id
+                claim = VolumeClaim(cloud, ctx, server_id, volume_id)
+                if not (ctx.task.physical_id or await claim.is_staked()):
+                    return
                 if await pair.in_nova():
                     await pair.detach()
+            if volume_id:
+                await VolumeClaim(cloud, ctx, server_id, volume_id).drop_the_stacks()
 
     async def check(self, ctx: Context, have: AttachmentProperties) -> None:
         async with connect(ctx) as cloud:
@@ -70,6 +82,12 @@ class VolumeAttachment(Managed[AttachmentProperties]):
                 if await (await _Pair.of(cloud, ctx, have)).in_nova():
                     return
         raise Drift.gone("the volume is no longer attached")
+
+
+def _recorded_ends(ctx: Context) -> tuple[str, str]:
+    """Names may have changed since it was made. The id of one that Heat made tells of no pair."""
+    server_id, _, volume_id = (ctx.task.physical_id or "").partition(":")
+    return server_id, volume_id
 
 
 class _Pair:
@@ -80,8 +98,7 @@ class _Pair:
 
     @classmethod
     async def of(cls, cloud: Cloud, ctx: Context, properties: AttachmentProperties) -> "_Pair":
-        """Names may have changed since it was made. The id of one that Heat made tells of no pair."""
-        server_id, _, volume_id = (ctx.task.physical_id or "").partition(":")
+        server_id, volume_id = _recorded_ends(ctx)
         if volume_id:
             return cls(cloud, await SERVERS.get(cloud, server_id), await VOLUMES.get(cloud, volume_id))
         server = await SERVERS.find(cloud, properties.instance_uuid)

@@ -13,7 +13,7 @@ from stackroll_workers.openstack.client import PATIENCE_SECONDS, Cloud, Json
 from stackroll_workers.openstack.collection import IMAGES, SNAPSHOTS, VOLUME_TYPES, VOLUMES, Collection
 from stackroll_workers.openstack.errors import CloudError, NotFound
 from stackroll_workers.openstack.fields import NotSent, Sent
-from stackroll_workers.openstack.marks import InMap
+from stackroll_workers.openstack.marks import InMap, is_mark
 from stackroll_workers.openstack.waiting import pauses
 from stackroll_workers.property_types import Boolean, Integer, String
 from stackroll_workers.resource_type import Context, ForcesReplacement, PermanentError, PropertyModel
@@ -134,7 +134,10 @@ class Volume(CloudObject[VolumeProperties]):
         if "description" in changed and want.description is None:
             await VOLUMES.update(cloud, found["id"], {"description": ""})
         if body := await self.body(cloud, ctx, want, changed & {"name", "description", "metadata"}):
-            await VOLUMES.update(cloud, found["id"], self.marked(ctx, body) if "metadata" in body else body)
+            if "metadata" in body:
+                claims = {name: value for name, value in found["metadata"].items() if is_mark(name)}
+                body = self.marked(ctx, body | {"metadata": want.metadata | claims})
+            await VOLUMES.update(cloud, found["id"], body)
         if "read_only" in changed and _is_read_only(found) != bool(want.read_only):
             await self._act(cloud, want, found, "os-update_readonly_flag", {"readonly": bool(want.read_only)})
         if "volume_type" in changed and want.volume_type:

@@ -1,5 +1,4 @@
 from collections.abc import Mapping, Set
-from contextlib import suppress
 from typing import Annotated, Any, Self
 
 from pydantic import model_validator
@@ -8,11 +7,11 @@ from stackroll_workers.openstack import fields
 from stackroll_workers.openstack.addresses import Address, Blank, DnsName
 from stackroll_workers.openstack.client import Cloud, Json, connect
 from stackroll_workers.openstack.collection import FLOATING_IPS, NETWORKS, PORTS, SUBNETS
-from stackroll_workers.openstack.errors import NotFound
 from stackroll_workers.openstack.fields import NotSent, Sent
 from stackroll_workers.openstack.neutron.common import NeutronObject, WithValueSpecs, holdings_of
+from stackroll_workers.openstack.neutron.pointers import Pointer
 from stackroll_workers.property_types import String
-from stackroll_workers.resource_type import Context, Done, Drift, ForcesReplacement, Managed, PropertyModel
+from stackroll_workers.resource_type import Context, Done, Drift, ForcesReplacement, PropertyModel
 
 _TARGET = frozenset({"port_id", "fixed_ip_address"})
 
@@ -83,36 +82,34 @@ class AssociationProperties(PropertyModel):
     """Which of the port's addresses it is to lead to."""
 
 
-class FloatingIPAssociation(Managed[AssociationProperties]):
+class FloatingIPAssociation(Pointer[AssociationProperties]):
     """Makes a floating IP that exists already lead to a port."""
 
     name = "OS::Neutron::FloatingIPAssociation"
     Properties = AssociationProperties
-    needs_cloud = True
-    retried_in_place = True
+    collection = FLOATING_IPS
+    undone = {"port_id": None}
     follows = frozenset({"routes"})
 
     @classmethod
     def holdings(cls, properties: Mapping[str, Any]) -> Set[str]:
         return holdings_of(floating_ip=properties.get("floatingip_id"))
 
-    async def create(self, ctx: Context, want: AssociationProperties) -> Done:
-        async with connect(ctx) as cloud:
-            await FLOATING_IPS.update(cloud, want.floatingip_id, await fields.body_of(cloud, want))
-        return Done(ctx.physical_id)
+    async def ends(self, cloud: Cloud, properties: AssociationProperties) -> tuple[str, str]:
+        return properties.floatingip_id, await PORTS.id_of(cloud, properties.port_id)
+
+    def body(self, want: AssociationProperties, target_id: str) -> Json:
+        address = {"fixed_ip_address": want.fixed_ip_address} if want.fixed_ip_address else {}
+        return {"port_id": target_id, **address}
+
+    def target_of(self, source: Json) -> str | None:
+        return source.get("port_id")
 
     async def update(self, ctx: Context, have: AssociationProperties, want: AssociationProperties) -> Done:
-        if have.floatingip_id != want.floatingip_id:
-            await self.delete(ctx, have)
+        if have.floatingip_id == want.floatingip_id:
+            return await super().update(ctx, have, want)
+        await self.delete(ctx, have)
         return await self.create(ctx, want)
-
-    async def delete(self, ctx: Context, have: AssociationProperties) -> None:
-        """A floating IP that has moved on to another port is left there."""
-        async with connect(ctx) as cloud:
-            with suppress(NotFound):
-                found = await FLOATING_IPS.get(cloud, have.floatingip_id)
-                if found["port_id"] == await PORTS.id_of(cloud, have.port_id):
-                    await FLOATING_IPS.update(cloud, found["id"], {"port_id": None})
 
     async def check(self, ctx: Context, have: AssociationProperties) -> None:
         async with connect(ctx) as cloud:

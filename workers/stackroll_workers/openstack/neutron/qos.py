@@ -4,11 +4,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from stackroll_workers.openstack.claims import Claim, TagClaim
 from stackroll_workers.openstack.client import Cloud, Json
 from stackroll_workers.openstack.collection import QOS_POLICIES, Collection
 from stackroll_workers.openstack.errors import NotFound
 from stackroll_workers.openstack.fields import NotSent
-from stackroll_workers.openstack.neutron.claims import Claim
 from stackroll_workers.openstack.neutron.common import Description, NeutronObject, Owner
 from stackroll_workers.property_types import Boolean, Integer, String
 from stackroll_workers.resource_type import Context, ForcesReplacement, PermanentError, PropertyModel
@@ -82,4 +82,4 @@ class QoSBandwidthLimitRule(NeutronObject[LimitProperties]):
         return [rule for rule in rules if rule["direction"] == want.direction]
 
     async def _claim(self, cloud: Cloud, ctx: Context, want: LimitProperties) -> Claim:
-        return Claim(cloud, QOS_POLICIES, await QOS_POLICIES.id_of(cloud, want.policy), ctx.key)
+        return TagClaim(cloud, ctx, QOS_POLICIES, await QOS_POLICIES.id_of(cloud, want.policy))

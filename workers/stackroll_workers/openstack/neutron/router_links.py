@@ -8,11 +8,12 @@ from typing import Annotated, Any, Self
 from pydantic import model_validator
 
 from stackroll_workers.openstack.addresses import Blank
+from stackroll_workers.openstack.claims import Claim, TagClaim
 from stackroll_workers.openstack.client import Cloud, Json, connect
 from stackroll_workers.openstack.collection import NETWORKS, PORTS, SUBNETS
-from stackroll_workers.openstack.errors import CloudError, NotFound
-from stackroll_workers.openstack.neutron.claims import Claim
+from stackroll_workers.openstack.errors import NotFound
 from stackroll_workers.openstack.neutron.common import ROUTERS, holdings_of
+from stackroll_workers.openstack.neutron.pointers import Pointer
 from stackroll_workers.property_types import String
 from stackroll_workers.resource_type import (
     Context,
@@ -65,7 +66,7 @@ class _Interface:
         return f"{self.router_id}:{self.key}={self.target_id}"
 
     def claim(self, ctx: Context) -> Claim:
-        return Claim(self.cloud, PORTS if self.key == "port_id" else SUBNETS, self.target_id, ctx.key)
+        return TagClaim(self.cloud, ctx, PORTS if self.key == "port_id" else SUBNETS, self.target_id)
 
     async def exists(self) -> bool:
         query: Json = (
@@ -97,13 +98,10 @@ class RouterInterface(Managed[InterfaceProperties]):
         async with connect(ctx) as cloud:
             interface = await _Interface.of(cloud, ctx, want)
             if not await interface.exists():
-                await interface.claim(ctx).stake()
-                try:
-                    await interface.send("add_router_interface")
-                except CloudError:
-                    if not await interface.exists():  # A request that is sent again meets its own result.
-                        raise
-            elif not (ctx.task.physical_id or await interface.claim(ctx).is_staked()):
+                await interface.claim(ctx).make(
+                    lambda: interface.send("add_router_interface"), interface.exists
+                )
+            elif not (ctx.task.physical_id or await interface.claim(ctx).is_the_stacks()):
                 raise PermanentError(f"the router {want.router!r} has this interface already")
             return Done(str(interface))
 
@@ -117,7 +115,7 @@ class RouterInterface(Managed[InterfaceProperties]):
                 if ctx.task.physical_id or await interface.claim(ctx).is_staked():
                     with suppress(NotFound):
                         await interface.send("remove_router_interface")
-                    await interface.claim(ctx).drop()
+                    await interface.claim(ctx).drop_the_stacks()
 
     async def check(self, ctx: Context, have: InterfaceProperties) -> None:
         async with connect(ctx) as cloud:
@@ -134,49 +132,27 @@ class GatewayProperties(PropertyModel):
     """The name or id of an external network."""
 
 
-class RouterGateway(Managed[GatewayProperties]):
+class RouterGateway(Pointer[GatewayProperties]):
     """Gives a router its way out. A router's own `external_gateway_info` does the same."""
 
     name = "OS::Neutron::RouterGateway"
     Properties = GatewayProperties
-    needs_cloud = True
-    retried_in_place = True
+    collection = ROUTERS
+    undone = {"external_gateway_info": {}}
     prepares = {"routes": ()}
     follows = frozenset({"subnets", "interfaces"})
 
-    async def create(self, ctx: Context, want: GatewayProperties) -> Done:
-        async with connect(ctx) as cloud:
-            router_id, network_id = await _ends(cloud, want)
-            await ROUTERS.update(cloud, router_id, {"external_gateway_info": {"network_id": network_id}})
-            return Done(f"{router_id}:{network_id}")
+    async def ends(self, cloud: Cloud, properties: GatewayProperties) -> tuple[str, str]:
+        router_id = await ROUTERS.id_of(cloud, properties.router_id)
+        return router_id, await NETWORKS.id_of(cloud, properties.network)
 
-    async def update(self, ctx: Context, have: GatewayProperties, want: GatewayProperties) -> Done:
-        """A router has one gateway, so a replacement would leave no old copy to roll back to."""
-        return await self.create(ctx, want)
+    def body(self, want: GatewayProperties, target_id: str) -> Json:
+        return {"external_gateway_info": {"network_id": target_id}}
 
-    async def delete(self, ctx: Context, have: GatewayProperties) -> None:
-        async with connect(ctx) as cloud:
-            with suppress(NotFound):
-                router_id, network_id = await _ends(cloud, have, ctx.task.physical_id)
-                if await _gateway_network(cloud, router_id) == network_id:
-                    await ROUTERS.update(cloud, router_id, {"external_gateway_info": {}})
+    def target_of(self, source: Json) -> str | None:
+        return (source["external_gateway_info"] or {}).get("network_id")
 
     async def check(self, ctx: Context, have: GatewayProperties) -> None:
         async with connect(ctx) as cloud:
-            router_id, network_id = await _ends(cloud, have, ctx.task.physical_id)
-            if await _gateway_network(cloud, router_id) != network_id:
+            if not await self.leads(cloud, *await self.recorded_ends(cloud, ctx, have)):
                 raise Drift.gone()
-
-
-async def _ends(
-    cloud: Cloud, properties: GatewayProperties, physical_id: str | None = None
-) -> tuple[str, str]:
-    if physical_id:
-        router_id, _, network_id = physical_id.partition(":")
-        return router_id, network_id
-    return await ROUTERS.id_of(cloud, properties.router_id), await NETWORKS.id_of(cloud, properties.network)
-
-
-async def _gateway_network(cloud: Cloud, router_id: str) -> str | None:
-    router = await ROUTERS.get_or_none(cloud, router_id) or {}
-    return (router.get("external_gateway_info") or {}).get("network_id")

@@ -1,4 +1,5 @@
 from collections.abc import Mapping, Set
+from contextlib import suppress
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -6,6 +7,7 @@ from pydantic import Field
 from stackroll_workers.openstack import fields
 from stackroll_workers.openstack.client import Cloud, Json
 from stackroll_workers.openstack.collection import PORTS, Collection
+from stackroll_workers.openstack.errors import NotFound
 from stackroll_workers.openstack.fields import Sent
 from stackroll_workers.openstack.neutron.common import Description, NeutronObject, column, holdings_of
 from stackroll_workers.property_types import Boolean, Integer, String
@@ -64,8 +66,14 @@ class Trunk(NeutronObject[TrunkProperties]):
                 await TRUNKS.update(cloud, found["id"], {"admin_state_up": True})
                 changed |= {"admin_state_up"}
             wanted = [await fields.body_of(cloud, sub_port) for sub_port in want.sub_ports]
+            ours = {each["port_id"] for each in wanted}
+            for sub_port in have.sub_ports:
+                with suppress(NotFound):
+                    ours.add(await PORTS.id_of(cloud, sub_port.port))
+            # Those that others added stay, unless an update that failed may have added them.
+            stale = [each for each in found["sub_ports"] if each["port_id"] in ours or ctx.task.after_failure]
             for action, sub_ports in (
-                ("remove_subports", [each for each in found["sub_ports"] if each not in wanted]),
+                ("remove_subports", [each for each in stale if each not in wanted]),
                 ("add_subports", [each for each in wanted if each not in found["sub_ports"]]),
             ):
                 if sub_ports:

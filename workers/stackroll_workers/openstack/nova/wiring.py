@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
+from stackroll_workers.openstack.claims import TagClaim
 from stackroll_workers.openstack.client import Cloud, Json
 from stackroll_workers.openstack.collection import FLOATING_IPS, NETWORKS, NOVA, PORTS, SECURITY_GROUPS
 from stackroll_workers.openstack.errors import NotFound
@@ -47,13 +48,15 @@ class Wiring:
             await self._delete([port for port in await self._own_ports() if port["device_id"] != server_id])
 
     async def adopt(self, server_id: str) -> None:
-        """Mark the ports that were made for the server, and that Nova would not delete with it."""
+        """Mark the ports and links that were made for the server, and that Nova would not delete with it."""
         interfaces = list((await self._resolvable(self._listed)).values())
         for interface, port in zip(
             interfaces, pair_up(interfaces, await self._ports_of(server_id)), strict=True
         ):
             if port and _is_beyond_nova(interface):
                 await PORTS.update(self._cloud, port["id"], Port().marked(self._ctx, {}))
+            if port and interface.floating_ip and await self._leads(interface.floating_ip, port["id"]):
+                await self._claim(interface.floating_ip).stake()
 
     async def connected(self, server_id: str) -> list[Interface] | None:
         """The interfaces that the server has, or None if it lacks none."""
@@ -77,8 +80,8 @@ class Wiring:
         after = _keeping(before, new, {port["id"]: port for port in (*given, *made)}.values())
 
         for interface, port in before:
-            if interface.floating_ip not in (None, *(other.floating_ip for other in new)):
-                await self._release(interface, port["id"])
+            if interface.floating_ip and interface.floating_ip not in (other.floating_ip for other in new):
+                await self._release(interface.floating_ip, port["id"])
         for port in attached:
             if port not in after and port in (*made, *(port for _, port in before)):
                 await detach(self._cloud, server_id, port["id"])
@@ -97,9 +100,12 @@ class Wiring:
         """What is left once the server is gone."""
         await self._delete(await self._own_ports())
         for interface in self._listed:
-            if interface.port and interface.floating_ip:
+            if not interface.floating_ip:
+                continue
+            if interface.port:
                 with suppress(NotFound):
-                    await self._release(interface, await PORTS.id_of(self._cloud, interface.port))
+                    await self._release(interface.floating_ip, await PORTS.id_of(self._cloud, interface.port))
+            await self._claim(interface.floating_ip).drop()
 
     async def _wanted(self) -> list[Interface]:
         return [await interface.by_ids(self._cloud) for interface in self._listed]
@@ -163,16 +169,26 @@ class Wiring:
     async def _lead_floating_ips(self, interfaces: Sequence[Interface], ports: Sequence[Json | None]) -> None:
         for interface, port in zip(interfaces, ports, strict=True):
             if interface.floating_ip and port:
+                source = await FLOATING_IPS.get(self._cloud, interface.floating_ip)
+                if source.get("port_id") != port["id"]:
+                    await self._claim(interface.floating_ip).stake()
                 address = {"fixed_ip_address": interface.fixed_ip} if interface.fixed_ip else {}
                 await FLOATING_IPS.update(
                     self._cloud, interface.floating_ip, {"port_id": port["id"], **address}
                 )
 
-    async def _release(self, interface: Interface, port_id: str) -> None:
-        """Unless the floating IP has been led elsewhere since."""
-        for found in await FLOATING_IPS.list(self._cloud, port_id=port_id):
-            if found["id"] == interface.floating_ip:
-                await FLOATING_IPS.update(self._cloud, found["id"], {"port_id": None})
+    async def _release(self, floating_ip: str, port_id: str) -> None:
+        """Unless it led to the port before the server came, or has been led elsewhere since."""
+        claim = self._claim(floating_ip)
+        if await claim.is_staked() and await self._leads(floating_ip, port_id):
+            await FLOATING_IPS.update(self._cloud, floating_ip, {"port_id": None})
+        await claim.drop()
+
+    async def _leads(self, floating_ip: str, port_id: str) -> bool:
+        return (await FLOATING_IPS.get_or_none(self._cloud, floating_ip) or {}).get("port_id") == port_id
+
+    def _claim(self, floating_ip: str) -> TagClaim:
+        return TagClaim(self._cloud, self._ctx, FLOATING_IPS, floating_ip)
 
 
 def _is_beyond_nova(interface: Interface) -> bool:
