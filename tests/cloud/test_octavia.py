@@ -109,8 +109,10 @@ async def test_a_load_balancer_changes_in_place_and_is_repaired(session, project
 
 async def test_each_part_of_a_load_balancer_is_replaced(session, project, octavia):
     """All but the load balancer hold something that Octavia gives only once."""
-    await up(session, template(count=1))
-    ip, changes = project.one("floatingips")["id"], {"count": 1}
+    # Neutron would choose the address at random, and now and then the one that the replacement names.
+    changes = {"count": 1, "balancer": {"vip_address": "10.0.0.100"}}
+    await up(session, template(**changes))
+    ip = project.one("floatingips")["id"]
     for change, kept in [
         ({"member": {"monitor_port": 81}, "monitor": {"type": "PING"}}, 3),
         ({"pool": {"protocol": "PROXY"}}, 2),

@@ -93,28 +93,29 @@ async def test_an_import_translates_aggregates_and_extra_specs(session, site):
 
 @as_admin
 async def test_an_import_counts_each_server_once(session, project, site):
-    """By a class of its own, since other tests make servers meanwhile."""
-    kind, name = f"CUSTOM_TEST_{secrets.token_hex(6).upper()}", f"stackroll-test-{secrets.token_hex(6)}"
-    placement, compute = site.admin.sdk.placement, site.admin.sdk.compute
-    (provider,) = placement.resource_providers(name="host-c2")
-    placement.create_resource_class(name=kind)
-    stock = placement.create_resource_provider_inventory(provider, resource_class=kind, total=5)
-    flavor = compute.create_flavor(name=name, ram=64, vcpus=1, disk=1)
-    try:
-        compute.create_flavor_extra_specs(flavor, {f"resources:{kind}": "1"})
+    """By disks that dwarf those of the servers that other tests make meanwhile.
+
+    Not by a resource class of its own, which Nova takes off a host whenever it renews its view of Placement.
+    """
+    compute, name, disk = site.admin.sdk.compute, f"stackroll-test-{secrets.token_hex(6)}", 1500
+
+    async def imported():
         await session.inventory.import_cloud(ImportRequest())
+        found = await session.inventory.find()
+        return [sum(host[part].get("DISK_GB", 0) for host in found) for part in ("capacity", "used")]
+
+    flavor = compute.create_flavor(name=name, ram=64, vcpus=1, disk=disk)
+    try:
+        before, _ = await imported()
         template = spread(1, flavor=flavor.id)
         template["resources"]["unplaced"] = server(flavor=name)
         await up(session, template)
-        await session.inventory.import_cloud(ImportRequest())
-        (found,) = await session.inventory.find(f"{kind}=3")
-        assert (found["capacity"][kind], found["used"][kind]) == (4, 1)
+        capacity, used = await imported()
+        assert (round((before - capacity) / disk), used) == (1, disk)
         await down(session)
     finally:
         project.clear(project.leftovers())
         compute.delete_flavor(flavor)
-        placement.delete_resource_provider_inventory(stock, resource_provider=provider)
-        placement.delete_resource_class(kind)
 
 
 @as_admin

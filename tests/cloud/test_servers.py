@@ -129,8 +129,9 @@ async def test_interfaces_come_and_go_and_those_that_stay_keep_their_ports(sessi
         ]
         return {port["fixed_ips"][0]["ip_address"]: port for port in attached}
 
-    given = project.api("POST", "network", "/ports", port={"network_id": blue, "name": "given"})["port"]
-    address = given["fixed_ips"][0]["ip_address"]
+    address = "10.0.0.5"  # Neutron would choose at random, and now and then the one that is named below.
+    port = {"network_id": blue, "name": "given", "fixed_ips": [{"ip_address": address}]}
+    given = project.api("POST", "network", "/ports", port=port)["port"]
     stays = {"subnet": "blue", "fixed_ip": "10.0.0.250"}
     first = await connect(stays, {"port": "given"}, {"network": "green", "fixed_ip": "10.0.1.9"})
     assert first.keys() == {"10.0.0.250", address, "10.0.1.9"}
@@ -143,6 +144,8 @@ async def test_interfaces_come_and_go_and_those_that_stay_keep_their_ports(sessi
 
     assert not await drift(session)
     project.admin("DELETE", "network", f"/ports/{second['10.0.0.250']['id']}")
+    # Neutron tells Nova a moment later, and Nova then rewrites its list of the server's addresses.
+    wait_until(lambda: "10.0.0.250" not in str(project.one("servers")["addresses"]), "Nova", pause=0.2)
     assert await is_repaired(session, "s")
     assert "10.0.0.250" in str(project.one("servers")["addresses"])
     await down(session)
