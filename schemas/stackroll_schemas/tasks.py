@@ -31,7 +31,7 @@ class Task(TaskRef):
     previous: dict[str, Any] | None = None
     """For an update, the properties that the object has now."""
     after_failure: bool = False
-    """The last update failed, so the object may be anywhere between `previous` and what that one wanted."""
+    """The last action failed, so the object may be anywhere between `previous` and what that one wanted."""
     metadata: dict[str, Any] | None = None
     """The resource's `metadata` section."""
     found: dict[str, Any] | None = None

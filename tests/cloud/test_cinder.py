@@ -156,6 +156,8 @@ async def test_a_volume_is_filled_from_a_snapshot(session, project):
     )
     assert fields(named(project, "volumes", "copy"), "snapshot_id", "size") == [snapshot.id, 2]
     assert "have snapshots" in await failure(session, hot())
+    await up(session, hot({"v": volume(size=2)}))  # The refusal is no reason to replace it.
+    assert project.one("volumes")["id"] == snapshot.volume_id
     project.api.sdk.delete_volume_snapshot(snapshot.id, wait=True)
     await down(session)
 

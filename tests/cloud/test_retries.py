@@ -51,6 +51,7 @@ async def test_a_create_whose_answer_is_lost_is_found_again(session, project, mo
         assert "PRIVATE KEY" in (await up(session, everything()))["private"]
         assert counts(project) == [1, 1, 1, 1]
         assert posts.pop("os-keypairs") == 2  # The first key's private half was lost.
+        assert posts.pop("metadata") == 2  # The claim on the volume, which is safe to repeat.
         assert posts == dict.fromkeys(
             ["os-server-groups", "volumes", "ports", "servers", "os-volume_attachments"], 1
         )
@@ -81,12 +82,37 @@ async def test_a_create_that_arrives_with_its_retry_leaves_one_sound_object(sess
         await down(session)
 
 
+async def test_a_create_that_arrives_after_its_retry_goes_with_the_resource(session, project, monkeypatch):
+    requests = []
+
+    async def send(client, request):
+        if request.method == "POST":
+            requests.append(request)
+        return await SEND(client, request)
+
+    monkeypatch.setattr(httpx.AsyncClient, "send", send)
+    resources = {
+        "volumes": resource("Cinder::Volume", size=1),
+        "server_groups": resource("Nova::ServerGroup"),
+        "networks": resource("Neutron::Net", name="lan"),
+        "ports": resource("Neutron::Port", network=ref("networks")),
+    }
+    await up(session, hot(resources))
+    async with cloud_of(await Credentials().own()) as cloud:
+        for request in requests:
+            (await SEND(cloud.http, request)).raise_for_status()
+    assert [len(project.list(kind)) for kind in resources] == [2] * len(resources)
+    await down(session)
+    assert project.leftovers() == []
+
+
 async def test_pages_are_followed_and_a_revoked_token_is_replaced(project):
     async with cloud_of(await Credentials().own()) as cloud:
-        for collection in (FLAVORS, IMAGES):
-            paged = {found["id"] for found in await collection.list(cloud, limit=1)}
+        # Other tests make and delete small flavors meanwhile.
+        for collection, query in ((FLAVORS, {"minRam": 512}), (IMAGES, {})):
+            paged = {found["id"] for found in await collection.list(cloud, limit=1, **query)}
             assert len(paged) > 1
-            assert paged == {found["id"] for found in await collection.list(cloud)}
+            assert paged == {found["id"] for found in await collection.list(cloud, **query)}
         revoked = await cloud.login.token()
         project.admin.sdk.identity.delete("/auth/tokens", headers={"X-Subject-Token": revoked})
         assert await cloud.identity.list("auth", "projects", key="projects")

@@ -4,12 +4,15 @@ import json
 from contextlib import nullcontext
 from types import SimpleNamespace
 
+import httpx
 import pytest
 
+from stackroll_workers.openstack import base
 from stackroll_workers.openstack.cinder import attachment
 from stackroll_workers.openstack.cinder.volume import Volume
 from stackroll_workers.openstack.errors import CloudError
 from stackroll_workers.openstack.neutron.networks import Net
+from stackroll_workers.openstack.neutron.qos import QoSBandwidthLimitRule
 from stackroll_workers.openstack.nova import server
 from stackroll_workers.openstack.nova.block_devices import BlockDevice
 from stackroll_workers.openstack.nova.interfaces import Interface
@@ -44,7 +47,7 @@ async def test_a_server_to_which_our_tag_was_copied_is_not_deleted(monkeypatch):
     names = {"ours": "web", "twin": "web", "copy": "web-clone"}
     listed = [{"id": key, "name": name, "tags": ["stackroll:K"]} for key, name in names.items()]
     cloud = cloud_that(ok(servers=listed), *[GONE] * 4, ok(ports=[]))
-    monkeypatch.setattr(server, "connect", lambda ctx: nullcontext(cloud))
+    monkeypatch.setattr(base, "connect", lambda ctx: nullcontext(cloud))
     have = server.Server.Properties(name="web", flavor="f", image="i")
     await server.Server().delete(context(physical_id="ours"), have)
     assert sorted(deleted(cloud)) == ["/v2/servers/ours", "/v2/servers/twin"]
@@ -66,11 +69,63 @@ async def test_only_the_key_pair_that_was_made_is_deleted():
         await remove_key_pair(nova_error(403, "forbidden", "Policy doesn't allow it."))
 
 
-async def test_a_restored_volume_gets_its_own_metadata_and_mark_back():
-    cloud = cloud_that(ok(volume={}))
-    want = Volume.Properties(backup_id="b", metadata={"a": "1"})
-    await Volume().complete(cloud, context(), want, {"id": "v", "metadata": {"stackroll": "OLD"}})
-    assert sent(cloud) == [{"volume": {"metadata": {"a": "1", "stackroll": "K"}}}]
+VOLUME = {
+    "id": "other",
+    "name": "data",
+    "status": "available",
+    "metadata": {"stackroll": "K"},
+    "attachments": [],
+    "created_at": "2026-01-01T10:01:00.000000",
+}
+
+
+@pytest.mark.parametrize(
+    ("other", "is_twin"),
+    [
+        ({}, True),
+        ({"name": "copy"}, False),
+        ({"metadata": {"stackroll": "K", "src_backup_id": "b"}}, False),
+        ({"status": "restoring-backup"}, False),
+        ({"attachments": [{"server_id": "s"}]}, False),
+        ({"created_at": "2026-01-02T10:00:00.000000"}, False),
+    ],
+)
+async def test_a_volume_with_our_mark_is_deleted_only_if_it_can_hold_nobodys_data(other, is_twin):
+    cloud = cloud_that(ok(volumes=[VOLUME | other]), GONE)
+    ctx = context(physical_id="ours", attributes={"show": {"created_at": "2026-01-01T10:00:00.000000"}})
+    await Volume().remove_all(cloud, ctx, Volume.Properties(name="data", size=1))
+    sought = {request.url.path.rpartition("/")[2] for request in cloud.asked[1:]}
+    assert sought == ({"ours", "other"} if is_twin else {"ours"})
+
+
+async def test_a_limit_that_has_taken_the_place_of_ours_is_not_deleted():
+    policy = {"id": "q", "tags": ["stackroll:K"]}
+    rules = [{"id": "theirs", "direction": "egress"}]
+    cloud = cloud_that(lambda request: ok(policies=[policy], policy=policy, bandwidth_limit_rules=rules))
+    have = QoSBandwidthLimitRule.Properties(policy="q", max_kbps=1)
+    await QoSBandwidthLimitRule().remove_all(cloud, context(physical_id="ours"), have)
+    assert [path.rpartition("/")[2] for path in deleted(cloud)] == ["ours", "stackroll%3AK"]
+
+
+async def test_a_retry_finds_a_volume_whose_metadata_a_restore_has_overwritten(monkeypatch):
+    volumes = []
+
+    def cinder(request):
+        given = json.loads(request.content)["volume"] if request.content else {}
+        if request.method == "POST":
+            volumes.append(VOLUME | {"description": None} | given | {"metadata": {"stackroll": "OLD"}})
+            raise httpx.ReadTimeout("")
+        if request.method == "PUT":
+            volumes[-1] |= given
+        return ok(backups=[{"id": "b"}], volumes=volumes, volume=volumes and volumes[-1])
+
+    monkeypatch.setattr(base, "connect", lambda ctx: nullcontext(cloud_that(cinder)))
+    want = Volume.Properties(name="data", backup_id="b", metadata={"a": "1"})
+    for _ in range(2):
+        await Volume().create(context(earlier_hosts=None), want)
+        assert [(found["name"], found["metadata"]) for found in volumes] == [
+            ("data", {"a": "1", "stackroll": "K"})
+        ]
 
 
 async def test_a_refusal_that_quotes_the_request_shows_no_encoded_secret():

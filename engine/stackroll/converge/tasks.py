@@ -22,6 +22,7 @@ def task_for(stack: Stack, resource: Resource) -> Task:
     elif resource.data and (poll_url := url_keys.poll_url(stack, resource)):
         sensitive.append(url_keys.hidden(poll_url, poll_url))
     is_sensitive = marks(sensitive) & HAS_SECRET
+    is_half_deleted = task.before == ("DELETE", "FAILED") and not task.intact
     return Task(
         stack_id=stack.id,
         resource=resource.id,
@@ -36,7 +37,7 @@ def task_for(stack: Stack, resource: Resource) -> Task:
         key=resource.remembered("inherited_key") or stack.key(resource),
         properties=reveal(properties) if is_sensitive else properties,
         previous=reveal(previous) if task.verb == "update" else None,
-        after_failure=task.before == ("UPDATE", "FAILED"),
+        after_failure=task.before == ("UPDATE", "FAILED") or is_half_deleted,
         metadata=reveal(resource.metadata),
         found=reveal(found) if found else None,
         physical_id=reveal(resource.physical_id),

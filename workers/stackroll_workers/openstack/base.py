@@ -33,11 +33,17 @@ class CloudObject(Managed[P]):
     needs_cloud = True
     read_when_adopted = True
     retried_in_place = True
+    mended_after_failed_delete = True
 
     @classmethod
     def respelled(cls, new: Mapping[str, Any], attributes: Mapping[str, Any]) -> Set[str]:
         """To go from a network's name to its id must not cost a floating IP its address."""
-        return fields.ids_held(cls.Properties, new, attributes.get("show") or {})
+        return fields.ids_held(cls.Properties, new, cls.as_sent(attributes.get("show") or {}))
+
+    @classmethod
+    def as_sent(cls, found: Json) -> Json:
+        """The object, with the ids of what it refers to under the keys that a create gives them by."""
+        return found
 
     async def create(self, ctx: Context, want: P) -> Done:
         async with connect(ctx) as cloud:
@@ -48,7 +54,7 @@ class CloudObject(Managed[P]):
         async with connect(ctx) as cloud:
             found = await self.settled(cloud, want, await self.existing(cloud, ctx, want), or_broken=True)
             changed = {name for name, value in want if value != getattr(have, name)}
-            changed -= fields.ids_held(type(want), dict(want), found)
+            changed -= fields.ids_held(type(want), dict(want), self.as_sent(found))
             if ctx.task.after_failure:  # Otherwise drift is left alone, since no plan has shown its repair.
                 changed |= (await self.drifted(cloud, ctx, want, found)).keys()
             if is_unread(ctx):
@@ -68,13 +74,9 @@ class CloudObject(Managed[P]):
 
     async def delete(self, ctx: Context, have: P) -> None:
         if is_unread(ctx):
-            return None
+            return
         async with connect(ctx) as cloud:
-            if ctx.task.physical_id:
-                return await self.remove(cloud, ctx, have, ctx.task.physical_id)
-            for found in await self.made_earlier(cloud, ctx, have):
-                await self.remove(cloud, ctx, have, found["id"])
-            return None
+            await self.remove_all(cloud, ctx, have)
 
     async def check(self, ctx: Context, have: P) -> None:
         async with connect(ctx) as cloud:
@@ -120,6 +122,20 @@ class CloudObject(Managed[P]):
         if body := fields.cleared(have, want) | await self.body(cloud, ctx, want, changed):
             body = self.marked(ctx, body) if self.mark.field in body else body
             await (await self.home(cloud, want)).update(cloud, found["id"], body)
+
+    async def remove_all(self, cloud: Cloud, ctx: Context, have: P) -> None:
+        """The object, and any twin that a lost request made after the retry had finished."""
+        marked = await self.made_earlier(cloud, ctx, have)
+        twins = {found["id"] for found in marked if not self.is_copy(ctx, have, found)}
+        for object_id in filter(None, twins | {ctx.task.physical_id}):
+            await self.remove(cloud, ctx, have, object_id)
+
+    def is_copy(self, ctx: Context, have: P, found: Json) -> bool:
+        """Whether an object that has the mark is someone's copy, and not what a request of ours made."""
+        if "name" not in type(have).model_fields:
+            return False
+        asked = dict(have)["name"] or default_name(ctx, self.name_limit)
+        return bool((self.unmarked(found)["name"] or "").strip() != asked.strip())
 
     async def remove(self, cloud: Cloud, ctx: Context, have: P, object_id: str) -> None:
         with suppress(NotFound):

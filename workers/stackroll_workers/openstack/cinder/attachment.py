@@ -46,6 +46,12 @@ class VolumeAttachment(Managed[AttachmentProperties]):
     def holdings(cls, properties: Mapping[str, Any]) -> Set[str]:
         return {f"volume {properties.get('volume_id')}"}
 
+    @classmethod
+    def respelled(cls, new: Mapping[str, Any], attributes: Mapping[str, Any]) -> Set[str]:
+        """To go from a server's name to its id must not detach the volume."""
+        shown, keys = attributes.get("show") or {}, {"instance_uuid": "serverId", "volume_id": "volumeId"}
+        return {name for name, key in keys.items() if key in shown and shown[key] == new.get(name)}
+
     async def create(self, ctx: Context, want: AttachmentProperties) -> Done:
         async with connect(ctx) as cloud:
             pair = await _Pair.of(cloud, ctx, want)

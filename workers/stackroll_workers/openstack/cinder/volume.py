@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Set
 from contextlib import suppress
+from datetime import datetime, timedelta
 from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
@@ -13,7 +14,7 @@ from stackroll_workers.openstack.client import PATIENCE_SECONDS, Cloud, Json
 from stackroll_workers.openstack.collection import IMAGES, SNAPSHOTS, VOLUME_TYPES, VOLUMES, Collection
 from stackroll_workers.openstack.errors import CloudError, NotFound
 from stackroll_workers.openstack.fields import NotSent, Sent
-from stackroll_workers.openstack.marks import InMap, is_mark
+from stackroll_workers.openstack.marks import InMap, InText, is_mark
 from stackroll_workers.openstack.waiting import pauses
 from stackroll_workers.property_types import Boolean, Integer, String
 from stackroll_workers.resource_type import Context, ForcesReplacement, PermanentError, PropertyModel
@@ -23,6 +24,9 @@ _SOURCES = {"snapshot_id": SNAPSHOTS, "source_volid": VOLUMES, "backup_id": BACK
 _IN_USE = ("in-use", "reserved")
 _CINDERS_OWN = ("readonly", "attached_mode")
 """Cinder shows these among the metadata, and keeps them apart."""
+_WHILE_RESTORED = InText("name")
+"""A restore puts the backup's metadata in place of the volume's, and leaves its name alone."""
+_TWINS_WITHIN = timedelta(minutes=15)
 
 
 class VolumeProperties(PropertyModel):
@@ -103,18 +107,45 @@ class Volume(CloudObject[VolumeProperties]):
     def is_stateful(cls, properties: Mapping[str, Any]) -> bool:
         return True
 
+    @classmethod
+    def as_sent(cls, found: Json) -> Json:
+        return found | {"imageRef": found.get("volume_image_metadata", {}).get("image_id")}
+
+    async def made_earlier(self, cloud: Cloud, ctx: Context, want: VolumeProperties) -> list[Json]:
+        marked = await super().made_earlier(cloud, ctx, want)
+        if want.backup_id:
+            listed = await VOLUMES.list(cloud, **_WHILE_RESTORED.query(None, ctx.key))
+            marked += [found for found in listed if _WHILE_RESTORED.is_on(found, ctx.key)]
+        return list({found["id"]: found for found in marked}.values())
+
+    def is_copy(self, ctx: Context, have: VolumeProperties, found: Json) -> bool:
+        """A volume that is restored from a backup of ours has our name and our mark, and someone's data."""
+        if _WHILE_RESTORED.is_on(found, ctx.key):
+            return False
+        if super().is_copy(ctx, have, found):
+            return True
+        if not ctx.task.physical_id:
+            return False
+        is_restored = "src_backup_id" in found["metadata"] or found["status"] == "restoring-backup"
+        ours = (ctx.task.attributes or {}).get("show")
+        is_as_old = ours and abs(_created(found) - _created(ours)) < _TWINS_WITHIN
+        return bool(is_restored or found["attachments"] or not is_as_old)
+
     async def make(self, cloud: Cloud, ctx: Context, want: VolumeProperties) -> Json:
         body = {"volume": self.marked(ctx, await self.body(cloud, ctx, want))}
         if want.volume_type:
             body["volume"]["volume_type"] = await VOLUME_TYPES.id_of(cloud, want.volume_type)
+        if want.backup_id:
+            body["volume"]["name"] = _WHILE_RESTORED.added(None, ctx.key)
         if want.scheduler_hints:
             body["OS-SCH-HNT:scheduler_hints"] = want.scheduler_hints
         made = await cloud.volume.post("volumes", body=body, version="3.47" if want.backup_id else None)
         return dict(made["volume"])
 
     async def complete(self, cloud: Cloud, ctx: Context, want: VolumeProperties, found: Json) -> Json:
-        if want.backup_id:  # A restore puts the backup's metadata in its place, with the old volume's mark.
-            found = await VOLUMES.update(cloud, found["id"], self.marked(ctx, {"metadata": want.metadata}))
+        if want.backup_id:
+            body = await self.body(cloud, ctx, want, {"name", "metadata"})
+            found = await VOLUMES.update(cloud, found["id"], self.marked(ctx, body))
         if not want.read_only:
             return found
         return await self._act(cloud, want, found, "os-update_readonly_flag", {"readonly": True})
@@ -202,6 +233,10 @@ class Volume(CloudObject[VolumeProperties]):
 
     async def _declined(self, cloud: Cloud, found: Json, what: str) -> PermanentError:
         return PermanentError(f"Cinder could not {what}: {await self.fault(cloud, found) or found['status']}")
+
+
+def _created(volume: Json) -> datetime:
+    return datetime.fromisoformat(volume["created_at"])
 
 
 def _is_read_only(volume: Json) -> bool:

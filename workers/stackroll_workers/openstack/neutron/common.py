@@ -118,6 +118,7 @@ def _respecified(old: Json, new: Json, found: Json) -> Json:
     """Only what differs, as Neutron refuses an attribute that cannot change even if it is the same.
 
     A map keeps the keys that others have put in it, as Nova does in a port's `binding:profile`.
+    Null removes one.
     """
     body: Json = {}
     for key, value in new.items():
@@ -125,6 +126,7 @@ def _respecified(old: Json, new: Json, found: Json) -> Json:
         if isinstance(value, dict) and isinstance(actual, dict):
             ours = before if isinstance(before, dict) else {}
             value = {name: item for name, item in actual.items() if name not in ours} | value
+            value = {name: item for name, item in value.items() if item is not None}
         if value != actual:
             body[key] = value
     return body

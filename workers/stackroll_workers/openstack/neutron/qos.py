@@ -72,6 +72,10 @@ class QoSBandwidthLimitRule(NeutronObject[LimitProperties]):
         await (await self._claim(cloud, ctx, want)).stake()
         return await (await self.home(cloud, want)).create(cloud, await self.body(cloud, ctx, want))
 
+    def is_copy(self, ctx: Context, have: LimitProperties, found: Json) -> bool:
+        """Neutron allows no twin, so another rule in the place of ours is someone else's."""
+        return bool(ctx.task.physical_id)
+
     async def remove(self, cloud: Cloud, ctx: Context, have: LimitProperties, object_id: str) -> None:
         await super().remove(cloud, ctx, have, object_id)
         with suppress(NotFound):

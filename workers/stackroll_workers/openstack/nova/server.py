@@ -9,7 +9,7 @@ from stackroll_schemas.inventory import Binding
 from stackroll_schemas.values import Secret
 from stackroll_workers.guests.boot import collector_settings
 from stackroll_workers.openstack import fields
-from stackroll_workers.openstack.base import CloudObject, is_unread
+from stackroll_workers.openstack.base import CloudObject
 from stackroll_workers.openstack.client import Cloud, Json, connect
 from stackroll_workers.openstack.collection import FLAVORS, IMAGES, SERVERS
 from stackroll_workers.openstack.errors import NotFound
@@ -117,16 +117,9 @@ class Server(Reachable, CloudObject[ServerProperties]):
     async def resume(self, ctx: Context, have: ServerProperties) -> None:
         await self._switch(ctx, have, "resume", "SUSPENDED", "ACTIVE")
 
-    async def delete(self, ctx: Context, have: ServerProperties) -> None:
-        if is_unread(ctx):
-            return
-        async with connect(ctx) as cloud:
-            # One with the key and the name is a twin that came very late. With another name it is a copy.
-            tagged = await self.made_earlier(cloud, ctx, have)
-            twins = (found["id"] for found in tagged if found["name"] == self._name(ctx, have))
-            for server_id in filter(None, {*twins, ctx.task.physical_id}):
-                await self.remove(cloud, ctx, have, server_id)
-            await Wiring(cloud, ctx, have).remove()
+    async def remove_all(self, cloud: Cloud, ctx: Context, have: ServerProperties) -> None:
+        await super().remove_all(cloud, ctx, have)
+        await Wiring(cloud, ctx, have).remove()
 
     async def make(self, cloud: Cloud, ctx: Context, want: ServerProperties) -> Json:
         known = {"name": self._name(ctx, want), "tags": self.mark.added(want.tags, ctx.key)}

@@ -29,6 +29,12 @@ class OctaviaObject(CloudObject[P]):
     status_key = "provisioning_status"
     busy = frozenset({"PENDING_CREATE", "PENDING_UPDATE", "PENDING_DELETE"})
 
+    @classmethod
+    def as_sent(cls, found: Json) -> Json:
+        """Octavia shows a parent in a list."""
+        parents = {name: found.get(f"{name}s") or [] for name in ("loadbalancer", "listener", "pool")}
+        return found | {f"{name}_id": listed[0]["id"] for name, listed in parents.items() if len(listed) == 1}
+
     async def make(self, cloud: Cloud, ctx: Context, want: P) -> Json:
         make = super().make
         return await _in_turn(cloud, lambda: make(cloud, ctx, want))

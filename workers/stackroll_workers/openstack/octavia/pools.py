@@ -111,6 +111,11 @@ class PoolMember(OctaviaObject[MemberProperties]):
     def holdings(cls, properties: Mapping[str, Any]) -> Set[str]:
         return {" ".join(str(properties.get(name)) for name in ("pool", "address", "protocol_port"))}
 
+    @classmethod
+    def respelled(cls, new: Mapping[str, Any], attributes: Mapping[str, Any]) -> Set[str]:
+        has_pool = "pool_id" in attributes and attributes["pool_id"] == new.get("pool")
+        return super().respelled(new, attributes) | ({"pool"} if has_pool else set())
+
     async def home(self, cloud: Cloud, properties: MemberProperties) -> Collection:
         return self.collection.within(await POOLS.id_of(cloud, properties.pool))
 
