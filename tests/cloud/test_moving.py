@@ -105,3 +105,30 @@ async def test_an_object_that_is_not_in_the_project_fails_the_adoption(heat, ses
     assert "net: it no longer exists" in (await heat.get(stack))["stack"]["stack_status_reason"]
     assert project.list("networks") == []
     await down(session)
+
+
+async def test_an_adopted_rule_is_not_drift_in_its_group_and_a_later_one_is(heat, session, project):
+    network = project.api.sdk.network
+    group = network.create_security_group(name="web")
+
+    def add_rule(protocol):
+        return network.create_security_group_rule(
+            security_group_id=group.id, direction="ingress", protocol=protocol
+        ).id
+
+    add_rule("tcp")
+    ids = {"group": group.id, "rule": add_rule("icmp")}
+    wanted = hot(
+        {
+            "group": resource("Neutron::SecurityGroup", rules=[{"protocol": "tcp"}]),
+            "rule": resource("Neutron::SecurityGroupRule", security_group=ref("group"), protocol="icmp"),
+        }
+    )
+    await adopt(heat, as_heat_exports(wanted, ids))
+    assert await drift(session) == ""
+    add_rule("udp")
+    assert "rules" in await drift(session)
+    await up(session, wanted)
+    rules = network.security_group_rules(security_group_id=group.id, direction="ingress")
+    assert sorted(rule.protocol for rule in rules) == ["icmp", "tcp"]
+    await down(session)

@@ -6,6 +6,7 @@ from pydantic import field_validator, model_validator
 
 from stackroll_workers.openstack import fields
 from stackroll_workers.openstack.addresses import Blank
+from stackroll_workers.openstack.base import is_unread
 from stackroll_workers.openstack.client import Cloud, Json
 from stackroll_workers.openstack.collection import SECURITY_GROUPS
 from stackroll_workers.openstack.errors import NotFound
@@ -62,10 +63,11 @@ class GroupProperties(PropertyModel):
 
 class SecurityGroup(NeutronObject[GroupProperties]):
     """Says what traffic its ports let through. An update keeps the rules that others have added. `check`
-    reports those, unless they are resources of a stack."""
+    reports those, unless they are resources of a stack or were there when the group was adopted."""
 
     name = "OS::Neutron::SecurityGroup"
     Properties = GroupProperties
+    attributes = {"inherited_rules": "If it was adopted, the ids of the rules that it had beyond `rules`."}
     collection = SECURITY_GROUPS
     when_unset = {"stateful": True}
 
@@ -99,11 +101,18 @@ class SecurityGroup(NeutronObject[GroupProperties]):
         for key, rule in _present(found).items():
             is_default = key in _ALL_EGRESS and not _limits_egress(wanted)
             is_a_resource = self.unmarked(rule) != rule and not self.mark.is_on(rule, ctx.key)
-            if key in wanted or not (is_default or is_a_resource):
+            if key in wanted or not (is_default or is_a_resource or rule["id"] in _inherited(ctx)):
                 own[key] = rule
         if own.keys() != wanted.keys():
             differing["rules"] = [_as_written(rule) for rule in own.values()]
         return differing
+
+    async def attributes_of(self, cloud: Cloud, ctx: Context, want: GroupProperties, found: Json) -> Json:
+        """A rule cannot be changed, so one that is an adopted resource has no mark to tell it by."""
+        if not is_unread(ctx):
+            return {"inherited_rules": _inherited(ctx)}
+        own = _ALL_EGRESS | await _resolved(cloud, want.rules, found)
+        return {"inherited_rules": [rule["id"] for key, rule in _present(found).items() if key not in own]}
 
     async def _set_rules(self, cloud: Cloud, ctx: Context, found: Json, wanted: Rules, former: Rules) -> None:
         """Adds before it removes, so that no traffic that is allowed before and after is ever stopped."""
@@ -122,6 +131,10 @@ class SecurityGroup(NeutronObject[GroupProperties]):
             await cloud.network.post(RULES.path, body={"security_group_rules": bodies})
         for key in stale - wanted.keys():
             await RULES.delete(cloud, present[key]["id"])
+
+
+def _inherited(ctx: Context) -> list[str]:
+    return (ctx.task.attributes or {}).get("inherited_rules") or []
 
 
 def _as_written(rule: Json) -> Json:
