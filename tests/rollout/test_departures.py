@@ -96,6 +96,14 @@ def test_a_swap_that_no_consumer_could_follow_is_refused_with_the_way_round(benc
     assert "with a count of 0" in reply.reason
 
 
+def test_the_way_round_moves_to_a_new_group_with_one_spare():
+    bench, policy = Watched(), {"min_in_service": "100%", "max_surge": 1}
+    bench.apply(**flavors({"old": 4}, **policy))
+    for counts, extremes in (({"old": 0, "new": 4}, (4, 5)), ({"new": 4}, (4, 4))):
+        bench.start(**flavors(counts, **policy))
+        assert (bench.watch(), bench.status, bench.counts()) == (extremes, "UPDATE_COMPLETE", {"new": 4})
+
+
 def test_with_only_gates_in_front_a_swap_goes_member_by_member(bench):
     policy = {"min_in_service": "100%", "max_surge": 1, "balanced": False}
     bench.apply(**flavors({"old": 2}, **policy))
