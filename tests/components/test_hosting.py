@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.hosting import component, on_web, once, server
-from tests.support.templates import attr, group, hot, outputs, thing
+from tests.support.templates import attr, group, hot, outputs, rollout, thing
 
 MEMBER = hot(
     {"server": server(image={"get_param": "image"}), "disk": thing(value={"get_resource": "server"})},
@@ -267,3 +267,22 @@ def test_a_reader_of_a_server_does_not_wait_for_a_component_that_needs_it(bench)
             hot(resources, components={"app": component(depends_on=["rule"])}, hosting={"app": "solo"})
         )
     assert bench.log[:3] == ["create solo", "update rule", "create app/solo"]
+
+
+def test_what_runs_once_may_be_given_to_a_host_that_was_through_before_another_began(bench):
+    db = {"db": group(1, server(image="db")) | {"depends_on": "web"}}
+    bench.apply(on_web({}, 1, resources=db))
+    reply = bench.apply(on_web({"job": component()}, 1, resources=db, hosting={"job": once("web", "db")}))
+    assert (reply.status, bench.log) == ("completed", ["create job/web-0"])
+
+
+def test_what_runs_once_moves_before_its_member_leaves_a_pool_that_another_host_waits_for(bench):
+    db = {"db": group(1, server(image="db")) | {"depends_on": "web"}}
+    for hosts in (["web"], ["db", "web"]):
+        hosting = {"job": once(*hosts)}
+        bench.apply(on_web({"job": component()}, 2, resources=db, hosting=hosting, policies=rollout("web")))
+    bench.do("retire", group="web", members=["0"])
+    assert bench.log == ["create job/web-1", "delete job/web-0", "delete web/0"]
+
+    emptied = on_web({"job": component()}, 0, resources=db, hosting=hosting, policies=rollout("web"))
+    assert (bench.apply(emptied).status, list(bench.installed("job"))) == ("completed", ["db-0"])

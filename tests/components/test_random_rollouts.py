@@ -24,9 +24,8 @@ class Story:
         self.components = {name: self._draft(name) for name in NAMES}
         rule = {"type": "rollout", "gates": BOTH, "steps": random.choice([[1], [2], [1, "100%"]])}
         rule |= random.choice([{"min_in_service": FLOOR}, {"min_in_service": "100%", "max_surge": 1}])
-        self.db = random.choice(
-            [{}, {}, {"depends_on": "web"}, {"update_policy": {"rolling_update": {"min_in_service": 3}}}]
-        )
+        heats = {"update_policy": {"rolling_update": {"min_in_service": 3}}}
+        self.db = random.choice([{}, {}, {"depends_on": "web"}, {"depends_on": "address"}, heats])
         self.holds = random.choice([None, "address"])
         pools = random.choice([[["web"]], [["web"], ["db"]], [["web", "db"]], [["web", "db", "solo"]]])
         self.pooled = {name for targets in pools for name in targets}
@@ -55,6 +54,7 @@ class Story:
         listed = [attr(name, "refs_map") for name in GROUPS]
         resources["lb"] = {"type": "Test::Balancer", "properties": {"value": listed}}
         resources["peers"] = {"type": "OS::Heat::Value", "properties": {"value": attr("web", "refs")}}
+        resources["address"] = {"type": "OS::Heat::Value", "properties": {"value": attr("solo", "id")}}
         for name, draft in self.components.items():
             if draft["user"]:  # It is replaced when what it reads changes, and its old copy goes last.
                 resources[f"{draft['user']}-user"] = thing(image=attr(name, "out"))
@@ -78,6 +78,7 @@ class Story:
         random, earlier = self._random, NAMES[: NAMES.index(name)]
         reads = {other: attr(other, random.choice(["out", "resource.0.out"])) for other in earlier}
         reads |= {"web": attr("web", "refs"), "db": attr("db", "refs"), "peers": attr("peers", "value")}
+        reads["address"] = attr("address", "value")
         return {
             "release": 0,
             "hosting": random.choice(HOSTINGS),
@@ -162,7 +163,7 @@ def check_converged(bench, story):
                 f"v{draft['release']}",
                 reveal(bench.outputs[name]),
             )
-    stated = {*story.components, *story.template["resources"]} - {"peers"}
+    stated = {*story.components, *story.template["resources"]} - {"peers", "address"}
     assert {path.partition("/")[0] for path in bench.objects()} == stated
 
 

@@ -104,7 +104,9 @@ class HostedComponent(Component):
     def open(self, wanted: Wanted) -> bool:
         if not self.prepare(wanted):
             return False
-        for step in (*self.hosts, *self.awaited):
+        # The choice may have waited for a later host, and come when the chosen one's site was done.
+        chosen = self.nodes.values() if self.hosting.once else ()
+        for step in (*self.hosts, *self.awaited, *chosen):
             self.wait_for(step)
         self.opened.finish()
         return True
@@ -139,9 +141,14 @@ class HostedComponent(Component):
                 return keeper.place(name)
             if not unknown.isdisjoint(lineage(server)):  # It had it first, as after an aborted move.
                 return None
-        if unknown:
+        # A pool deletes a member without waiting for the other hosts, so it moves inside that group.
+        left = {path for _, server in claims for path in lineage(server)}
+        home = [other for other in self.hosts if other.pool and other.host.path in left]
+        if unknown and not home:
             return None
-        offered = [(other, name, host) for other in self.hosts for name, host in other.longest_staying()]
+        offered = [
+            (other, name, host) for other in home or self.hosts for name, host in other.longest_staying()
+        ]
         # On a new server it disturbs nothing that is in service.
         for other, name, _ in sorted(offered, key=lambda offer: bool(offer[2].resource.established))[:1]:
             other.place(name)

@@ -81,8 +81,6 @@ class Site(Step):
         self.component.nodes[name] = instance = self._spawn(name, self.members[name])
         self._instances.append(instance)
         self.wait_for(instance)
-        if self.done:  # It was chosen only when a later host began.
-            self.component.wait_for(instance)
 
     def equip(self, spare: Node) -> None:
         if not self.component.hosting.once:
