@@ -35,10 +35,6 @@ def shown_properties(resource: Resource) -> dict[str, Value]:
     return {name: shown_property(resource.type, name, value) for name, value in given.items()}
 
 
-def within_reach(stack: Stack, resource: Resource) -> list[Value]:
-    return []
-
-
 def concealed(
     stack: Stack, resource: Resource, kind: type[ResourceType[Any]] | None, attributes: Value
 ) -> Value:

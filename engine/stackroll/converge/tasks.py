@@ -1,7 +1,6 @@
 """A running action, as the message that a worker gets."""
 
 from stackroll.converge import errands, url_keys
-from stackroll.converge.secrecy import within_reach
 from stackroll.converge.stack import Stack
 from stackroll.converge.state import Resource
 from stackroll_schemas.tasks import Task
@@ -15,7 +14,6 @@ def task_for(stack: Stack, resource: Resource) -> Task:
     authority = stack.header.authority
     found = resource.finding.found if resource.finding and task.verb == "update" else None
     sensitive = [properties, resource.properties, resource.attributes, resource.metadata, found]
-    sensitive += within_reach(stack, resource)
     if resource.guest_run:
         kind, properties = errands.for_worker(resource)
         previous = properties
