@@ -2,7 +2,9 @@
 
 import asyncio
 import email.utils
+import math
 import time
+from types import SimpleNamespace
 
 import httpx
 import pytest
@@ -205,3 +207,31 @@ async def test_a_servers_name_is_not_a_pattern():
     cloud = cloud_that(ok(servers=listed))
     assert await SERVERS.id_of(cloud, "a(b") == "1"
     assert cloud.asked[0].url.params["name"] == "a.b"
+
+
+@pytest.mark.parametrize(("deadline", "expected"), [(0, ["made", "ended"]), (math.inf, ["ended"])])
+async def test_a_task_that_runs_out_of_time_ends_after_what_it_has_asked_for(monkeypatch, deadline, expected):
+    """Or the delete that follows would find nothing. One that is stopped otherwise is tried again."""
+
+    async def send(http, request):
+        task.cancel()
+        for _ in range(100):
+            await asyncio.sleep(0)
+        happened.append("made")
+        return ok()
+
+    async def login(ctx):
+        return Login()
+
+    async def create():
+        try:
+            async with client.connect(SimpleNamespace(task=SimpleNamespace(deadline=deadline))) as cloud:
+                await cloud.compute.post("servers", body={})
+        finally:
+            happened.append("ended")
+
+    monkeypatch.setattr(httpx.AsyncClient, "send", send)
+    monkeypatch.setattr(client, "login", login)
+    happened, task = [], asyncio.create_task(create())
+    await asyncio.wait([task])
+    assert (task.cancelled(), happened) == (True, expected)

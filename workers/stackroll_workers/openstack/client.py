@@ -1,10 +1,12 @@
 """Requests to OpenStack's services. Whatever is safe to send again is sent again here."""
 
 import asyncio
+import math
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Mapping
 from contextlib import asynccontextmanager, suppress
+from contextvars import ContextVar
 from email.utils import parsedate_to_datetime
 from typing import Any
 from urllib.parse import parse_qsl, quote, urlsplit
@@ -24,6 +26,7 @@ _MAX_REQUESTS = 16
 """At a time to one service, for one identity."""
 _TIMEOUT = httpx.Timeout(120, connect=10, pool=None)
 _BACK_OFF = wait_exponential(0.25, max=5) + wait_random(0, 0.25)
+_deadline = ContextVar("deadline", default=math.inf)
 
 
 class Service:
@@ -103,7 +106,8 @@ class Service:
     async def _send(self, request: httpx.Request, token: str) -> httpx.Response:
         request.headers["X-Auth-Token"] = token
         try:
-            return await self._cloud.http.send(request)
+            sending = self._cloud.http.send(request)
+            return await (_seen_through(sending) if request.method == "POST" else sending)
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
             raise Unavailable(f"{self._title} cannot be reached: {error or 'timed out'}") from None
         except httpx.TransportError as error:
@@ -154,8 +158,29 @@ async def cloud_of(identity: Login) -> AsyncIterator[Cloud]:
 @asynccontextmanager
 async def connect(ctx: Context) -> AsyncIterator[Cloud]:
     """The cloud in which a task acts."""
-    async with cloud_of(await login(ctx)) as cloud:
-        yield cloud
+    earlier = _deadline.set(ctx.task.deadline)
+    try:
+        async with cloud_of(await login(ctx)) as cloud:
+            yield cloud
+    finally:
+        _deadline.reset(earlier)
+
+
+async def _seen_through(sending: Awaitable[httpx.Response]) -> httpx.Response:
+    """A task that runs out of time is not tried again, and a delete may follow at once.
+
+    So it waits for the answer to a request that makes something, or the delete would look before it is there.
+    """
+    answer = asyncio.ensure_future(sending)
+    try:
+        return await asyncio.shield(answer)
+    except asyncio.CancelledError:
+        if time.time() >= _deadline.get():
+            with suppress(httpx.TransportError):
+                await answer
+        raise
+    finally:
+        answer.cancel()
 
 
 def _segment(text: str) -> str:
