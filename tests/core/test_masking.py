@@ -71,6 +71,57 @@ def test_secrets_that_were_rotated_stay_masked(bench):
     assert prints(bench, " ".join(old)).reason.split() == [MASK] * 12
 
 
+def test_the_rotation_of_one_parameter_does_not_push_out_the_history_of_another(bench):
+    def template(one, other, resources=None):
+        declared = {"one": one, "other": other}.items()
+        return hot(
+            resources, parameters={n: {"type": "string", "hidden": True, "default": v} for n, v in declared}
+        )
+
+    bench.apply(template("one-old", "other-0"))
+    for number in range(5):
+        bench.apply(template("one-new", f"other-{number}"))
+    bench.start(template("one-new", "other-4", {"script": command()}))
+    assert prints(bench, "one-old other-1 other-0").reason == f"{MASK} {MASK} other-0"
+
+
+def test_a_parameter_that_is_no_longer_hidden_is_no_longer_masked(bench):
+    bench.apply(hiding("deploy"))
+    bench.start(hot({"script": command()}, parameters={"pin": {"type": "string", "default": "deploy"}}))
+    assert prints(bench, "/home/deploy").reason == "/home/deploy"
+
+
+@pytest.mark.parametrize("index", [[], [1]])
+def test_a_piece_that_is_split_off_a_secret(bench, index):
+    pieces = {"str_split": [":", {"get_param": "pin"}, *index]}
+    bench.start(
+        hiding("me:pw123", {"user": thing(value=pieces), "script": command() | {"depends_on": "user"}})
+    )
+    assert prints(bench, "pw123 for me").reason == f"{MASK} for me"
+
+
+def test_hiding_a_value_that_was_printed_earlier_changes_nothing_that_read_it(bench):
+    def template(hidden):
+        return hot(
+            {"db": {"type": "Test::Server"}, "reader": thing(image=attr("app", "resource.0.stdout"))},
+            parameters={"user": {"type": "string", "hidden": hidden, "default": "deploy"}},
+            components={"app": {"config": "echo /home/$user", "inputs": {"user": {"get_param": "user"}}}},
+            hosting={"app": "db"},
+        )
+
+    bench.start(template(hidden=False))
+    bench.claim()
+    bench.finish("db")
+    bench.claim()
+    task, run = bench.running.pop()
+    said = {"stdout": "/home/deploy"}
+    bench.report(result_of(task, "succeeded", run=run, physical_id=task.key, attributes=said))
+    bench.settle()
+    assert bench.apply(template(hidden=True)).status == "completed"
+    assert (bench.log, bench.objects("image")["reader"]) == ([], "/home/deploy")
+    assert mask(bench.stack.current[task.path].attributes["stdout"]) == MASK
+
+
 def test_a_delete_script_that_prints_a_secret_which_has_just_been_deleted(bench):
     bench.apply(hot({"script": command(), "key": RANDOM | {"depends_on": "script"}}))
     key = generated(bench, "key")
@@ -98,7 +149,7 @@ def test_no_cut_leaves_the_end_of_a_secret(secret):
     masker, printed = Masker([SecretIndex([secret], short_as_words=True)]), f"... {secret} !".encode()
     for limit in range(3, len(printed)):
         text = tail(printed, len(printed), limit)
-        for shown in (masker.mask(text), mask(masker.conceal(text))):
+        for shown in (masker.mask(text), mask(masker.conceal_output(text))):
             assert shown.partition("] ")[2].strip(". *!") == ""
 
 
@@ -107,12 +158,15 @@ def test_no_cut_leaves_the_end_of_a_secret(secret):
     [
         (["pass", "password123"], "a password123", f"a {MASK}"),
         (["abcdef", "defghi"], "abcdefghi", MASK),
+        (["abab"], "ababab", MASK),
         (["a1"], "a1 data1 -a1.", f"{MASK} data1 -{MASK}."),
         (["a1b2"], "-pa1b2", f"-p{MASK}"),
         (['say "x"'], r'{"v": "say \"x\""}', f'{{"v": "{MASK}"}}'),
     ],
 )
-def test_secrets_that_overlap_are_short_or_are_quoted(secrets, text, shown):
+@pytest.mark.parametrize("others", [0, 200])
+def test_secrets_that_overlap_are_short_or_are_quoted(secrets, text, shown, others):
+    secrets = [*secrets, *(f"other-{number:04}" for number in range(others))]
     assert Masker([SecretIndex(secrets, short_as_words=True)]).mask(text) == shown
 
 
@@ -122,6 +176,12 @@ def test_a_short_secret_is_masked_inside_a_word_by_the_script_that_was_given_it(
     task, run = bench.running.pop()
     bench.report(result_of(task, "failed", run=run, reason="mysql -px7"))
     assert bench.stack.current["script"].reason == f"mysql -p{MASK}"
+
+
+def test_a_cut_is_masked_for_the_one_among_many_secrets_that_end_alike():
+    masker = Masker([SecretIndex(f"key {number:04} -----END-----" for number in range(200))])
+    assert masker.mask("[9 bytes left out] 57 -----END----- ok") == f"[9 bytes left out] {MASK} ok"
+    assert masker.mask(other := "[9 bytes left out] 957 -----END----- ok") == other
 
 
 def test_each_member_costs_the_same_however_many_have_secrets(monkeypatch):

@@ -94,6 +94,14 @@ def test_a_local_program_that_prints_a_secret_which_it_was_not_given_is_masked(s
     assert stackroll.json("resources", "app", "reads")["attributes"]["stdout"] == MASK
 
 
+def test_a_reason_that_is_cut_short_keeps_no_start_of_a_long_secret(stackroll):
+    process = {"type": "Local::Process", "properties": {"command": "true", "cwd": {"get_param": "password"}}}
+    source = stackroll.write("app.json", json.dumps(hot({"process": process}, parameters=PARAMETERS)))
+    said = stackroll("up", "app", "-t", source, "-p", f"password={MARKER * 400}", code=1).stderr
+    assert f"'{MASK}'" in said
+    assert MARKER not in said
+
+
 def test_a_workers_log_and_a_reason_keep_no_part_of_a_secret_from_elsewhere(stackroll):
     def template(**more):
         keys = group(1, {"type": "OS::Heat::RandomString"})

@@ -77,6 +77,14 @@ async def test_a_command_that_echoes_its_request_does_not_publish_the_token(sess
     assert "srg_" not in reply.reason
 
 
+async def test_a_short_secret_inside_the_token_does_not_break_it_up(session):
+    gates = {"probe": {"run": [*script("cat; exit 1"), {"get_param": "pin"}]}}
+    pin = {"parameters": {"pin": {"type": "string", "hidden": True, "default": "rg_"}}}
+    await apply(session, fleet("v1", gates) | pin)
+    reply = await apply(session, fleet("v2", gates) | pin)
+    assert '"token":"******"' in reply.reason
+
+
 async def test_no_part_of_a_secret_survives_where_the_output_is_cut():
     secret = "k" * 5000
     mask = Masker([SecretIndex([secret])]).mask

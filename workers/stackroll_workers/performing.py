@@ -65,7 +65,9 @@ async def perform(kind: Managed[Any], ctx: Context, max_attribute_bytes: int) ->
             raise
         reason = "it did not finish within the stack's timeout" if limit.expired() else _describe(error)
         # In a script's words, masking one secret here could break up another, which the core would then miss.
-        reason = reason if isinstance(kind, RunsScripts) else redact(reason, task.secrets or ())
+        # But the core would also miss one that is cut short here, which a script's words never are.
+        if not isinstance(kind, RunsScripts) or len(reason) > _MAX_REASON:
+            reason = redact(reason, task.secrets or ())
         reason = reason.encode(errors="replace").decode()[:_MAX_REASON]
         # No traceback: its messages may quote a secret.
         log.info("task failed", **about(task), reason=_for_a_log(kind, task, reason))

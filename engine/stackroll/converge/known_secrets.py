@@ -1,16 +1,17 @@
 """Every secret of a stack. A script can find and print any of them, whatever it was given."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from stackroll.converge.masking import Masker, SecretIndex
 from stackroll.converge.state import Resource
 from stackroll_schemas.values import HAS_SECRET, Secret, Value, leaves, marks, reveal, secret_texts
 
-HISTORY = "secret_history"
-"""A row remembers the texts of its hidden parameters, or of the copies that it replaced, newest first."""
+HISTORY = "past_secrets"
+"""By name, the texts of a row's hidden parameters, or of the copies that it replaced, newest first."""
 _GENERATIONS = 4
 _SHORTEST_DERIVED = 8
 """Less is more likely a public word that went through a function beside a secret."""
+_SHORTEST_PIECE = 4
 
 
 class KnownSecrets:
@@ -41,23 +42,27 @@ class KnownSecrets:
         return self.masker([resource.properties, resource.aimed_at, resource.metadata])
 
 
-def keep_in_history(row: Resource, values: Iterable[Value], earlier: Iterable[Value] = ()) -> bool:
+def keep_in_history(
+    row: Resource, values: Mapping[str, Value], earlier: Value = None, public: Collection[str] = ()
+) -> bool:
     """A secret stays in files and logs after its rotation. Gives whether the row has changed.
 
-    `earlier` is what came before these values, for a row that has no history yet.
+    `earlier` has what came before, for a name with no history yet. The `public` names hide nothing any more.
     """
-    if not (latest := _texts(values)):
+    before = reveal(row.remembered(HISTORY, {}))
+    history = {name: kept for name, kept in before.items() if name not in public}
+    for name, value in values.items():
+        if latest := _texts(value):
+            older = history.get(name) or [_texts((earlier or {}).get(name))]
+            history[name] = [latest, *(old for old in older if old and old != latest)][:_GENERATIONS]
+    if history == before:
         return False
-    history = reveal(row.remembered(HISTORY, []))
-    if history[:1] == [latest]:
-        return False
-    older = (old for old in history or [_texts(earlier)] if old and old != latest)
-    row.remember(**{HISTORY: Secret([latest, *older][:_GENERATIONS])})
+    row.remember(**{HISTORY: Secret(history)})
     return True
 
 
-def _texts(values: Iterable[Value]) -> list[str]:
-    return sorted(secret_texts([Secret(leaf.value) for leaf in leaves(list(values)) if type(leaf) is Secret]))
+def _texts(value: Value) -> list[str]:
+    return sorted(secret_texts([Secret(leaf.value) for leaf in leaves(value) if type(leaf) is Secret]))
 
 
 def _telling_texts(values: list[Value]) -> Iterator[str]:
@@ -68,7 +73,10 @@ def _telling_texts(values: list[Value]) -> Iterator[str]:
             yield from secret_texts(leaf)
             continue
         texts, value = set(leaf.origins), leaf.value
+        parts, source = secret_texts(Secret(value)) - texts, "\0".join(texts)
+        # As the password that is split off `user:password`.
+        yield from (part for part in parts if len(part) >= _SHORTEST_PIECE and part in source)
         # Such as a digest. In a text that quotes its secret, it is enough to mask that.
         if type(value) is str and not any(origin in value for origin in leaf.origins):
-            texts |= secret_texts(Secret(value))
+            texts |= parts
         yield from (text for text in texts if len(text) >= _SHORTEST_DERIVED)

@@ -103,13 +103,15 @@ class Ledger:
         if issubclass(kind, Computed):
             resource.attributes = self.computed_for(resource, kind)
         else:
-            resource.attributes = self.concealed(resource, resource.attributes)
+            resource.attributes = concealed(self._stack, resource, kind, resource.attributes, stored=True)
         self._stack.touch(resource)
 
     def _hand_down_secrets(self, gone: Resource, successor: Resource, kind: type[ResourceType[Any]]) -> None:
         if history := successor.remembered(HISTORY) or gone.remembered(HISTORY):
             successor.remember(**{HISTORY: history})
-        keep_in_history(successor, map((gone.attributes or {}).get, kind.secret_attributes))
+        keep_in_history(
+            successor, {name: (gone.attributes or {}).get(name) for name in kind.secret_attributes}
+        )
         self._stack.touch(successor)
 
     def _compute(self, kind: type[Computed[Any]], properties: dict[str, Value]) -> dict[str, Value]:

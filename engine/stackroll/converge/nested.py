@@ -70,10 +70,11 @@ class Nested(Container):
 
     def note_hidden_parameters(self, row: Resource) -> None:
         """Now, since its scripts run before its parameters are stored."""
-        hidden = [name for name, parameter in self.template.parameters.items() if parameter.hidden]
-        if not hidden or self.walk.observer.rehearsing:
+        declared = self.template.parameters
+        hidden = {name: self._stored.get(name) for name, parameter in declared.items() if parameter.hidden}
+        if not (hidden or row.remembered(HISTORY)) or self.walk.observer.rehearsing:
             return
-        if keep_in_history(row, map(self._stored.get, hidden), map(row.properties.get, hidden)):
+        if keep_in_history(row, hidden, row.properties, public=declared.keys() - hidden.keys()):
             self.walk.stack.touch(row)
 
     def common_parameters(self) -> SharedParameters | None:

@@ -36,17 +36,23 @@ def shown_properties(resource: Resource) -> dict[str, Value]:
 
 
 def concealed(
-    stack: Stack, resource: Resource, kind: type[ResourceType[Any]] | None, attributes: Value
+    stack: Stack,
+    resource: Resource,
+    kind: type[ResourceType[Any]] | None,
+    attributes: Value,
+    *,
+    stored: bool = False,
 ) -> Value:
     """The attributes, with those marked that the type calls secret or that repeat or encode a secret.
 
     One that was secret earlier and is unchanged stays so, though its property may have changed since.
+    What is `stored` already gets no mask in its text, which would change every resource that has read it.
     """
     if type(attributes) is not dict or kind is None or issubclass(kind, Computed):
         return attributes
     known, earlier = [resource.properties, resource.aimed_at], resource.attributes
     if issubclass(kind, RunsScripts):
-        attributes = _printed(stack.secrets.masker_for(resource), kind, attributes)
+        attributes = _printed(stack.secrets.masker_for(resource), kind, attributes, stored=stored)
     elif marks(known) & HAS_SECRET:
         secrets = secret_texts(known)
         attributes = {name: conceal(value, secrets) for name, value in attributes.items()}
@@ -63,12 +69,17 @@ def concealed(
     return attributes
 
 
-def _printed(masker: Masker, kind: type[RunsScripts], attributes: dict[str, Value]) -> dict[str, Value]:
+def _printed(
+    masker: Masker, kind: type[RunsScripts], attributes: dict[str, Value], *, stored: bool
+) -> dict[str, Value]:
     if not masker.indexes:
         return attributes
+    if stored:
+        return {name: masker.conceal(item) for name, item in attributes.items()}
     logs = {name for name in kind.log_attributes if type(attributes.get(name)) is str}
     return {
-        name: (masker.mask if name in logs else masker.conceal)(item) for name, item in attributes.items()
+        name: (masker.mask if name in logs else masker.conceal_output)(item)
+        for name, item in attributes.items()
     }
 
 

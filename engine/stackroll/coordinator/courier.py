@@ -39,7 +39,7 @@ class Courier:
         tokens = [message.data.token] if isinstance(message, GateRequest) else []
 
         def masked(text: str) -> str:
-            return redact(mask(text), tokens)
+            return mask(redact(text, tokens))  # The token first, since a short secret may occur inside it.
 
         if policy.run:
             if not self._settings.allow_local:

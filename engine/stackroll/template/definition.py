@@ -34,7 +34,7 @@ Implementation = Template | type[GroupType[Any]] | type[ResourceType[Any]]
 
 TEMPLATE_ENDINGS = (".yaml", ".yml", ".template", ".json", ".hot")
 _ENDING = "|".join(map(re.escape, TEMPLATE_ENDINGS))
-_IS_FILE = rf"""["']?\s*:(?!:)\s*["']?([^\n"',#{{}}]{{1,1024}}(?:{_ENDING}))\b"""
+_IS_FILE = rf"""["']?\s*+:(?!:)\s*+["']?([^\n"',#{{}}]{{1,1024}}(?:{_ENDING}))\b"""
 _TYPE_IS_FILE, _MAPPED_TO_FILE = f"type{_IS_FILE}", rf"::[\w*.-]+{_IS_FILE}"
 MAX_PATH_BYTES = 1024
 """PostgreSQL indexes at most 2,704 bytes, and the path of a component's instance is made of two."""
