@@ -71,6 +71,16 @@ def test_secrets_that_were_rotated_stay_masked(bench):
     assert prints(bench, " ".join(old)).reason.split() == [MASK] * 12
 
 
+def test_a_large_secret_that_members_share_stays_masked_after_its_rotation(bench):
+    files = {"member.yaml": hiding("unused")}
+    for pin in ("old." * 600, "new." * 600):
+        resources = {"web": group(2, {"type": "member.yaml", "properties": {"pin": pin}})}
+        bench.apply(hot(resources), files=files)
+    bench.check_store()
+    bench.start(hot(resources | {"script": command()}), files=files)
+    assert prints(bench, "old." * 600).reason == MASK
+
+
 def test_the_rotation_of_one_parameter_does_not_push_out_the_history_of_another(bench):
     def template(one, other, resources=None):
         declared = {"one": one, "other": other}.items()

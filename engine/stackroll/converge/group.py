@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from stackroll.converge.container import Container
+from stackroll.converge.known_secrets import keep_in_history
 from stackroll.converge.membership import Membership, free_names, target_size
 from stackroll.converge.node import Deferred, Node
 from stackroll.converge.state import Resource
@@ -17,7 +18,7 @@ from stackroll.template.scope import child_path
 from stackroll.template.sharing import SharedParameters
 from stackroll.template.template import Template
 from stackroll.template.wanted import Wanted
-from stackroll_schemas.values import MASK, Value, marks, same
+from stackroll_schemas.values import MASK, Secret, Value, marks, same
 
 if TYPE_CHECKING:
     from stackroll.converge.walk import Walk
@@ -118,25 +119,38 @@ class GroupNode(Container):
             header.withdrawn.update(member.path for member in leaving)
             walk.stack.changes.header = True
         walk.reader.forget(have)
+        hidden = self._hidden_by_members()
+        self._note_shared_secrets(hidden)
         data = {key: item for key, item in (have.data or {}).items() if key != "spares" or leaving}
         # The cooldown that follows a signal is its policy's to set.
         if self.group.cooldown and have.status != "COMPLETE" and not walk.stack.operation.signalled:
             data["cool_until"] = max(data.get("cool_until", 0), walk.stack.now + self.group.cooldown)
-        self.conclude(self._stored(), None, data | {"settled": len(self.nodes)}, self._warning)
+        self.conclude(self._stored(hidden), None, data | {"settled": len(self.nodes)}, self._warning)
 
-    def _stored(self) -> dict[str, Value]:
-        """Its properties. What they pass to a member's hidden parameter is as secret here as there."""
+    def _hidden_by_members(self) -> set[str]:
         group, definition = self.group, self.walk.definition
         names = group.fixed_names if group.member_types else [next(iter(self.nodes), "0")]
-        hidden = set[str]().union(
+        return set[str]().union(
             *(
                 definition.hidden_by(group.type_of(name), child_path(self.path, name), group.member.place)
                 for name in names or ()
             )
         )
+
+    def _note_shared_secrets(self, hidden: set[str]) -> None:
+        """Members keep no copy of a large parameter, so its history is the group's to keep."""
+        if not self._shared or self.walk.observer.rehearsing:
+            return
+        given = self.group.member.properties
+        shared = {name: Secret(given[name]) for name in self.group.bulky & hidden}
+        if keep_in_history(self.resource, shared, public=given.keys() - hidden):
+            self.walk.stack.touch(self.resource)
+
+    def _stored(self, hidden: set[str]) -> dict[str, Value]:
+        """Its properties. What they pass to a member's hidden parameter is as secret here as there."""
         if not hidden:
-            return group.stated
-        return {key: with_passed_hidden(value, hidden) for key, value in group.stated.items()}
+            return self.group.stated
+        return {key: with_passed_hidden(value, hidden) for key, value in self.group.stated.items()}
 
     def _remember(self, have: Resource, data: dict[str, Any]) -> None:
         if not same(have.data, data):
