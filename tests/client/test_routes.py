@@ -8,9 +8,14 @@ import httpx
 import jsonschema
 import pytest
 
+from stackroll.api.app import create_app
 from stackroll.api.heat import events, resources, stacks
+from stackroll.service.access import create_token, revoke_token
+from stackroll.service.gateway import Gateway
 from stackroll_schemas.jobs import JOB_MODELS
 from tests.client.support import SIGN_OFF
+from tests.hooks.support import serving
+from tests.support.engines import admin_session, settings_for
 from tests.support.templates import hot, simulated
 from tests.support.waiting import eventually
 
@@ -129,18 +134,20 @@ async def test_a_reader_who_resumes_by_name_never_strays_into_the_next_stack(htt
         await client.delete(fleet.name)
 
 
-@pytest.mark.slow
-async def test_an_idle_stream_is_kept_alive_until_its_token_is_revoked(server, http):
-    made = await asyncio.to_thread(
-        server.command.json, "token", "create", "--role", "reader", "--project", "p"
-    )
-    url = f"{server.url}/v1/p/events/stream"
-    async with http.stream("GET", url, headers={"Authorization": f"Bearer {made['token']}"}) as stream:
-        chunks = stream.aiter_text()
-        assert await anext(chunks) == "id: 0\n\n: alive\n\n"
-        assert await anext(chunks) == ": alive\n\n"
-        await asyncio.to_thread(server.command, "token", "revoke", made["id"])
-        assert {chunk async for chunk in chunks} <= {": alive\n\n"}
+async def test_an_idle_stream_is_kept_alive_until_its_token_is_revoked(tmp_path, monkeypatch):
+    monkeypatch.setattr("stackroll.api.native.events.KEEP_ALIVE_SECONDS", 0.02)
+    async with (
+        admin_session(settings_for(tmp_path)) as session,
+        serving(create_app(Gateway(session.engine, open_to_all=False))) as url,
+        httpx.AsyncClient(base_url=url, trust_env=False, timeout=60) as http,
+    ):
+        made, token = await create_token(session.engine.store, "p", "reader", None)
+        headers = {"Authorization": f"Bearer {token}"}
+        async with http.stream("GET", "/v1/p/events/stream", headers=headers) as stream:
+            lines = stream.aiter_lines()
+            assert [await anext(lines) for _ in range(8)] == ["id: 0", "", *[": alive", ""] * 3]
+            await revoke_token(session.engine.store, made.id)
+            assert {line async for line in lines} <= {": alive", ""}
 
 
 @pytest.mark.slow
