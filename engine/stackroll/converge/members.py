@@ -56,10 +56,14 @@ class Member(Step):
     def run(self) -> None:
         if self.blockers:
             return
-        if self.admitted or not self.dropped():
-            self.finish()
+        if not self.admitted and self.dropped() and (outermost := self.outermost_waiting()):
+            outermost.park(self, "update")
         else:
-            [member for member in self._outwards() if not member.admitted][-1].park(self, "update")
+            self.finish()
+
+    def outermost_waiting(self) -> Member | None:
+        """Of it and the members that it is inside, the one whose batch has to come first."""
+        return (self.outer and self.outer.outermost_waiting()) or (None if self.admitted else self)
 
     def dropped(self) -> list[Resource]:
         """The instances that it loses in its batch. Those still in use wait for a later walk."""

@@ -102,10 +102,7 @@ class Node(Step):
         """If this returns False, the node runs again when its batch has come and its hook is cleared."""
         if certain and self.walk.has_rules:
             self._refuse_if_restricted(action)
-        member, outermost = self.member, None
-        while member:
-            outermost, member = outermost if member.admitted else member, member.outer
-        if outermost:
+        if self.member and (outermost := self.member.outermost_waiting()):
             outermost.park(self, action if outermost.node is self else "update")
             return False
         if self.parent:

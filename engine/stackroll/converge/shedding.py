@@ -45,12 +45,16 @@ class Shedding(Step):
         kept = [row for row in going if row.id in self._kept]
         if not kept:
             return False
-        rows, components = self._stack.resources, {row.parent: None for row in kept}
-        users = {key: self._users_of(rows[key]) for key in components}
+        rows = self._stack.resources
+        # A component's id also reaches what uses a template around it, and many may share those.
+        around = {row.parent: self._outwards(row.parent) for row in kept}
+        holders = set().union(*around.values())
+        users = {key: self._users_of(key) for key in holders}
+        in_use = {key for key in holders if not around.keys().isdisjoint(users[key])}
         # After revisions that failed half-way, components can seem to use each other.
-        free = [key for key in components if users[key].isdisjoint(components)] or list(components)
-        first = set().union(*(users[key] for key in free))
-        first -= {row.id for instance in kept for row in self._outwards(instance)}
+        free = [key for key in around if in_use.isdisjoint(around[key])] or list(around)
+        freed = set().union(*(around[key] for key in free))
+        first = set().union(*(users[key] for key in freed)) - holders - self._kept
         self._given_up = [rows[key].path for key in free]
         self.wait_for(self._owner.sweep("delete", [row for row in going if row.id in first], going))
         return True
@@ -60,21 +64,19 @@ class Shedding(Step):
         self._stack.changes.header = True
         raise WalkAgain
 
-    def _users_of(self, component: Resource) -> set[int]:
-        """At any remove. An id also reaches what uses a template around it, and all that is inside a user."""
-        stack, around = self._stack, [row.id for row in self._outwards(component)]
+    def _users_of(self, used: int) -> set[int]:
+        """At any remove, with all that is inside them."""
+        stack, around = self._stack, self._outwards(used)
 
         def next_to(key: int) -> Iterator[int]:
             yield from self._users.get(key, ())
             if key not in around:
                 yield from (child.id for child in stack.children(stack.resources[key]))
 
-        return set(reachable(around, next_to)).difference(around)
+        return set(reachable([used], next_to)) - around
 
-    def _outwards(self, row: Resource) -> Iterator[Resource]:
-        while row.id != ROOT:
-            yield row
-            row = self._stack.resources[row.parent]
+    def _outwards(self, key: int) -> set[int]:
+        return set() if key == ROOT else {key} | self._outwards(self._stack.resources[key].parent)
 
     @cached_property
     def _users(self) -> dict[int, list[int]]:
