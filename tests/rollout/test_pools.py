@@ -111,6 +111,19 @@ def test_a_group_cannot_empty_itself_ahead_of_the_successor_that_depends_on_it(b
     assert bench.log == []
 
 
+def test_a_group_that_must_grow_before_a_later_one_shrinks_is_refused_with_the_ways_out(bench):
+    def tiers(web, db, **policy):
+        resources = {"web": group(web, thing()), "db": group(db, thing()) | {"depends_on": "web"}}
+        return hot(resources, policies=rollout("web", "db", **policy))
+
+    bench.apply(tiers(2, 2))
+    reply = bench.apply(tiers(3, 1))
+    assert (reply.status, bench.log) == ("refused", [])
+    assert "raise max_surge, or shrink that one in an earlier update" in reply.reason
+    assert bench.apply(tiers(3, 1, max_surge=1)).status == "completed"
+    assert [bench.apply(tiers(*sizes)).status for sizes in ((3, 0), (4, 0))] == ["completed"] * 2
+
+
 def test_a_quorum_whose_members_own_volumes_goes_one_at_a_time_and_detaches_first(bench):
     def apply(image):
         parts = {

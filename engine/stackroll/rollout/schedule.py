@@ -239,6 +239,11 @@ class _Scheduler:
                 "each side must hold that floor before they switch; raise max_surge, lower min_in_service, "
                 "or first keep the old target in the template with a count of 0"
             )
+        if self._create and not self._remove:
+            return FloorError(
+                f"at most {self._ceiling} members may exist, and a target has to grow before one that "
+                "depends on it can shrink; raise max_surge, or shrink that one in an earlier update"
+            )
         if self._room:
             why = "none of its groups can have a spare member (one with exclusive holdings cannot)"
             return FloorError(f"{asked}, and {why}, so none can be taken out; lower min_in_service")
