@@ -97,6 +97,12 @@ class HostedComponent(Component):
         inputs = self.walk.run.pools.references(self.owner).inputs
         return {child_path(self.owner.path, name) for name in reachable([self.name], inputs.__getitem__)}
 
+    @cached_property
+    def forerunners(self) -> set[str]:
+        """The paths of all that its instances wait for but their own servers, at any remove."""
+        awaited, needs = (node.name for node in self.awaited), self.owner.scope.graph.needs
+        return {child_path(self.owner.path, name) for name in reachable(awaited, needs.__getitem__)}
+
     @property
     def is_stored(self) -> bool:
         return self._fits(self.resource)

@@ -22,7 +22,7 @@ from stackroll.converge.references import reachable
 from stackroll.converge.state import Resource
 from stackroll.converge.steps import Step
 from stackroll.converge.walk import Walk
-from stackroll.template.scope import Scope, child_path
+from stackroll.template.scope import Scope, child_path, lineage
 from stackroll_schemas.values import Value, is_unknown
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ _Sources = dict[str, Step | None]
 
 def refresh_consumers(pool: Pool, paths: Iterable[str]) -> list[Step]:
     """From the targets outwards: a template's outputs carry the change to the readers of its owner."""
-    top = pool.owner.top
+    top, pools = pool.owner.top, pool.owner.pools
     assert top
     if departures.consumers_lag(pool):
         top = departures.former_top(pool) or top
@@ -50,10 +50,11 @@ def refresh_consumers(pool: Pool, paths: Iterable[str]) -> list[Step]:
         outputs = _Republish(walk, container)
         for step in (*inside, *filter(None, changed.values())):
             outputs.wait_for(step)
-        for node in container.nodes.values() if isinstance(container, Nested) else ():
-            lists_servers = node.started and (node.kind == "group" or node.sites)
-            if lists_servers and node.path not in pool.owner.pools.by_target:
-                walk.let_settle(node, outputs)
+        for name in pools.references(container).in_outputs if isinstance(container, Nested) else ():
+            node = container.nodes.get(name)
+            if node and node.started and (node.kind == "group" or node.sites):
+                if node.path not in pools.by_target:
+                    walk.let_settle(node, outputs)
         outputs.wake()
         steps.append(outputs)
         sources.setdefault(container.parent, {})[container.name] = outputs
@@ -75,6 +76,7 @@ class _Refresh(Walk):
         self.serves = self._policy = pool.name
         self.has_hooks = False
         self._sites, self._lags = pool.sites, top is not pool.owner.top
+        self._rolling = {around for path in pool.targets for around in lineage(path)}
         self._deferred: set[str] = set()
         self._carriers: dict[str, list[str]] = {}
         """For each consumer, the paths through which the pool's changes reach it."""
@@ -113,7 +115,8 @@ class _Refresh(Walk):
         if not only_components and self._is_on_its_way(read):
             reader.wait_for(self.agenda.until_stalled(read))
         for site in read.sites:
-            if site.is_equipping:
+            # To wait for one that follows the pool would be to wait for every action in the stack.
+            if site.is_equipping and self._rolling.isdisjoint(site.component.forerunners):
                 reader.wait_for(self.agenda.until_stalled(site))
 
     def arrive(self, node: Node) -> None:
