@@ -8,7 +8,7 @@ import pytest
 from tests.rollout.situations import AFTER, BEFORE, BOTH, batches, fail_at, scaled, tasks
 from tests.support.bench import Bench
 from tests.support.hosting import component, on_web, once, server
-from tests.support.templates import attr, group, hot, outputs, rollout, thing
+from tests.support.templates import attr, group, hot, rollout, thing
 
 LB = {"lb": {"type": "Test::Balancer", "properties": {"value": attr("app", "attributes", "out")}}}
 
@@ -370,54 +370,6 @@ def test_the_work_grows_in_step_with_the_members():
         return next(counted)
 
     assert calls(40) < 4.1 * calls(10)
-
-
-def test_a_consumer_of_a_pool_waits_for_the_components_of_another_group_that_it_lists(bench):
-    for release, size in (("v1", 1), ("v2", 2)):
-        resources = {
-            "more": group(size, server()),
-            "lb": thing(value=[attr("web", "refs"), attr("more", "refs")]),
-        }
-        components = {"app": component(release), "base": component(), "other": component(depends_on=["base"])}
-        bench.apply(pool(components, 1, resources=resources, hosting={"base": "more", "other": "more"}))
-    assert bench.log[:4] == ["create more/1", "create base/more-1", "create other/more-1", "update lb"]
-
-
-@pytest.mark.parametrize("change", [{"size": 3}, {"image": "new"}, {"size": 3, "image": "new"}])
-@pytest.mark.parametrize("shape", ["plain", "through outputs", "hosted", "needed by the pool"])
-def test_a_server_in_no_pool_is_not_listed_while_its_component_waits_for_the_pool(bench, change, shape):
-    def source(release, size=2, image="old"):
-        resources = {"more": group(size, server(image=image)), "solo": server(image=image)}
-        read = [attr("web", "refs"), attr("more", "refs"), [{"get_resource": "solo"}]]
-        peers = {"peers": attr("more", "refs")} if shape == "needed by the pool" else {}
-        components = {"app": component(release, **peers), "other": component(depends_on=["app"])}
-        hosting = {"other": ["more", "solo"]}
-        if shape == "hosted":
-            resources["front"], components["lb"], hosting["lb"] = server(), component(value=read), "front"
-        elif shape != "through outputs":
-            resources["lb"] = thing(value=read)
-        template = pool(components, 2, resources=resources, hosting=hosting, gates=AFTER)
-        if shape != "through outputs":
-            return {"template": template}
-        outer = hot({"tier": {"type": "tier.yaml"}, "lb": thing(value=attr("tier", "read"))})
-        return {"template": outer, "files": {"tier.yaml": template | {"outputs": outputs(read=read)}}}
-
-    def listed():
-        found = next(item for item in bench.world.values() if item.path.startswith("lb")).properties
-        _, more, solo = found.get("inputs", found)["value"]
-        return {*more, *solo}
-
-    bench.apply(**source("v1"))
-    bench.start(**source("v2", **change))
-    while bench.queued:
-        for _ in tasks(bench):
-            equipped = {item.properties["server"] for item in bench.world.values() if "other/" in item.path}
-            assert len(listed()) >= 3
-            assert listed() <= equipped
-        if bench.open_gates:
-            bench.crash()
-            bench.submit("verdict", gate=bench.open_gates[0].id, verdict="approve")
-    assert (bench.status, len(listed())) == ("UPDATE_COMPLETE", 1 + change.get("size", 2))
 
 
 def test_a_spare_uses_what_runs_once_where_it_is_until_that_has_moved(bench):

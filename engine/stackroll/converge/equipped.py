@@ -6,16 +6,15 @@ one is read as the copy that it replaces, or else is left out of its group's att
 
 from __future__ import annotations
 
-from collections import ChainMap
 from collections.abc import Sequence
 from copy import copy
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
-from stackroll.converge.members import stored_members
-from stackroll.converge.reading import Reader
+from stackroll.converge.reading import Reader, names_one_member
 from stackroll.converge.state import Resource
 from stackroll.template.scope import Scope, World, child_path
 from stackroll_schemas.values import Value
+from stackroll_workers.software.model import Reachable
 
 if TYPE_CHECKING:
     from stackroll.converge.run import Run
@@ -36,38 +35,59 @@ def seeing_only_equipped(run: Run, scope: Scope) -> Scope:
 
 class _Equipped:
     def __init__(self, run: Run, world: World, hosted: dict[str, set[str]]) -> None:
-        self._run, self._stack, self._world, self._hosted = run, run.stack, world, hosted
+        self._stack, self._world, self._hosted = run.stack, world, hosted
+        self._stand_ins, self._lists = _WithStandIns(run, hosted), _WithoutBare(run, hosted)
 
     def reference(self, path: str) -> Value:
-        return self._world_for(path).reference(path)
+        return (self._stand_ins if self._has_changed(path) else self._world).reference(path)
 
     def attribute(self, path: str, keys: Sequence[Value]) -> Value:
-        return self._world_for(path).attribute(path, keys)
+        if not self._has_changed(path):
+            return self._world.attribute(path, keys)
+        # To leave out a member that is asked for by name or place would give null, or another member.
+        return (self._stand_ins if names_one_member(keys) else self._lists).attribute(path, keys)
 
     def pseudo_parameter(self, name: str, path: str) -> Value:
         return self._world.pseudo_parameter(name, path)
 
-    def _world_for(self, host: str) -> World:
-        stack, components = self._stack, self._hosted.get(host)
-        if not (components and self._is_fresh(stack.current.get(host))):
-            return self._world
-        bare = [
-            m.path for m in stored_members(stack, host) if self._is_fresh(m) and not self._has(m, components)
-        ]
-        copies = (old for path in bare for old in stack.former(path) if old.kind == "leaf")
-        stand_ins = {old.path: old for old in copies if self._has(old, components)}
-        view = copy(stack)
-        view.current = cast("dict[str, Resource]", ChainMap(stand_ins, stack.current))
-        view.header = copy(stack.header)
-        view.header.withdrawn = stack.header.withdrawn | (set(bare) - stand_ins.keys())
-        return Reader(view, self._run.catalog) if bare else self._world
+    def _has_changed(self, path: str) -> bool:
+        host = self._stack.current.get(path) if path in self._hosted else None
+        return host is not None and host.operation > self._stack.header.settled_in
 
-    def _is_fresh(self, row: Resource | None) -> bool:
-        """A server that is as it was goes on serving while it is given another component."""
-        return row is not None and row.operation > self._stack.header.settled_in
 
-    def _has(self, member: Resource, components: set[str]) -> bool:
-        stack = self._stack
-        parts = {part.id for part in stack.subtree(member) if part.current or part is member}
-        instances = (row for row in stack.hosted(member.path) if row.established and row.action != "DELETE")
-        return components <= {row.path.rpartition("/")[0] for row in instances if row.server in parts}
+class _WithStandIns(Reader):
+    """It judges a server when that is read, so that reading one member of a large group costs little."""
+
+    def __init__(self, run: Run, hosted: dict[str, set[str]]) -> None:
+        super().__init__(run.stack, run.catalog)
+        self._hosted, self._row_at = hosted, self._current_or_stand_in
+
+    def _current_or_stand_in(self, path: str) -> Resource | None:
+        row = self._stack.current.get(path)
+        return (self._usable_copy(row) or row) if row else None
+
+    def _usable_copy(self, member: Resource) -> Resource | None:
+        needed = self._hosted.get(member.path) or self._hosted.get(member.path.rpartition("/")[0])
+        if not needed or member.kind == "group":
+            return member
+        parts = [part for part in self._stack.subtree(member) if part.current]
+        if not any(map(self._is_new_server, parts)) or needed <= self._installed(member, parts):
+            return member
+        copies = (old for old in self._stack.former(member.path) if old.kind == "leaf")
+        return next((old for old in copies if needed <= self._installed(member, [old])), None)
+
+    def _is_new_server(self, row: Resource) -> bool:
+        """One that was only updated goes on serving while it is given another component."""
+        made = max(row.established or row.operation, row.remembered("wiped_in", 0))
+        is_server = issubclass(self._catalog.get(row.type, object), Reachable)
+        return is_server and made > self._stack.header.settled_in
+
+    def _installed(self, member: Resource, servers: list[Resource]) -> set[str]:
+        ids = {server.id for server in servers}
+        instances = (row for row in self._stack.hosted(member.path) if row.established and row.server in ids)
+        return {row.path.rpartition("/")[0] for row in instances if row.action != "DELETE"}
+
+
+class _WithoutBare(_WithStandIns):
+    def serving(self, group: Resource) -> dict[str, Resource]:
+        return {name: row for name, row in super().serving(group).items() if self._usable_copy(row)}

@@ -152,8 +152,10 @@ class Leaf(Node):
             stack.report(decision.original, "UPDATE", "COMPLETE", decision.reason)
             return self._keep(decision.original, wanted, self._staying_put(properties, decision.original))
         if decision.action == "update":
-            if wipes(self.implementation, properties, decision.changed) and walk.run.vacates(have, self):
-                return None
+            if wipes(self.implementation, properties, decision.changed):
+                if walk.run.vacates(have, self):
+                    return None
+                have.remember(wiped_in=stack.operation.id)
             target = have
             if "flavor" in decision.changed:
                 properties = self._placed(properties)

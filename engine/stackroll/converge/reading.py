@@ -1,6 +1,6 @@
 """What `get_resource` and `get_attr` give, read from the stored resources alone."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 from urllib.parse import quote
 
@@ -32,6 +32,13 @@ def own_attributes(group: Resource) -> Collection[str]:
     return COMPONENT_ATTRIBUTES if group.type == COMPONENT else GROUP_TYPES[group.type].attributes
 
 
+def names_one_member(keys: Sequence[Value]) -> bool:
+    """Of a group's attributes."""
+    return bool(keys) and (
+        str(keys[0]).startswith(_INNER) or (keys[0] in ("refs", "refs_map") and len(keys) > 1)
+    )
+
+
 def nested_stack_name(stack_name: str, path: str) -> str:
     return f"{stack_name}-{path.replace('/', '-')}" if path else stack_name
 
@@ -50,6 +57,7 @@ class Reader:
     def __init__(self, stack: Stack, catalog: Catalog, *, steady: bool = False) -> None:
         """If `steady`, a group lists the members that stay, whether or not they are in service."""
         self._stack, self._catalog, self._steady = stack, catalog, steady
+        self._row_at: Callable[[str], Resource | None] = stack.current.get
         self._of_groups: dict[int, dict[str, Value]] = {}
         self._contents: dict[str, Value] = {}
 
@@ -74,7 +82,7 @@ class Reader:
         return identity_of(self._stack.name, self._stack.current[path])[name]
 
     def reference(self, path: str) -> Value:
-        resource = self._stack.current.get(path)
+        resource = self._row_at(path)
         if resource is None or not resource.established:
             return UNKNOWN
         if resource.kind == "template" and resource.type != InlineStack.name:
@@ -86,7 +94,7 @@ class Reader:
         return resource.physical_id
 
     def attribute(self, path: str, keys: Sequence[Value]) -> Value:
-        resource = self._stack.current.get(path)
+        resource = self._row_at(path)
         if resource and resource.server and resource.established and keys and keys[0] == SERVER:
             server = self._stack.resources.get(resource.server)
             return self._of_leaf(server, keys[1:]) if server and server.attributes is not UNKNOWN else UNKNOWN
