@@ -4,6 +4,8 @@ import asyncio
 import os
 import time
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import asyncssh
@@ -130,9 +132,25 @@ class Connections:
 async def _connect(host: _Host, url: str) -> _Connection:
     async with host.handshake:
         if not (connection := host.spare()):
-            connection = _Connection(await log_in(url))
-            host.connections.append(connection)
+            with _heeding_cancellation():
+                connection = _Connection(await log_in(url))
+                host.connections.append(connection)
         return connection
+
+
+@contextmanager
+def _heeding_cancellation() -> Iterator[None]:
+    """asyncssh uses `wait_for`, which in Python 3.11 drops a cancellation that comes as the attempt ends."""
+    task = asyncio.current_task()
+    assert task
+    before = task.cancelling()
+    try:
+        yield
+    except _NETWORK_FAULTS:
+        if task.cancelling() == before:
+            raise
+    if task.cancelling() > before:
+        raise asyncio.CancelledError
 
 
 def _describe(fault: Exception) -> str:
