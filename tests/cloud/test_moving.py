@@ -5,7 +5,7 @@ import pytest
 
 from stackroll.api.app import create_app
 from stackroll.service.gateway import Gateway
-from tests.cloud.stacks import down, drift, ref, resource, server, up
+from tests.cloud.stacks import down, drift, lan, neutron, ref, resource, server, up
 from tests.heat.conftest import Heat
 from tests.support.templates import attr, hot, outputs
 from tests.support.waiting import wait_until
@@ -131,4 +131,30 @@ async def test_an_adopted_rule_is_not_drift_in_its_group_and_a_later_one_is(heat
     await up(session, wanted)
     rules = network.security_group_rules(security_group_id=group.id, direction="ingress")
     assert sorted(rule.protocol for rule in rules) == ["icmp", "tcp"]
+    await down(session)
+
+
+async def test_an_adopted_gateway_and_association_outlive_a_change_of_their_names(heat, session, project):
+    ends = lan() | {
+        "port": neutron("Port", network=ref("net")),
+        "router": neutron("Router"),
+        "ip": neutron("FloatingIP", floating_network="public"),
+        "interface": neutron("RouterInterface", router=ref("router"), subnet=ref("subnet")),
+    }
+    links = {
+        "gateway": neutron("RouterGateway", router_id=ref("router"), network="public"),
+        "link": neutron("FloatingIPAssociation", floatingip_id=ref("ip"), port_id=ref("port")),
+    }
+
+    def state():
+        return project.one("routers")["external_gateway_info"], project.one("floatingips")["port_id"]
+
+    stack = await heat.create(hot(ends | links))
+    made, exported = state(), await heat.call("DELETE", f"{stack}/abandon")
+    exported["resources"]["link"]["resource_id"] = "17"  # Heat gives an association the number of its row.
+    await adopt(heat, exported)
+    await up(session, hot(ends | {f"renamed_{name}": link for name, link in links.items()}))
+    assert state() == made
+    await up(session, hot(ends))
+    assert state() == (None, None)
     await down(session)

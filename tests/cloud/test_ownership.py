@@ -73,3 +73,17 @@ async def test_a_gateway_a_floating_ip_and_a_rule(session, project):
     assert state()[:2] == (None, None)
     assert [project.one(kind)["tags"] for kind in ("routers", "floatingips", "subnets")] == [[], [], []]
     await down(session)
+
+
+async def test_a_rule_that_was_copied_to_another_group(session, project):
+    rule = neutron("SecurityGroupRule", security_group=ref("group"), protocol="icmp")
+    await up(session, hot({"group": neutron("SecurityGroup", name="web"), "rule": rule}))
+    (ours,) = (r for r in named(project, "security_groups", "web")["security_group_rules"] if r["protocol"])
+    network = project.api.sdk.network
+    clone = network.create_security_group(name="clone")
+    copy = network.create_security_group_rule(
+        security_group_id=clone.id, **{key: ours[key] for key in ("direction", "protocol", "description")}
+    )
+    await down(session)
+    assert network.find_security_group_rule(copy.id)
+    network.delete_security_group(clone)

@@ -15,12 +15,13 @@ from stackroll_workers.openstack.neutron.networks import Net
 from stackroll_workers.openstack.neutron.qos import QoSBandwidthLimitRule
 from stackroll_workers.openstack.nova import server
 from stackroll_workers.openstack.nova.block_devices import BlockDevice
+from stackroll_workers.openstack.nova.flavor import Flavor
 from stackroll_workers.openstack.nova.interfaces import Interface
 from stackroll_workers.openstack.nova.key_pair import KeyPair
 from stackroll_workers.openstack.nova.server_properties import encoded
 from stackroll_workers.openstack.nova.wiring import Wiring
 from stackroll_workers.resource_type import Context, PermanentError
-from tests.workers.test_openstack_client import GONE, cloud_that, nova_error, ok
+from tests.workers.test_openstack_client import GONE, cloud_that, neutron_error, nova_error, ok
 
 
 def context(**task):
@@ -69,6 +70,24 @@ async def test_only_the_key_pair_that_was_made_is_deleted():
         await remove_key_pair(nova_error(403, "forbidden", "Policy doesn't allow it."))
 
 
+async def test_a_key_pair_that_an_administrator_made_is_deleted_by_its_user():
+    def as_a_member(request):
+        if request.url.path.endswith("/users"):
+            return httpx.Response(403, json={"error": {"code": 403, "message": "identity:list_users"}})
+        return ok(keypair={"name": "k", "public_key": "ours [stackroll:K]", "user_id": "1"})
+
+    cloud = cloud_that(as_a_member)
+    ctx = context(physical_id="k", attributes={"public_key": "ours", "show": {"user_id": "1"}})
+    await KeyPair().remove_all(cloud, ctx, KeyPair.Properties(name="k", user="ann"))
+    assert deleted(cloud) == ["/v2/os-keypairs/k?user_id=1"]
+
+
+async def test_to_delete_a_flavor_does_not_list_all_the_others():
+    cloud = cloud_that(ok(flavors=[]))
+    await Flavor().remove_all(cloud, context(physical_id="f"), Flavor.Properties(vcpus=1, ram=1))
+    assert [request.method for request in cloud.asked] == ["DELETE"]
+
+
 VOLUME = {
     "id": "other",
     "name": "data",
@@ -96,6 +115,16 @@ async def test_a_volume_with_our_mark_is_deleted_only_if_it_can_hold_nobodys_dat
     await Volume().remove_all(cloud, ctx, Volume.Properties(name="data", size=1))
     sought = {request.url.path.rpartition("/")[2] for request in cloud.asked[1:]}
     assert sought == ({"ours", "other"} if is_twin else {"ours"})
+
+
+async def test_a_network_that_was_cloned_another_day_is_no_twin():
+    ours = {"name": "lan", "description": "[stackroll:K]", "created_at": "2026-01-01T10:00:00Z"}
+    made = {"twin": "2026-01-01T10:01:00Z", "clone": "2026-01-02T10:00:00Z"}
+    listed = [ours | {"id": key, "created_at": when} for key, when in made.items()]
+    cloud = cloud_that(ok(networks=listed), neutron_error(404, "NetworkNotFound"))
+    ctx = context(physical_id="ours", attributes={"show": ours})
+    await Net().remove_all(cloud, ctx, Net.Properties(name="lan"))
+    assert sorted(path.rpartition("/")[2] for path in deleted(cloud)) == ["ours", "twin"]
 
 
 async def test_a_limit_that_has_taken_the_place_of_ours_is_not_deleted():

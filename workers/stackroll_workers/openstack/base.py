@@ -8,6 +8,7 @@ import asyncio
 import time
 from collections.abc import Mapping, Set
 from contextlib import suppress
+from datetime import datetime, timedelta
 from typing import Any, ClassVar
 
 from stackroll_workers.openstack import fields
@@ -20,6 +21,7 @@ from stackroll_workers.resource_type import Context, Done, Drift, Managed, P, Pe
 
 _MAX_REQUESTS = 4
 _LISTINGS_PER_CREATE = 20
+_TWINS_WITHIN = timedelta(minutes=15)
 
 
 class CloudObject(Managed[P]):
@@ -30,6 +32,8 @@ class CloudObject(Managed[P]):
     """The statuses that end by themselves. A type that has any is also waited for until it is gone."""
     broken: ClassVar[Set[str]] = frozenset({"ERROR"})
     name_limit: ClassVar[int] = 255
+    can_have_twins: ClassVar[bool] = True
+    """False where the service refuses the same request a second time."""
     needs_cloud = True
     read_when_adopted = True
     retried_in_place = True
@@ -125,13 +129,17 @@ class CloudObject(Managed[P]):
 
     async def remove_all(self, cloud: Cloud, ctx: Context, have: P) -> None:
         """The object, and any twin that a lost request made after the retry had finished."""
-        marked = await self.made_earlier(cloud, ctx, have)
+        is_sought = self.can_have_twins or not ctx.task.physical_id
+        marked = await self.made_earlier(cloud, ctx, have) if is_sought else []
         twins = {found["id"] for found in marked if not self.is_copy(ctx, have, found)}
         for object_id in filter(None, twins | {ctx.task.physical_id}):
             await self.remove(cloud, ctx, have, object_id)
 
     def is_copy(self, ctx: Context, have: P, found: Json) -> bool:
         """Whether an object that has the mark is someone's copy, and not what a request of ours made."""
+        ours, theirs = (ctx.task.attributes or {}).get("show", {}).get("created_at"), found.get("created_at")
+        if ours and theirs and abs(_time(theirs) - _time(ours)) > _TWINS_WITHIN:
+            return True
         if "name" not in type(have).model_fields:
             return False
         asked = dict(have)["name"] or default_name(ctx, self.name_limit)
@@ -249,6 +257,11 @@ def is_unread(ctx: Context) -> bool:
     return (
         bool(ctx.task.physical_id) and ctx.task.attributes is not None and "show" not in ctx.task.attributes
     )
+
+
+def _time(text: str) -> datetime:
+    """In UTC, whether or not the service says so."""
+    return datetime.fromisoformat(text).replace(tzinfo=None)
 
 
 def _is_own(cloud: Cloud, properties: PropertyModel, found: Json) -> bool:

@@ -16,6 +16,7 @@ class Offering(CloudObject[P]):
     specs_path: ClassVar[str]
     projects_property: ClassVar[str]
     access_path: ClassVar[str]
+    can_have_twins = False
 
     @abstractmethod
     def access_action(self, verb: str, project_id: str) -> Json:

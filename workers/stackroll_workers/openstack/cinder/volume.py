@@ -3,7 +3,6 @@
 import json
 from collections.abc import Mapping, Set
 from contextlib import suppress
-from datetime import datetime, timedelta
 from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
@@ -26,7 +25,6 @@ _CINDERS_OWN = ("readonly", "attached_mode")
 """Cinder shows these among the metadata, and keeps them apart."""
 _WHILE_RESTORED = InText("name")
 """A restore puts the backup's metadata in place of the volume's, and leaves its name alone."""
-_TWINS_WITHIN = timedelta(minutes=15)
 
 
 class VolumeProperties(PropertyModel):
@@ -127,9 +125,8 @@ class Volume(CloudObject[VolumeProperties]):
         if not ctx.task.physical_id:
             return False
         is_restored = "src_backup_id" in found["metadata"] or found["status"] == "restoring-backup"
-        ours = (ctx.task.attributes or {}).get("show")
-        is_as_old = ours and abs(_created(found) - _created(ours)) < _TWINS_WITHIN
-        return bool(is_restored or found["attachments"] or not is_as_old)
+        is_age_known = "show" in (ctx.task.attributes or {})
+        return bool(is_restored or found["attachments"] or not is_age_known)
 
     async def make(self, cloud: Cloud, ctx: Context, want: VolumeProperties) -> Json:
         body = {"volume": self.marked(ctx, await self.body(cloud, ctx, want))}
@@ -233,10 +230,6 @@ class Volume(CloudObject[VolumeProperties]):
 
     async def _declined(self, cloud: Cloud, found: Json, what: str) -> PermanentError:
         return PermanentError(f"Cinder could not {what}: {await self.fault(cloud, found) or found['status']}")
-
-
-def _created(volume: Json) -> datetime:
-    return datetime.fromisoformat(volume["created_at"])
 
 
 def _is_read_only(volume: Json) -> bool:

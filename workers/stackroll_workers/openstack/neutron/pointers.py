@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import ClassVar
 
 from stackroll_workers.openstack import fields
+from stackroll_workers.openstack.base import is_unread
 from stackroll_workers.openstack.claims import TagClaim
 from stackroll_workers.openstack.client import Cloud, Json, connect
 from stackroll_workers.openstack.collection import Collection
@@ -16,6 +17,8 @@ from stackroll_workers.resource_type import Context, Done, Managed, P
 
 _BORROWED = "borrowed-"
 """Begins the physical id, which is what lasts through an export."""
+_READ = {"show": None}
+"""A link has nothing to show. The key tells it from one that is still being adopted."""
 
 
 class Pointer(Managed[P]):
@@ -24,6 +27,7 @@ class Pointer(Managed[P]):
     undone: ClassVar[Json]
     """The body that makes the source lead nowhere."""
     needs_cloud = True
+    read_when_adopted = True
     retried_in_place = True
 
     @abstractmethod
@@ -41,6 +45,8 @@ class Pointer(Managed[P]):
 
     async def update(self, ctx: Context, have: P, want: P) -> Done:
         """A source has one target, so a replacement would leave no old copy to roll back to."""
+        if is_unread(ctx) and have == want:
+            return await self._adopt(ctx, have)
         return await self.point(ctx, want, is_own=_has_made_it(ctx))
 
     async def delete(self, ctx: Context, have: P) -> None:
@@ -70,7 +76,7 @@ class Pointer(Managed[P]):
             elif not fields.agrees(body, source):
                 await self.collection.update(cloud, source_id, body)
             is_own = is_own or await claim.is_the_stacks()
-            return Done(f"{source_id}:{target_id}" if is_own else _BORROWED + ctx.key)
+            return Done(f"{source_id}:{target_id}" if is_own else _BORROWED + ctx.key, _READ)
 
     async def recorded_ends(self, cloud: Cloud, ctx: Context, have: P) -> tuple[str, str]:
         """Names may have changed since the link was made."""
@@ -80,6 +86,16 @@ class Pointer(Managed[P]):
     async def leads(self, cloud: Cloud, source_id: str, target_id: str) -> bool:
         source = await self.collection.get_or_none(cloud, source_id)
         return source is not None and self.target_of(source) == target_id
+
+    async def _adopt(self, ctx: Context, have: P) -> Done:
+        """Without a claim, a renamed resource would only borrow the link, and its old self would undo it."""
+        async with connect(ctx) as cloud:
+            with suppress(NotFound):
+                source_id, target_id = await self.recorded_ends(cloud, ctx, have)
+                if _has_made_it(ctx) and await self.leads(cloud, source_id, target_id):
+                    await TagClaim(cloud, ctx, self.collection, source_id).stake()
+                    return Done(f"{source_id}:{target_id}", _READ)
+        return Done(ctx.physical_id, _READ)
 
 
 def _has_made_it(ctx: Context) -> bool:

@@ -51,6 +51,7 @@ class QoSBandwidthLimitRule(NeutronObject[LimitProperties]):
     name = "OS::Neutron::QoSBandwidthLimitRule"
     Properties = LimitProperties
     collection = Collection("network", "qos/policies/{}/bandwidth_limit_rules", "bandwidth_limit_rule")
+    can_have_twins = False
 
     @classmethod
     def holdings(cls, properties: Mapping[str, Any]) -> Set[str]:
@@ -71,10 +72,6 @@ class QoSBandwidthLimitRule(NeutronObject[LimitProperties]):
             raise PermanentError(f"the policy {want.policy!r} has an {want.direction} limit already")
         await (await self._claim(cloud, ctx, want)).stake()
         return await (await self.home(cloud, want)).create(cloud, await self.body(cloud, ctx, want))
-
-    def is_copy(self, ctx: Context, have: LimitProperties, found: Json) -> bool:
-        """Neutron allows no twin, so another rule in the place of ours is someone else's."""
-        return bool(ctx.task.physical_id)
 
     async def remove(self, cloud: Cloud, ctx: Context, have: LimitProperties, object_id: str) -> None:
         await super().remove(cloud, ctx, have, object_id)

@@ -114,6 +114,7 @@ class SecurityGroupRule(NeutronObject[RuleProperties]):
     name = "OS::Neutron::SecurityGroupRule"
     Properties = RuleProperties
     collection = RULES
+    can_have_twins = False
 
     @classmethod
     def change(cls, new: Mapping[str, Any], changed: Set[str]) -> Change:

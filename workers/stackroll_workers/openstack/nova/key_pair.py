@@ -49,6 +49,7 @@ class KeyPair(CloudObject[KeyPairProperties]):
     secret_attributes = frozenset({"private_key"})
     collection = Collection("compute", "os-keypairs", "keypair", version="2.10")
     mark = InText("public_key")
+    can_have_twins = False
 
     @classmethod
     def holdings(cls, properties: Mapping[str, Any]) -> Set[str]:
