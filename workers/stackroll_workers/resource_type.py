@@ -113,15 +113,21 @@ class PropertyModel(BaseModel):
             given = cls.as_named_now(given)
         if type(given) is not dict or None not in given.values():
             return given
-        read = dict(given)
-        for name, info in cls.model_fields.items():
-            if read.get(key := info.alias or name, ...) is None:
-                kind = get_origin(info.annotation) or info.annotation
-                if not info.is_required():
-                    del read[key]
-                elif kind in (str, int, float, bool, list, dict):
-                    read[key] = kind()
-        return read
+        optional, empty = _null_rules(cls)
+        read = {key: value for key, value in given.items() if value is not None or key not in optional}
+        return read | {key: kind() for key, kind in empty.items() if read.get(key, ...) is None}
+
+
+@cache
+def _null_rules(model: type[PropertyModel]) -> tuple[set[str], dict[str, type]]:
+    """The properties that have a default, and the types of those others that have an empty value."""
+    optional, empty = set[str](), dict[str, Any]()
+    for name, info in model.model_fields.items():
+        if not info.is_required():
+            optional.add(info.alias or name)
+        elif (kind := get_origin(info.annotation) or info.annotation) in (str, int, float, bool, list, dict):
+            empty[info.alias or name] = kind
+    return optional, empty
 
 
 P = TypeVar("P", bound=PropertyModel)
