@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import sqlite3
 import time
 from contextlib import suppress
 from functools import cache, partial
@@ -80,7 +81,7 @@ class SimulatedDatabase(Database):
     def _land(self):
         transaction, self._in_doubt = self._in_doubt, None
         if transaction:
-            with suppress(Fenced, IntegrityError, Refused):
+            with suppress(Fenced, IntegrityError, sqlite3.IntegrityError, Refused):
                 self._commit(transaction)
 
     def _commit(self, transaction):

@@ -57,17 +57,29 @@ def dialect_insert(dialect: Dialect, table: Table) -> Any:
 
 
 class Bulk:
-    """A statement that runs often, on tuples. It skips SQLAlchemy's work on each, which dominates."""
+    """A statement that runs often, on tuples. It skips SQLAlchemy's work on each, which dominates.
+
+    SQLite's driver is called directly. PostgreSQL's is not, as SQLAlchemy must see a connection fail.
+    """
 
     def __init__(self, build: Callable[[Dialect], Executable], *names: str) -> None:
         self._build, self._names = build, names
 
     def run(self, connection: Connection, rows: Sequence[tuple[Any, ...]]) -> None:
         if rows:
-            connection.exec_driver_sql(_compile(self, connection.dialect), list(rows))
+            driver = _sqlite_driver(connection)
+            execute = driver.executemany if driver else connection.exec_driver_sql
+            execute(_compile(self, connection.dialect), list(rows))
 
     def scalar(self, connection: Connection, *values: Any) -> Any:
-        return connection.exec_driver_sql(_compile(self, connection.dialect), values).scalar()
+        driver = _sqlite_driver(connection)
+        execute = driver.execute if driver else connection.exec_driver_sql
+        rows = execute(_compile(self, connection.dialect), values).fetchall()
+        return rows[0][0] if rows else None
+
+
+def _sqlite_driver(connection: Connection) -> Any:
+    return connection.connection.driver_connection if connection.dialect.name == "sqlite" else None
 
 
 @cache
