@@ -66,7 +66,8 @@ async def approve_each(session: Session, updates: Updates, batches: int) -> list
     """Gives the time at which each verdict was submitted."""
     submitted = []
     for _ in range(batches):
-        await asyncio.wait_for(updates.batch_begun.wait(), 120)
+        async with asyncio.timeout(120):
+            await updates.batch_begun.wait()
         updates.batch_begun.clear()
         while not (gates := await session.gates("web")):
             await asyncio.sleep(0.002)

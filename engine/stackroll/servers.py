@@ -49,5 +49,6 @@ async def once_reachable(run: Callable[[], Awaitable[None]], stop: asyncio.Event
             if problem != (problem := str(error)):
                 log.warning("waiting to start", problem=problem)
         with suppress(TimeoutError):
-            await asyncio.wait_for(stop.wait(), _RETRY_SECONDS)
+            async with asyncio.timeout(_RETRY_SECONDS):
+                await stop.wait()
     return None

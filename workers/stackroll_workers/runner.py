@@ -93,7 +93,8 @@ class Worker:
                 self._give_up(run)
             await asyncio.wait(running)
         with suppress(TimeoutError):  # If the bus is gone, the leases run out by themselves.
-            await asyncio.wait_for(self._reporter.flush(), 5)
+            async with asyncio.timeout(5):
+                await self._reporter.flush()
         for loop in self._loops:
             loop.cancel()
         await asyncio.gather(*self._loops, *self._chores, return_exceptions=True)

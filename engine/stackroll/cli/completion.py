@@ -43,12 +43,16 @@ class _Name(click.types.StringParamType):
         from stackroll.errors import StackrollError
         from stackroll.logs import configure_logging
 
+        async def look_up_briefly() -> dict[str, str]:
+            async with asyncio.timeout(_PATIENCE_SECONDS):
+                return await self._look_up()
+
         configure_logging("critical", as_json=False)
         found: dict[str, str] = {}
         with suppress(StackrollError, OSError):
             settings = embedded_settings()
             if os.environ.get("STACKROLL_URL") or settings.database or settings.home.exists():
-                found = asyncio.run(asyncio.wait_for(self._look_up(), _PATIENCE_SECONDS))
+                found = asyncio.run(look_up_briefly())
         # A gate's name is a user's text, and the shell reads one item to a line.
         words = {name: "".join(filter(str.isprintable, about)) for name, about in found.items()}
         return [

@@ -62,7 +62,8 @@ class Tenure:
         for seat in seats:
             self._leave(seat)
         with suppress(Unavailable, TimeoutError):
-            await asyncio.wait_for(self._seats.give_up(seats), 5)
+            async with asyncio.timeout(5):
+                await self._seats.give_up(seats)
 
     def lose(self, seat: Seat, why: str = "another coordinator has taken it") -> None:
         if self.holds(seat):

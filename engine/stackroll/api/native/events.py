@@ -82,7 +82,8 @@ async def _follow(
 
     async def silence() -> Page:
         with suppress(TimeoutError):
-            await asyncio.wait_for(gateway.stopping.wait(), KEEP_ALIVE_SECONDS)
+            async with asyncio.timeout(KEEP_ALIVE_SECONDS):
+                await gateway.stopping.wait()
         return Page([])
 
     with suppress(Refused, Unavailable):

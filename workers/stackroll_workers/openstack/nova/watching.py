@@ -40,7 +40,8 @@ async def look_again(cloud: Cloud, server: Json, pause: float) -> Json:
     waiter = _Waiter(server["id"], next(filter(is_mark, server.get("tags", ())), None))
     watch.waiters.add(waiter)
     try:
-        await asyncio.wait_for(waiter.answered.wait(), pause)
+        async with asyncio.timeout(pause):
+            await waiter.answered.wait()
     except TimeoutError:
         async with watch.turn:
             if waiter.tag and not waiter.answered.is_set():
