@@ -1,6 +1,7 @@
 """The readers' side of the store. It needs no coordinator."""
 
 from collections.abc import Collection, Sequence
+from functools import cache
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -128,14 +129,12 @@ class Queries:
 
     async def spans_of_events(self, spans: list[tuple[str, int, int]]) -> dict[str, list[Happening]]:
         """For each stack, its events after one number and up to another."""
-        chosen = (
-            and_(events.c.stack_id == key, events.c.sequence.between(after + 1, last))
-            for key, after, last in spans
-        )
+        count = 1 << (len(spans) - 1).bit_length()  # So that few statements have to be compiled and planned.
+        values: dict[str, Any] = {}
+        for at, (key, after, last) in enumerate(spans + [("", 0, 0)] * (count - len(spans))):
+            values |= {f"stack_{at}": key, f"after_{at}": after, f"last_{at}": last}
         found: dict[str, list[Happening]] = {key: [] for key, _, _ in spans}
-        for row in await self._all(
-            select(*_HAPPENING, events.c.stack_id).where(or_(*chosen)).order_by(events.c.sequence)
-        ):
+        for row in await self._all(_events_in_spans(count), **values):
             found[row.stack_id].append(_happening(row))
         return found
 
@@ -220,6 +219,19 @@ def level_inside(path: str) -> int:
 def _inside(path: Any, parent: str) -> Any:
     """No LIKE, in which a name's characters could be wildcards. '0' is the character after '/'."""
     return and_(path > f"{parent}/", path < f"{parent}0") if parent else path > ""
+
+
+@cache
+def _events_in_spans(count: int) -> Select[Any]:
+    chosen = (
+        and_(
+            events.c.stack_id == bindparam(f"stack_{at}"),
+            events.c.sequence > bindparam(f"after_{at}"),
+            events.c.sequence <= bindparam(f"last_{at}"),
+        )
+        for at in range(count)
+    )
+    return select(*_HAPPENING, events.c.stack_id).where(or_(*chosen)).order_by(events.c.sequence)
 
 
 def _happening(row: Any) -> Happening:
