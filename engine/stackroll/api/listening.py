@@ -1,12 +1,14 @@
 """A port, and a web server on it."""
 
+import asyncio
 import ipaddress
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import uvicorn
-from starlette.types import ASGIApp
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from stackroll.errors import Refused
 
@@ -15,7 +17,7 @@ class WebServer(uvicorn.Server):
     def __init__(self, app: ASGIApp, certificate: str | None = None, key: str | None = None) -> None:
         super().__init__(
             uvicorn.Config(
-                app,
+                _answering_to_the_end(app),
                 ssl_certfile=certificate,
                 ssl_keyfile=key,
                 log_config=None,
@@ -29,6 +31,29 @@ class WebServer(uvicorn.Server):
     def capture_signals(self) -> Iterator[None]:
         """The caller handles signals, since more than the web server has to stop."""
         yield
+
+
+def _answering_to_the_end(app: ASGIApp) -> ASGIApp:
+    """uvicorn cancels a request that outlasts its stop and answers 500, which no client would repeat."""
+
+    async def answering(scope: Scope, receive: Receive, send: Send) -> None:
+        begun = False
+
+        async def noting(message: Message) -> None:
+            nonlocal begun
+            begun = True
+            await send(message)
+
+        try:
+            await app(scope, receive, noting)
+        except asyncio.CancelledError:
+            if begun:
+                raise
+            error = {"type": "unavailable", "message": "the server is stopping; try again"}
+            body = {"code": 503, "title": "Service Unavailable", "error": error}
+            await JSONResponse(body, 503)(scope, receive, send)
+
+    return answering
 
 
 def listen(host: str, port: int, *, open_to_all: bool = False) -> socket.socket:
