@@ -1,6 +1,5 @@
 """The ASGI application."""
 
-from http import HTTPStatus
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
@@ -9,7 +8,7 @@ from fastapi.responses import RedirectResponse
 from starlette.exceptions import HTTPException
 
 from stackroll.api import guests, heat, native
-from stackroll.api.common import HTTP_STATUS, answer, gateway_of
+from stackroll.api.common import HTTP_STATUS, answer, failure, gateway_of
 from stackroll.api.dashboard import Dashboard
 from stackroll.api.metrics import show_metrics
 from stackroll.errors import Refused, Unavailable
@@ -44,7 +43,6 @@ async def _health(request: Request) -> Response:
 
 
 async def _error(request: Request, error: Exception) -> Response:
-    """In Heat's shape, which its clients need, with the diagnostics beside the message."""
     details: dict[str, Any]
     headers = None
     if isinstance(error, Refused):
@@ -62,6 +60,4 @@ async def _error(request: Request, error: Exception) -> Response:
         details = {"type": "unavailable", "message": f"the server cannot reach {what}; try again"}
     else:  # It is raised again after this answer, and so logged. Its text could hold a secret.
         status, details = 500, {"type": "bug", "message": "this is a bug in stackroll; see the server's log"}
-    known = HTTPStatus(status)
-    body = {"code": status, "title": known.phrase, "explanation": known.description, "error": details}
-    return answer(body, status, headers)
+    return failure(status, details, headers)

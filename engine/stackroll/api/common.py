@@ -1,6 +1,7 @@
 """What every route needs: its caller, its body, and a way to answer."""
 
 import re
+from http import HTTPStatus
 from typing import Annotated, Any
 
 from fastapi import Depends, Request, Response
@@ -74,3 +75,10 @@ async def read_object(request: Request, *, is_signal: bool = False) -> dict[str,
 
 def answer(content: Any, status: int = 200, headers: dict[str, str] | None = None) -> Response:
     return Response(to_json(content), status, headers, media_type="application/json")
+
+
+def failure(status: int, details: dict[str, Any], headers: dict[str, str] | None = None) -> Response:
+    """In Heat's shape, which its clients need."""
+    known = HTTPStatus(status)
+    body = {"code": status, "title": known.phrase, "explanation": known.description, "error": details}
+    return answer(body, status, headers)

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import uvicorn
-from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from stackroll.api.common import failure
 from stackroll.errors import Refused
 
 
@@ -50,8 +50,7 @@ def _answering_to_the_end(app: ASGIApp) -> ASGIApp:
             if begun:
                 raise
             error = {"type": "unavailable", "message": "the server is stopping; try again"}
-            body = {"code": 503, "title": "Service Unavailable", "error": error}
-            await JSONResponse(body, 503)(scope, receive, send)
+            await failure(503, error)(scope, receive, send)
 
     return answering
 

@@ -4,8 +4,9 @@ import ipaddress
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
-from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
+
+from stackroll.api.common import failure
 
 _REFUSAL = (
     "a server without authentication answers only to its loopback address, and to no other site's pages"
@@ -27,8 +28,7 @@ class LoopbackOnly:
         host, origin = headers.get("host", "localhost"), headers.get("origin")
         if _is_loopback(host) and origin in (None, f"{scope['scheme']}://{host}"):
             return await self._app(scope, receive, send)
-        refusal = {"code": 403, "title": "Forbidden", "error": {"type": "forbidden", "message": _REFUSAL}}
-        return await JSONResponse(refusal, 403)(scope, receive, send)
+        return await failure(403, {"type": "forbidden", "message": _REFUSAL})(scope, receive, send)
 
 
 def _is_loopback(host: str) -> bool:
